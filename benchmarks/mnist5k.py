@@ -54,7 +54,11 @@ STUDIES: dict[str, tuple[dict[str, str], list[str]]] = {
 }
 
 
-def timed_training(flags: list[str], run_dir: Path) -> None:
+def reports(run_dir: Path) -> list[dict]:
+    return json.loads((run_dir / "stats" / "history.json").read_text(encoding="utf-8"))["reports"]
+
+
+def timed_training(flags: list[str], run_dir: Path, part: str = "test") -> None:
     """Prints the final accuracy, and the wall time and peak memory of the whole process."""
     command = [sys.executable, str(ROOT / "train.py"), *flags]
     started = time.monotonic()
@@ -64,7 +68,7 @@ def timed_training(flags: list[str], run_dir: Path) -> None:
         sys.exit(f"The run in {run_dir} failed.")
     seconds = time.monotonic() - started
     gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    accuracy = json.loads((run_dir / "stats" / "accuracy.json").read_text())["last01"]
+    accuracy = reports(run_dir)[-1][part]
     print(f"{run_dir}: {accuracy:.1f}%, {seconds:.0f} s, {gigabytes:.2f} GB", flush=True)
 
 

@@ -33,6 +33,8 @@ from remixmatch_tf.training.trainer import Trainer
 def as_one_program(config: Config) -> Config:
     if config.transfer.is_cached:
         raise UserError("A head on cached features needs no replay. Give --backbone_mode=finetune.")
+    if config.self_training.is_student:
+        raise UserError("A replay has no teacher. Drop --teacher and --rounds.")
     alone = {"augment_in": "step", "xla": True, "replicas": 1, "compare": False, "folds": 0}
     return dataclasses.replace(config, run=dataclasses.replace(config.run, **alone))
 

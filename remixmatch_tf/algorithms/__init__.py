@@ -1,14 +1,19 @@
 """The name table: one line per algorithm."""
 
+from remixmatch_tf.algorithms.adamatch import AdaMatch
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.fixmatch import FixMatch
+from remixmatch_tf.algorithms.flexmatch import FlexMatch
+from remixmatch_tf.algorithms.freematch import FreeMatch
 from remixmatch_tf.algorithms.ict import ICT
 from remixmatch_tf.algorithms.mean_teacher import MeanTeacher
 from remixmatch_tf.algorithms.mixmatch import MixMatch
 from remixmatch_tf.algorithms.mixup import Mixup
 from remixmatch_tf.algorithms.pi_model import PiModel
 from remixmatch_tf.algorithms.pseudo_label import PseudoLabel
+from remixmatch_tf.algorithms.quickmatch import QuickMatch
 from remixmatch_tf.algorithms.remixmatch import ReMixMatch
+from remixmatch_tf.algorithms.softmatch import SoftMatch
 from remixmatch_tf.algorithms.supervised import Supervised
 from remixmatch_tf.algorithms.supervised_mixup import SupervisedMixup
 from remixmatch_tf.algorithms.uda import UDA
@@ -27,5 +32,10 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "mixup": Mixup,
     "supervised": Supervised,
     "supervised_mixup": SupervisedMixup,
+    "flexmatch": FlexMatch,
+    "freematch": FreeMatch,
+    "softmatch": SoftMatch,
+    "adamatch": AdaMatch,
+    "quickmatch": QuickMatch,
 }
 DEFAULT_ALGORITHM = "remixmatch"

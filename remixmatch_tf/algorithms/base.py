@@ -14,6 +14,8 @@ from remixmatch_tf.settings import Settings, setting
 
 Tensors = Mapping[str, tf.Tensor]
 
+POOL_LABELS = "pool_labels"
+
 # Defaults of the shared flags in the repositories whose defaults are not ReMixMatch's.
 MIXMATCH_REPOSITORY: Mapping[str, Any] = {"labeled_in_pool": False}
 SUPERVISED_SCRIPTS: Mapping[str, Any] = {"dataset": "cifar10-1", "augment": "d.d", "wd": 0.002}
@@ -63,6 +65,8 @@ class Loss:
     """Class probabilities for the unlabelled images, to score against hidden labels."""
     mask: tf.Tensor | None = None
     """The weight of each guess in the loss."""
+    pool_labels: tf.Tensor | None = None
+    """With `keeps_pool_labels`: a class to store for each unlabelled image, or -1 to store none."""
 
 
 class Network(Protocol):
@@ -94,7 +98,9 @@ class Network(Protocol):
         `update_statistics` is the marked batch's place, from 0. `heads` has one for each batch.
         """
 
-    def teacher(self, images: tf.Tensor, *, training: bool = True) -> tf.Tensor:
+    def teacher(
+        self, images: tf.Tensor, *, training: bool = True, update_statistics: bool = False
+    ) -> tf.Tensor:
         """A pass of the averaged weights; with `training` off, on the moving statistics."""
 
 
@@ -106,6 +112,8 @@ class Algorithm(Settings, abc.ABC):
     """Its own defaults for shared flags."""
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Defaults that apply under one value of --strong."""
+    keeps_pool_labels: ClassVar[bool] = False
+    """The state then has `pool_labels`: a class for each image of the pool, at first -1."""
 
     @abc.abstractmethod
     def views(self) -> Views: ...
@@ -116,6 +124,10 @@ class Algorithm(Settings, abc.ABC):
     def heads(self) -> dict[str, int]:
         """Extra dense layers on the network's embedding, with their widths."""
         return {}
+
+    def idle_flags(self) -> set[str]:
+        """Those of its own that have no effect."""
+        return {name for name, flag in self.flags().items() if flag.spec.inert}
 
     def fitted(self, label_counts: np.ndarray) -> Self:
         """With the settings that depend on each class's number of labels resolved."""

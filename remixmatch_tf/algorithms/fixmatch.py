@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from remixmatch_tf.algorithms.alignment import AligningAlgorithm
 from remixmatch_tf.algorithms.base import (
     FIXMATCH_REPOSITORY,
-    Algorithm,
     Batch,
     Context,
     Loss,
@@ -23,7 +23,7 @@ from remixmatch_tf.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FixMatch(Algorithm):
+class FixMatch(AligningAlgorithm):
     """Confident predictions on a weak view become labels for a strong one."""
 
     confidence: float = setting(0.95, "Least probability of a used guess.", at_least=0, at_most=1)
@@ -56,6 +56,7 @@ class FixMatch(Algorithm):
             if live
             else net.teacher(batch.views[0], training=self.guess_from == "ema_train")
         )
+        weak, state = self.aligned(weak, context.state)
 
         guess = tf.nn.softmax(weak / self.T)
         target = guess if self.soft_labels else hard_labels(guess)
@@ -65,4 +66,4 @@ class FixMatch(Algorithm):
         labeled = tf.reduce_mean(cross_entropy(batch.labels, logits[0]))  # equation 3
         unlabeled = tf.reduce_mean(mask * cross_entropy(target, logits[-1]))  # equation 4
         metrics = {"losses/xe": labeled, "losses/xeu": unlabeled}
-        return Loss(labeled + self.wu * unlabeled, metrics, guess=guess, mask=mask)
+        return Loss(labeled + self.wu * unlabeled, metrics, state, guess, mask)

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from remixmatch_tf.algorithms.alignment import AligningAlgorithm
 from remixmatch_tf.algorithms.base import (
     FIXMATCH_REPOSITORY,
-    Algorithm,
     Batch,
     Context,
     Loss,
@@ -26,7 +26,7 @@ _LONGEST_ANNEALING_KIMG = 16384
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class UDA(Algorithm):
+class UDA(AligningAlgorithm):
     """A strong view matches the sharpened prediction on a weak one."""
 
     confidence: float = setting(0.95, "Least probability of a used guess.", at_least=0, at_most=1)
@@ -58,10 +58,10 @@ class UDA(Algorithm):
         labeled = tf.reduce_sum(kept * cross_entropy(batch.labels, logits))
         labeled /= tf.maximum(tf.reduce_sum(kept), 1.0)
 
-        guess = tf.stop_gradient(tf.nn.softmax(weak))
+        aligned, state = self.aligned(tf.stop_gradient(weak), context.state)
+        guess = tf.nn.softmax(aligned)
         mask = tf.cast(tf.reduce_max(guess, -1) >= self.confidence, tf.float32)
-        target = tf.stop_gradient(weak / self.temperature)
-        unlabeled = tf.reduce_mean(mask * kl_divergence(target, strong))
+        unlabeled = tf.reduce_mean(mask * kl_divergence(aligned / self.temperature, strong))
         uncertainty = tf.reduce_mean(entropy(weak))
 
         metrics = {
@@ -73,7 +73,7 @@ class UDA(Algorithm):
             "monitors/conf_strong": tf.reduce_mean(tf.reduce_max(tf.nn.softmax(strong), -1)),
         }
         total = labeled + self.wu * unlabeled + self.we * uncertainty
-        return Loss(total, metrics, guess=guess, mask=mask)
+        return Loss(total, metrics, state, guess, mask)
 
     def annealing_threshold(self, context: Context, class_count: int) -> tf.Tensor:
         """Rises from chance to 1."""

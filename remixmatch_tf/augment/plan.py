@@ -27,6 +27,8 @@ class Treatment:
     policy: Policy | None = None
     cutout: bool = False
     """CTAugment's final cutout. The other policies carry their own."""
+    grey: float = dataclasses.field(default=0.0, repr=False)
+    """The share of images that then lose their colour. The repr names stored feature caches."""
 
     @property
     def is_strong(self) -> bool:
@@ -66,6 +68,9 @@ class Augmentation(Settings):
     cutout: bool = setting(False, "Strong views end with a cutout.")
     flip: bool | None = setting(None, "Weak views may be mirrored; default: unless digits.")
     color_ops: bool = setting(True, "Strong views may change colour, brightness and contrast.")
+    grey: float = setting(
+        0.0, "Share of labelled images and strong views made grey.", at_least=0, at_most=1
+    )
     shift: int | None = setting(
         None, "Largest weak shift in pixels; default: side / 8.", at_least=0, at_most=1024
     )
@@ -87,7 +92,8 @@ class Augmentation(Settings):
             shift=shift if self.shift is None else self.shift,
         )
 
-    def plan(self, views: int, set_name: str = "") -> Plan:
+    def plan(self, views: int, set_name: str = "", noised: bool = False) -> Plan:
+        """`noised` gives the labelled images a strong policy, whatever the flags."""
         fields = self.augment.split(".")
         table = "svhn" if "svhn" in set_name else "cifar10"
         named = named_policies(self.augment, table)
@@ -106,7 +112,13 @@ class Augmentation(Settings):
                 policy=self._default_policy(table, self.cutout),
                 cutout=self.cutout and self.strong in ("cta", "none"),
             )
-        labeled = dataclasses.replace(weak[0], policy=for_labeled if self.strong_labeled else None)
+        grey = self.grey if self.color_ops else 0.0
+        strong = dataclasses.replace(strong, grey=grey)
+        labeled = dataclasses.replace(
+            weak[0], policy=for_labeled if self.strong_labeled else None, grey=grey
+        )
+        if noised:
+            labeled = dataclasses.replace(labeled, policy=for_labeled or RandAugment())
 
         def view(base: Treatment, is_strong: bool) -> Treatment:
             return (

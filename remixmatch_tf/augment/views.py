@@ -47,6 +47,16 @@ def make_views(
 def _strengthen(
     treatment: Treatment, images: tf.Tensor, rates: tf.Tensor | None, key: Key, static: bool
 ) -> tf.Tensor:
+    images = _distort(treatment, images, rates, key, static)
+    if not treatment.grey or images.shape[3] == 1:
+        return images
+    is_grey = key.fold("grey").uniform([images.shape[0], 1, 1, 1]) < treatment.grey
+    return tf.where(is_grey, tf.reduce_mean(images, 3, keepdims=True), images)
+
+
+def _distort(
+    treatment: Treatment, images: tf.Tensor, rates: tf.Tensor | None, key: Key, static: bool
+) -> tf.Tensor:
     if isinstance(treatment.policy, CTAugment):
         images = treatment.policy.augment(images, rates, key, static)
     elif treatment.policy:

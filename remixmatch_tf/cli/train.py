@@ -20,7 +20,7 @@ from remixmatch_tf.training.progress import say
 from remixmatch_tf.training.records import flagfile_text
 
 OLD_PIPELINE_FLAGS = ("shuffle", "para_parse", "para_augment")
-# Every original script took it, though it changes the training of ReMixMatch alone.
+# Every original script took it, even those whose training it cannot change.
 _HARMLESS_ELSEWHERE = ("p_unlabeled",)
 
 

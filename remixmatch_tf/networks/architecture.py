@@ -33,6 +33,12 @@ class Architecture(Settings):
     bn_momentum: float = setting(
         0.999, "Momentum of BatchNorm's moving statistics.", at_least=0, below=1
     )
+    bn_span: float = setting(
+        0.0, "Lowers it until they average this share of the run; 0 doesn't.", at_least=0
+    )
+    patch_stride: int = setting(
+        0, "quick first whitens 2×2 patches this far apart; 0 doesn't.", choices=(0, 1, 2)
+    )
 
     def fitted(self, image_shape: tuple[int, int, int]) -> Self:
         """With the number of stages resolved."""
@@ -50,7 +56,7 @@ class Architecture(Settings):
             return cnn13(Head(class_count, self.dropout, "glorot_uniform"), filters, momentum)
         head = Head(class_count, self.dropout)
         if self.arch == "quick":
-            return quick_net(head, filters, scales, momentum)
+            return quick_net(head, filters, scales, momentum, self.patch_stride)
         residual = wide_resnet if self.arch == "resnet" else shake_net
         return residual(head, filters, scales, self.repeat, momentum)
 

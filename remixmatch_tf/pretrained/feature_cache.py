@@ -101,7 +101,8 @@ class FeatureCache:
         return features
 
     def _folder(self, view: View) -> Path:
-        digest = hashlib.sha256(repr((self._identity, view)).encode()).hexdigest()
+        name = repr((self._identity, view)) + str(view[0].grey or "")
+        digest = hashlib.sha256(name.encode()).hexdigest()
         return self._root / "features" / digest[:16]
 
     def _stored(self, view: View) -> dict[bytes, np.ndarray]:

@@ -1,6 +1,7 @@
 """Collects the finished runs under a folder."""
 
 import dataclasses
+import hashlib
 import json
 import math
 import os
@@ -87,6 +88,7 @@ def _run_folders(root: Path, notes: list[str]) -> Iterator[Path]:
         visited.add(folder.resolve())
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         if os.path.exists(folder / "run.json") or os.path.exists(folder / "stats/history.json"):
+            subfolders[:] = [name for name in subfolders if not name.startswith("round_")]
             yield folder
 
 
@@ -107,7 +109,9 @@ def _read(folder: Path) -> Run:
     if not all(math.isfinite(number) for report in curve for number in report):
         raise _LeftOutError("its history has values that are not numbers")
 
-    given = record["settings"]
+    given = run_folder.IF_UNRECORDED | record["settings"]
+    if given["teacher"]:
+        given["teacher"] = _kind_of_teacher(Path(given["teacher"]))
     if given["dataset"]:
         name = DatasetName.parse(given["dataset"])
         task, split = Task(name.set, name.labels, name.valid), name.seed
@@ -124,6 +128,18 @@ def _read(folder: Path) -> Run:
     }
     changed = frozenset(record["changed"]).intersection(settings)
     return Run(str(given["algorithm"]), task, split, settings, changed, curve)
+
+
+def _kind_of_teacher(folder: Path) -> str:
+    """Each split has its own teacher, so teachers with the same settings count as one."""
+    if not (folder / "run.json").is_file():
+        return str(folder)
+    settings = _stored(folder / "run.json", run_folder.FORMAT)["settings"]
+    varying = (*_NOT_METHOD_SETTINGS, *_SET_BY_BUDGET)
+    shared = {name: value for name, value in settings.items() if name not in varying}
+    shared["teacher"] = bool(shared.get("teacher"))
+    digest = hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()
+    return f"{settings['algorithm']}-{digest[:6]}"
 
 
 def _stored(path: Path, known_format: int) -> dict[str, Any]:

@@ -14,6 +14,11 @@ from remixmatch_tf.errors import UserError
 
 FORMAT = 1
 
+IF_UNRECORDED = {"align": False, "teacher": "", "rounds": 1} | dict.fromkeys(
+    ("ema_span", "bn_span", "patch_stride", "grey"), 0
+)
+"""What a run that is older than these flags did."""
+
 OWN_NETWORK = "own"
 """Stands for --arch in the record when a Python program supplied the model."""
 
@@ -76,6 +81,14 @@ class RunFolder:
     def labels_only(self) -> "RunFolder":
         """The run that --compare trains."""
         return RunFolder(self.path / "labels_only")
+
+    @property
+    def lesson(self) -> Path:
+        return self.path / "teacher_labels.npz"
+
+    def round(self, number: int) -> "RunFolder":
+        """One of the runs that --rounds trains before this one, from 1."""
+        return RunFolder(self.path / f"round_{number}")
 
     @property
     def is_run(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Self
 
 from remixmatch_tf import files
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.runs.folder import Record, RunFolder
+from remixmatch_tf.runs.folder import IF_UNRECORDED, Record, RunFolder
 
 FORMAT = 1
 
@@ -28,7 +28,8 @@ class Ledger:
     @classmethod
     def open(cls, folder: RunFolder, record: Record, is_resumed: bool) -> Self:
         """Discards what another experiment left, if that never reached its own training."""
-        identity = [record.settings, record.data_fingerprint, record.backbone_digest]
+        settings = {k: v for k, v in record.settings.items() if (k, v) not in IF_UNRECORDED.items()}
+        identity = [settings, record.data_fingerprint, record.backbone_digest]
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
         if not folder.ledger.exists():
             return cls(digest)

@@ -15,6 +15,7 @@ from remixmatch_tf.pretrained.hub import HUB
 from remixmatch_tf.pretrained.transfer import Transfer, suited_mode, suited_side
 from remixmatch_tf.prior import FROM_LABELS
 from remixmatch_tf.settings import Flag, Settings
+from remixmatch_tf.training.lessons import SelfTraining
 from remixmatch_tf.training.optimizer import RECIPES, Optimizer
 from remixmatch_tf.training.options import (
     DEFAULT_DATA_DIR,
@@ -32,6 +33,7 @@ GROUPS: tuple[type[Settings], ...] = (
     Transfer,
     Optimizer,
     Augmentation,
+    SelfTraining,
 )
 SHARED_FLAGS = {name: flag for group in GROUPS for name, flag in group.flags().items()}
 LENGTH_FLAGS = ("train_kimg", "train_steps", "time_budget")
@@ -54,6 +56,14 @@ class Config:
     transfer: Transfer
     optimizer: Optimizer
     augmentation: Augmentation
+    self_training: SelfTraining
+
+    def __post_init__(self) -> None:
+        if self.self_training.is_student and self.transfer.is_cached:
+            raise UserError(
+                "--teacher and --rounds train a student on images, not on cached features. Give "
+                "--backbone_mode=frozen or finetune, or an --arch."
+            )
 
     @property
     def algorithm_name(self) -> str:
@@ -65,14 +75,25 @@ class Config:
 
     @property
     def plan(self) -> Plan:
-        return self.augmentation.plan(self.algorithm.views().number, self.set_name)
+        views, is_student = self.algorithm.views().number, self.self_training.is_student
+        return self.augmentation.plan(views, self.set_name, noised=is_student)
+
+    @property
+    def uses_pool(self) -> bool:
+        return bool(self.algorithm.views().number) or self.self_training.is_student
 
     def lasting(self, updates: int) -> Self:
         return dataclasses.replace(self, schedule=self.schedule.lasting(updates))
 
     def labels_only(self) -> Self:
-        """The baseline that differs in nothing but its algorithm."""
-        return dataclasses.replace(self, algorithm=ALGORITHMS["supervised"]())
+        """The baseline that differs in nothing but leaving the pool unused."""
+        supervised, noise = ALGORITHMS["supervised"](), self.augmentation
+        if self.self_training.is_student:
+            strong = "randaugment" if noise.strong == "none" else noise.strong
+            noise = dataclasses.replace(noise, strong=strong, strong_labeled=True)
+        return dataclasses.replace(
+            self, algorithm=supervised, augmentation=noise, self_training=SelfTraining()
+        )
 
     def flags(self) -> dict[str, Flag]:
         return self.algorithm.flags() | SHARED_FLAGS
@@ -95,20 +116,23 @@ class Config:
     def idle_flags(self) -> set[str]:
         """Flags that the other settings leave without effect."""
         idle = self.optimizer.idle_flags() | self.transfer.idle_flags()
-        idle |= {name for name, flag in self.algorithm.flags().items() if flag.spec.inert}
+        idle |= self.algorithm.idle_flags() | self.self_training.idle_flags()
         if self.augmentation.strong != "cta":
             idle |= _CTA_FLAGS
         if self.architecture.arch not in ("resnet", "shake"):
             idle.add("repeat")
+        if self.architecture.arch != "quick":
+            idle.add("patch_stride")
         if self.architecture.arch == "resnet50":
             idle |= {"filters", "scales"}
         length = next(name for name in reversed(LENGTH_FLAGS) if getattr(self.schedule, name))
         idle |= set(LENGTH_FLAGS) - {length}
         if self.data.labeled:
             idle.add("data_dir")
-        if self.data.dataset or self.data.valid or self.data.test:
+        # A teacher has seen the labels that a fold would hold out.
+        if self.data.dataset or self.data.valid or self.data.test or self.self_training.is_student:
             idle.add("folds")
-        if not self.algorithm.views().number:
+        if not self.uses_pool:
             idle.add("compare")
         return idle
 
@@ -120,10 +144,11 @@ class Config:
                 f"The learning rate rises, from {optimizer.lr} to --lr_end={optimizer.lr_end}."
             )
         own = self.algorithm.values()
-        if own.get("p_unlabeled") == FROM_LABELS and own.get("use_dm"):
+        switch = next((name for name in ("use_dm", "align") if own.get(name)), None)
+        if own.get("p_unlabeled") == FROM_LABELS and switch:
             found.append(
                 f"{self.algorithm_name} assumes that the pool's classes have the proportions of "
-                "the labelled images. If not, give --p_unlabeled or --nouse_dm."
+                f"the labelled images. If not, give --p_unlabeled or --no{switch}."
             )
         return found
 
@@ -224,7 +249,7 @@ def foreign_flag_message(name: str, kind: type[Algorithm]) -> str:
 def _absolute_paths(values: Mapping[str, Any]) -> dict[str, str]:
     """So that a run's flags.cfg works from any folder."""
     train_dir = values.get("train_dir", SHARED_FLAGS["train_dir"].default)
-    paths = {name: values[name] for name in OWN_IMAGES if values.get(name)}
+    paths = {name: values[name] for name in (*OWN_IMAGES, "teacher") if values.get(name)}
     if values.get("backbone") and not values["backbone"].startswith(HUB):
         paths["backbone"] = values["backbone"]
     paths["data_dir"] = values.get("data_dir") or os.environ.get("ML_DATA") or DEFAULT_DATA_DIR

@@ -83,6 +83,8 @@ def _check_for_workers(config: Config) -> None:
             "A head on cached features gains nothing from several workers. Unset TF_CONFIG, or "
             "give --backbone_mode=frozen or finetune."
         )
+    if config.self_training.is_student:
+        raise UserError("--teacher and --rounds need a single worker. Unset TF_CONFIG.")
     if config.run.compare:
         raise UserError(
             "--compare needs a single worker. Give --nocompare, and train the baseline as a run "

@@ -1,4 +1,4 @@
-"""A job from start to end: data, features, side runs, the run itself, export and report."""
+"""A job from start to end: data, teachers, features, side runs, the run, export and report."""
 
 import dataclasses
 import math
@@ -14,6 +14,7 @@ from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.reporting.page import write_page
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import Record, RunFolder
 from remixmatch_tf.runs.history import History
 from remixmatch_tf.runs.ledger import Ledger
@@ -32,6 +33,7 @@ from remixmatch_tf.training.progress import say
 from remixmatch_tf.training.review import review
 from remixmatch_tf.training.run import Run
 from remixmatch_tf.training.side_runs import SideRuns, seconds_spent
+from remixmatch_tf.training.teachers import lesson_for
 from remixmatch_tf.training.trainer import Trainer
 
 _FEATURES_SHARE = 0.65  # of a time budget, start-up included
@@ -111,15 +113,38 @@ def _lead(
     started: float,
     quiet: bool,
 ) -> Result:
-    tell = (lambda _: None) if quiet else say
-    data, classifier = learner.data, learner.classifier
     named = Path(config.run.run_dir).expanduser()
     folder = RunFolder(named if config.run.run_dir else naming.default_folder(config, record))
+    chosen, report = _job(config, learner, record, folder, devices, orders, started, quiet)
+    accuracy = History(folder.stats, chosen.step).medians().get("last01")
+    model = learner.classifier.adopt(chosen.state)
+    return Result(folder.path, folder.export, accuracy, model, report)
+
+
+def _job(
+    config: Config,
+    learner: Learner,
+    record: Record,
+    folder: RunFolder,
+    devices: Devices,
+    orders: workers.Orders | None,
+    started: float,
+    quiet: bool,
+) -> tuple[Checkpoint, Path | None]:
+    """What it exported, and its report. The learner's model keeps its initial weights."""
+    tell = (lambda _: None) if quiet else say
+    data, classifier = learner.data, learner.classifier
+
+    def train_round(own: Config, place: RunFolder) -> None:
+        described = records.record_of(own, data, classifier, "network" in record.settings)
+        _job(own, learner, described, place, devices, orders, started, quiet)
 
     with folder.claimed(), explaining_memory():
         run = Run(config, record, folder)
         ledger = Ledger.open(folder, record, bool(run.resumed))
-        origin = started - seconds_spent(folder, ledger)
+        origin = started - seconds_spent(folder, ledger, config.self_training.rounds)
+        if config.self_training.is_student:
+            learner = dataclasses.replace(learner, lesson=lesson_for(run, data, train_round, quiet))
         if classifier.front:
             tell(f"Computing features with {config.transfer.backbone}, or reading them back.")
             learner = _with_features(run, learner, classifier.front, ledger, origin, quiet)
@@ -149,11 +174,7 @@ def _lead(
             tell(findings.summary())
             for warning in findings.warnings:
                 warn(warning)
-    accuracy = History(folder.stats, chosen.step).medians().get("last01")
-    model = classifier.adopt(chosen.state)
-    return Result(
-        folder.path, folder.export, accuracy, model, folder.report if is_reviewed else None
-    )
+    return chosen, folder.report if is_reviewed else None
 
 
 def evaluate_checkpoint(config: Config, path: Path) -> str:
@@ -193,7 +214,7 @@ def _with_features(
 
 def _introduction(run: Run, learner: Learner, trainer: Trainer) -> str:
     config, data, total = run.config, learner.data, run.config.schedule.updates
-    pool = f"{len(data.unlabeled):,} unlabelled, " * bool(config.plan.views)
+    pool = f"{len(data.unlabeled):,} unlabelled, " * config.uses_pool
     lines = [
         f"Data: {len(data.labeled):,} labelled, {pool}{len(data.valid):,} validation and "
         f"{len(data.test):,} test images of {'×'.join(map(str, data.image_shape))}, "
@@ -205,6 +226,8 @@ def _introduction(run: Run, learner: Learner, trainer: Trainer) -> str:
     if learner.features and pool:
         used, views = len(learner.features.pool), config.transfer.cached_views
         lines.insert(1, f"Features: {used:,} of the unlabelled images; augmented views: {views}")
+    if lesson := learner.lesson:
+        lines.insert(1, f"Model-labelled: {len(set(lesson.rows)):,} images of the pool")
     if trainer.updates >= total:
         lines.append("This run has already finished.")
     elif trainer.updates:

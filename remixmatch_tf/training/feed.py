@@ -14,6 +14,7 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.rng import Key
 from remixmatch_tf.training import snapshots
 from remixmatch_tf.training.config import Config
+from remixmatch_tf.training.lessons import Lesson
 
 # With the strategy's own buffer, these keep the pipeline less than snapshots.PERIOD batches ahead.
 _MOST_PARALLEL_BATCHES = 8
@@ -27,17 +28,29 @@ def check_usable(config: Config, data: Data) -> None:
             f"{config.algorithm_name} needs unlabelled images, and there are none. "
             "Add some, or use --algorithm=supervised."
         )
+    if config.self_training.is_student and not len(data.unlabeled):
+        raise UserError(
+            "A teacher labels the unlabelled images, and there are none. Add some, or drop "
+            "--teacher and --rounds."
+        )
     config.algorithm.fitted(data.label_counts()).initial_state(len(data.class_names))
 
 
 class Feed:
-    def __init__(self, config: Config, data: Data, replicas: int) -> None:
+    def __init__(
+        self, config: Config, data: Data, replicas: int, lesson: Lesson | None = None
+    ) -> None:
         self._config = config
         self._plan = config.plan
         self._replicas = replicas
         self._images = {"images": data.labeled.images}
         self.arrays = {"labels": data.labeled.labels.astype("int64")}
         """What is held in memory."""
+        self._taught = config.self_training.taught(config.schedule.batch // replicas)
+        """Rows at the end of a labelled batch that are the pool's, with a teacher's labels."""
+        if lesson and self._taught:
+            self._images["pool"] = data.unlabeled.images
+            self.arrays |= {"lesson": lesson.rows, "lesson_labels": lesson.labels}
         if self._plan.views:
             self._images["pool"] = data.unlabeled.images
             if np.any(data.unlabeled.labels != NO_LABEL):
@@ -54,12 +67,20 @@ class Feed:
 
         def rows(name: str, count: int) -> tf.Tensor:
             start = (update * self._replicas + replica) * count
-            return stream_indices(start, count, len(self._images[name]), Key.of(seed).fold(name))
+            size = len((self.arrays | self._images)[name])
+            return stream_indices(start, count, size, Key.of(seed).fold(name))
 
-        labeled_rows, pool_rows = rows("images", share), None
-        inputs = {"labels": tf.gather(held["labels"], labeled_rows)}
+        labeled_rows, pool_rows = rows("images", share - self._taught), None
+        labels = tf.gather(held["labels"], labeled_rows)
+        if self._taught:
+            drawn = rows("lesson", self._taught)
+            labeled_rows = tf.concat([labeled_rows, tf.gather(held["lesson"], drawn)], 0)
+            labels = tf.concat([labels, tf.gather(held["lesson_labels"], drawn)], 0)
+        inputs = {"labels": labels}
         if self._plan.views:
             pool_rows = rows("pool", share * self._config.algorithm.views().ratio)
+            if self._config.algorithm.keeps_pool_labels:
+                inputs["pool_rows"] = pool_rows
             if "hidden_labels" in held:
                 inputs["hidden_labels"] = tf.gather(held["hidden_labels"], pool_rows)
         key = Key.of(seed, update, replica).fold("augment")
@@ -75,7 +96,10 @@ class Feed:
         static: bool,
     ) -> dict[str, Any]:
         rates = snapshots.for_update(held["cta/snapshots"], update) if self._plan.cta else None
-        labeled = self._take(held, "images", labeled_rows)
+        own = labeled_rows.shape[0] - self._taught
+        labeled = self._take(held, "images", labeled_rows[:own])
+        if self._taught:
+            labeled = tf.concat([labeled, self._take(held, "pool", labeled_rows[own:])], 0)
         pool = None if pool_rows is None else self._take(held, "pool", pool_rows)
         return make_views(self._plan, labeled, pool, rates, key, static)
 

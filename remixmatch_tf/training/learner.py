@@ -12,6 +12,7 @@ from remixmatch_tf.pretrained.classifiers import build_classifier
 from remixmatch_tf.training.config import Config
 from remixmatch_tf.training.devices import Devices
 from remixmatch_tf.training.features import Features
+from remixmatch_tf.training.lessons import Lesson
 from remixmatch_tf.training.trainer import Trainer
 from remixmatch_tf.training.workers import Orders
 
@@ -22,6 +23,7 @@ class Learner:
     data: Data
     features: Features | None = None
     """Of `data`, once computed, if the classifier has a front."""
+    lesson: Lesson | None = None
 
     @classmethod
     def of(cls, config: Config, data: Data, network: keras.Model | ModelMaker | None) -> Self:
@@ -38,7 +40,9 @@ class Learner:
 
     def trainer(self, config: Config, devices: Devices, orders: Orders | None = None) -> Trainer:
         fitted = config.fitted(self.data.image_shape)
-        return Trainer(fitted, self.inputs, self.classifier, devices, self.features, orders)
+        return Trainer(
+            fitted, self.inputs, self.classifier, devices, self.features, orders, self.lesson
+        )
 
     def with_labeled(self, rows: np.ndarray) -> Self:
         features = self.features.with_labeled(rows) if self.features else None

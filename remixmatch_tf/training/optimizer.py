@@ -1,4 +1,4 @@
-"""The papers' two optimiser recipes, as pure functions of a flat weight vector."""
+"""The papers' two optimiser recipes and Muon, as pure functions of a flat weight vector."""
 
 import dataclasses
 import math
@@ -8,11 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow as tf
 
+from remixmatch_tf.flat import Layout
 from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.training import muon
 
 RECIPES: Mapping[str, Mapping[str, Any]] = {
     "adam": {"lr": 0.002, "wd": 0.02, "lr_schedule": "constant", "wd_mode": "decay"},
     "sgd": {"lr": 0.03, "wd": 0.0005, "lr_schedule": "cosine", "wd_mode": "l2"},
+    "muon": {"lr": 0.01, "wd": 0.1, "lr_schedule": "cosine", "wd_mode": "decay"},
 }
 
 
@@ -43,12 +46,15 @@ class Optimizer(Settings):
     )
     momentum: float = setting(0.9, "SGD's momentum.", at_least=0, below=1)
     nesterov: bool = setting(True, "SGD looks ahead.")
-    beta1: float = setting(0.9, "Adam's first decay.", at_least=0, below=1)
+    beta1: float = setting(0.9, "First decay of Adam and Muon.", at_least=0, below=1)
     beta2: float = setting(0.999, "Adam's second decay.", at_least=0, below=1)
     ema: float = setting(0.999, "Decay of the evaluated weight average.", at_least=0, below=1)
+    ema_span: float = setting(
+        0.0, "Lowers --ema until it averages this share of the run; 0 doesn't.", at_least=0
+    )
 
     def idle_flags(self) -> set[str]:
-        idle = {"momentum", "nesterov"} if self.optimizer == "adam" else {"beta1", "beta2"}
+        idle = {"momentum", "nesterov"} if self.optimizer != "sgd" else {"beta1", "beta2"}
         shaping = {"linear": "lr_end", "step": "lr_stages"}
         return idle | {flag for shape, flag in shaping.items() if shape != self.lr_schedule}
 
@@ -73,7 +79,7 @@ class Optimizer(Settings):
         return {"momentum": zeros, "squares": zeros, "count": np.zeros((), np.int64)}
 
     def direction(
-        self, gradient: tf.Tensor, slots: Mapping[str, tf.Tensor]
+        self, gradient: tf.Tensor, slots: Mapping[str, tf.Tensor], layout: Layout
     ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
         """What to subtract from the weights per unit of learning rate, and the new slots."""
         if self.optimizer == "sgd":
@@ -88,4 +94,11 @@ class Optimizer(Settings):
         debias = tf.sqrt(1 - self.beta2**time) / (1 - self.beta1**time)
         epsilon = 1e-8 if self.beta2 else 1e-4
         updated = {"momentum": momentum, "squares": squares, "count": count}
-        return debias * momentum / (tf.sqrt(squares) + epsilon), updated
+        adam = debias * momentum / (tf.sqrt(squares) + epsilon)
+        if self.optimizer == "adam":
+            return adam, updated
+
+        ahead = self.beta1 * momentum + (1 - self.beta1) * gradient
+        pairs = zip(layout.unpack(adam), layout.unpack(ahead), strict=True)
+        steps = [muon.direction(own) if muon.takes(own.shape) else other for other, own in pairs]
+        return layout.pack(steps), updated

@@ -57,14 +57,18 @@ class Passes:
             for number, (images, head) in enumerate(zip(batches, heads, strict=True))
         ]
 
-    def teacher(self, images: tf.Tensor, *, training: bool = True) -> tf.Tensor:
-        logits, _ = self._classifier.apply(
+    def teacher(
+        self, images: tf.Tensor, *, training: bool = True, update_statistics: bool = False
+    ) -> tf.Tensor:
+        logits, statistics = self._classifier.apply(
             self._averaged,
-            self._statistics_before,
-            (images - self._mean) / self._std,
+            self.statistics if update_statistics else self._statistics_before,
+            self._standard(images),
             key=next(self._keys) if training else None,
             mode=self._mode,
         )
+        if update_statistics:
+            self.statistics = statistics
         return tf.stop_gradient(logits[0])
 
     def _train(
@@ -73,7 +77,7 @@ class Passes:
         logits, statistics = self._classifier.apply(
             self.weights,
             self.statistics if update_statistics else self._statistics_before,
-            (images - self._mean) / self._std,
+            self._standard(images),
             key=next(self._keys),
             heads=heads,
             mode=mode,
@@ -81,3 +85,10 @@ class Passes:
         if update_statistics:
             self.statistics = statistics
         return logits
+
+    def _standard(self, images: tf.Tensor) -> tf.Tensor:
+        """By whole rows of pixels: a CPU broadcasts over three channels several times slower."""
+        _, height, width, channels = images.shape
+        mean, std = (tf.tile(each, [width]) for each in (self._mean, self._std))
+        rows = tf.reshape(images, [-1, width * channels])
+        return tf.reshape((rows - mean) / std, [-1, height, width, channels])

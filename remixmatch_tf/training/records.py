@@ -94,11 +94,12 @@ def has_same_length(stored: Record, schedule: Schedule) -> bool:
 
 
 def flagfile_text(values: Mapping[str, Any]) -> str:
-    """One flag a line, leaving out those that are empty."""
+    """One flag a line, leaving out those that are empty by default too."""
+    meant = () if values["dataset"] else ("p_unlabeled",)
     return "".join(
         f"--{'no' * (not value)}{name}\n" if isinstance(value, bool) else f"--{name}={value}\n"
         for name, value in values.items()
-        if value != ""
+        if value != "" or name in meant
     )
 
 

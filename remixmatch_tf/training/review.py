@@ -59,7 +59,7 @@ def review(sides: SideRuns, evaluator: Evaluator, chosen: Checkpoint) -> Finding
             f"Label at least {FEWEST_LABELS}, or give --valid or --test."
             if len(data.labeled) < FEWEST_LABELS
             else "Nothing was held out to score the model on. Give --valid or --test; or, with a "
-            "single worker, --folds."
+            "single worker and no teacher, --folds."
         ),
         is_calibrated="temperature" in chosen.state,
         uncertain=[_picture(data, "unlabeled", rows[i], guesses[i]) for i in unsure[:_PICTURES]],
@@ -110,6 +110,8 @@ def _picture(data: Data, part: str, row: int, opinion: np.ndarray) -> Picture:
 def _facts(sides: SideRuns, chosen: Checkpoint) -> dict[str, str]:
     config, settings, data = sides.run.config, sides.run.record.settings, sides.learner.data
     transfer, used = config.transfer, len(sides.learner.inputs.unlabeled) * bool(config.plan.views)
+    if (lesson := sides.learner.lesson) and not used:
+        used = len(set(lesson.rows))
     updates = f"{config.schedule.updates:,}"
     best = f"update {chosen.step // config.schedule.batch:,}, the best on the validation images"
     return {

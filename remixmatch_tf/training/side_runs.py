@@ -42,14 +42,15 @@ class SideRuns:
 
     @property
     def compares(self) -> bool:
-        return self.run.config.run.compare and bool(self.run.config.plan.views)
+        return self.run.config.run.compare and self.run.config.uses_pool
 
     @property
     def folds(self) -> int:
         data, config = self.learner.data, self.run.config
         is_needed = not (config.data.dataset or len(data.valid) or len(data.test))
         is_possible = len(data.labeled) >= FEWEST_LABELS and not self.devices.cluster
-        return config.run.folds if is_needed and is_possible else 0
+        is_fair = not config.self_training.is_student
+        return config.run.folds if is_needed and is_possible and is_fair else 0
 
     def added_to(self, costs: Costs) -> Costs:
         """Costs of the whole job for each update of the run itself."""
@@ -134,7 +135,8 @@ class SideRuns:
             say(line)
 
 
-def seconds_spent(folder: RunFolder, ledger: Ledger) -> float:
+def seconds_spent(folder: RunFolder, ledger: Ledger, rounds: int) -> float:
     """By earlier starts, on work that was saved."""
-    saved = [checkpoints.newest(run.tf, lambda _: None) for run in (folder, folder.labels_only)]
+    runs = [folder, folder.labels_only, *map(folder.round, range(1, rounds))]
+    saved = [checkpoints.newest(run.tf, lambda _: None) for run in runs]
     return max([ledger.seconds, *(checkpoint.seconds for checkpoint in saved if checkpoint)])

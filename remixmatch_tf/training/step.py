@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.algorithms.base import Batch, Context, Loss
+from remixmatch_tf.algorithms.base import POOL_LABELS, Batch, Context, Loss
 from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
@@ -23,13 +23,14 @@ from remixmatch_tf.training.passes import Passes
 State = Mapping[str, tf.Tensor]
 
 TOTAL_LOSS = "losses/total"
+_STORED_LABELS = f"algorithm/{POOL_LABELS}"
 
 
 class Proposal(NamedTuple):
     averaged: dict[str, Any]
     """The gradient, the new statistics and trackers, and the metrics."""
     gathered: dict[str, tf.Tensor]
-    """One row per image, joined in replica order: the outcome of CTAugment's probe."""
+    """One row per image, joined in replica order: CTAugment's probe, and new pool labels."""
 
 
 class Step:
@@ -40,9 +41,11 @@ class Step:
         self._cta = config.plan.cta
         self._scales_loss = config.run.precision == "float16" or classifier.has_float16_layers
 
-    def initial_state(self) -> dict[str, np.ndarray]:
+    def initial_state(self, pool_size: int) -> dict[str, np.ndarray]:
         """Counters are int64, since a compiled GPU step cannot reach an int32 variable."""
         trackers = self._config.algorithm.initial_state(self._classifier.class_count)
+        if self._config.algorithm.keeps_pool_labels:
+            trackers = {**trackers, POOL_LABELS: np.full(pool_size, -1)}
         slots = self._config.optimizer.initial_slots(self._classifier.weights.size)
         state = {"updates": np.zeros((), np.int64), **self._classifier.initial_state()}
         state |= _prefixed("optimizer/", slots)
@@ -86,6 +89,8 @@ class Step:
             probabilities = tf.nn.softmax(net.teacher(inputs["probe"], training=False))
             proximity = tf.reduce_sum(probabilities * labels, -1)
             gathered = {"bins": inputs["probe_bins"], "proximity": proximity}
+        if algorithm.keeps_pool_labels:
+            gathered |= {"pool_rows": inputs["pool_rows"], POOL_LABELS: loss.pool_labels}
         return Proposal(averaged, gathered)
 
     def commit(self, state: State, proposal: Proposal) -> tuple[State, dict[str, tf.Tensor]]:
@@ -100,10 +105,13 @@ class Step:
             metrics[TOTAL_LOSS] += optimizer.wd * metrics["losses/wd"]
             gradient += optimizer.wd * kernels
 
-        direction, slots = optimizer.direction(gradient, _under("optimizer/", state))
-        rates = self._weight_rates(state)
-        changes |= {"weights": weights - rates * direction, "statistics": averaged["statistics"]}
+        layout = self._classifier.weights
+        direction, slots = optimizer.direction(gradient, _under("optimizer/", state), layout)
+        changes["weights"] = weights - self._weight_rates(state) * direction
+        changes["statistics"] = self._statistics(state, averaged["statistics"])
         changes |= _prefixed("optimizer/", slots) | _prefixed("algorithm/", averaged["trackers"])
+        if POOL_LABELS in gathered:
+            changes[_STORED_LABELS] = _relabeled(state[_STORED_LABELS], gathered)
         if self._cta:
             bins, proximity = gathered["bins"], gathered["proximity"]
             changes["cta/rates"] = self._cta.update(state["cta/rates"], bins, proximity)
@@ -117,10 +125,27 @@ class Step:
 
     def _averaged_and_decayed(self, state: State) -> dict[str, tf.Tensor]:
         optimizer, weights = self._config.optimizer, state["weights"]
-        ema = optimizer.ema * state["ema"] + (1 - optimizer.ema) * weights
+        decay = self._decay(optimizer.ema, optimizer.ema_span, state)
+        ema = decay * state["ema"] + (1 - decay) * weights
         if optimizer.wd_mode == "decay":
             weights *= 1 - optimizer.wd * self._weight_rates(state) * self._kernel_mask()
         return {"ema": ema, "weights": weights}
+
+    def _statistics(self, state: State, moved: tf.Tensor) -> tf.Tensor:
+        """The layers' momentum is fixed before the run's length is known, so --bn_span lengthens
+        the move that they made."""
+        network, before = self._config.architecture, state["statistics"]
+        if not network.bn_span or self._classifier.backbone:
+            return moved
+        momentum = self._decay(network.bn_momentum, network.bn_span, state)
+        return before + (moved - before) * ((1 - momentum) / (1 - network.bn_momentum))
+
+    def _decay(self, most: float, span: float, state: State) -> tf.Tensor | float:
+        """Lowered, if need be, until its moving average covers only that share of the run."""
+        if not span:
+            return most
+        updates = span * state["duration"] / self._config.schedule.batch
+        return tf.clip_by_value(1 - 1 / updates, 0, most)
 
     def _kernel_mask(self) -> tf.Tensor:
         layout = self._classifier.weights
@@ -137,6 +162,14 @@ class Step:
         progress = tf.minimum(self._images_seen(state) / state["duration"], 1.0)
         images = schedule.batch * (1 + views.ratio if views.number else 1)
         return self._config.optimizer.rate(progress, images)
+
+
+def _relabeled(stored: tf.Tensor, gathered: State) -> tf.Tensor:
+    """An image may be in a batch twice. A maximum then has one outcome, unlike a scatter."""
+    newest = tf.math.unsorted_segment_max(
+        tf.cast(gathered[POOL_LABELS], tf.float32), gathered["pool_rows"], stored.shape[0]
+    )
+    return tf.where(newest >= 0, newest, stored)
 
 
 def _guess_metrics(loss: Loss, inputs: Mapping[str, Any]) -> dict[str, tf.Tensor]:

@@ -20,6 +20,7 @@ from remixmatch_tf.training.config import Config
 from remixmatch_tf.training.devices import Devices, place
 from remixmatch_tf.training.features import Features
 from remixmatch_tf.training.feed import Feed
+from remixmatch_tf.training.lessons import Lesson
 from remixmatch_tf.training.memory import check_fits_host, kept_bytes
 from remixmatch_tf.training.metrics import Metrics
 from remixmatch_tf.training.step import Proposal, State, Step
@@ -37,13 +38,16 @@ class Trainer:
         devices: Devices,
         features: Features | None = None,
         orders: Orders | None = None,
+        lesson: Lesson | None = None,
     ) -> None:
         """With `orders`, the other workers are told to do whatever this trainer does."""
         config = dataclasses.replace(config, algorithm=config.algorithm.fitted(data.label_counts()))
         replicas = devices.replicas
         synchronized = config.run.sync_bn and replicas > 1
         self._feed = (
-            CachedFeed(config, features, replicas) if features else Feed(config, data, replicas)
+            CachedFeed(config, features, replicas)
+            if features
+            else Feed(config, data, replicas, lesson)
         )
         data_bytes = sum(array.nbytes for array in self._feed.arrays.values())
         self.placement = place(config, devices, data_bytes, self._feed.streams)
@@ -56,7 +60,7 @@ class Trainer:
         self._batches: Iterator[Inputs] | None = None
         self._memory_is_unchecked, self._kept_bytes = devices.kind == "CPU", 0
 
-        initial = self._step.initial_state()
+        initial = self._step.initial_state(len(data.unlabeled))
         if features:
             initial["input_mean"], initial["input_std"] = features.moments
         elif config.data.whiten:

@@ -90,3 +90,15 @@ def test_without_colour_ops_a_flat_colour_survives(strong):
     # A few images are moved out of the frame, or blurred with the grey or black that came in.
     assert kept(color_ops=False) > 0.85
     assert kept(color_ops=True) < 0.8
+
+
+@pytest.mark.parametrize(("color_ops", "share"), [(True, 0.25), (False, 0)])
+def test_grey_reaches_labelled_images_and_strong_views_alone(color_ops, share):
+    images = np.tile(np.array([30, 60, 240], "uint8"), [800, 4, 4, 1])
+    own = plan("quickmatch", strong="none", shift=0, grey=0.25, color_ops=color_ops)
+    made = make_views(own, images, images, None, Key.of(0), static=False)
+    batches = [made["images"], *made["views"]]
+    grey = [np.isclose(each, 110 / 127.5 - 1, atol=1e-5).all((1, 2, 3)) for each in batches]
+    assert np.mean(grey, 1) == pytest.approx([share, 0, share], abs=0.05)
+    for batch, is_grey in zip(batches, grey, strict=True):
+        np.testing.assert_array_equal(batch.numpy()[~is_grey], to_float(images[~is_grey]))

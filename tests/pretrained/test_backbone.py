@@ -119,3 +119,10 @@ def test_blending_draws_a_class_together_and_keeps_classes_apart():
 
     assert spread(blended) < spread(points) / 3
     np.testing.assert_array_equal(blended[:, :3].argmax(1), classes)
+
+
+def test_the_names_of_stored_caches_stay_and_grey_views_get_their_own(layer, tmp_path):
+    assert repr(Treatment()) == "Treatment(flip=False, shift=0, policy=None, cutout=False)"
+    for grey in (0.0, 0.5, 1.0):
+        FeatureCache(layer, (8, 8, 3), tmp_path).features(IMAGES[:1], (Treatment(grey=grey), 1))
+    assert len(list((tmp_path / "features").iterdir())) == 3

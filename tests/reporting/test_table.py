@@ -197,3 +197,19 @@ def test_reporting_needs_no_tensorflow():
     script = "import sys, remixmatch_tf.reporting.curves; print('tensorflow' in sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
     assert output.strip() == b"False"
+
+
+def test_students_share_a_cell_only_if_their_teachers_are_alike(write_run, tmp_path):
+    for split in (1, 2):
+        dataset = f"digits.{split}@40-1"
+        for views in (1, 2):
+            teacher = write_run(50, dataset, K=views)
+            student = write_run(60 + 10 * views, dataset, teacher=str(teacher))
+            write_run(0, dataset).rename(student / "round_1")
+    cells = [cell for row in summarize(tmp_path).rows.values() for cell in row.values()]
+    assert sorted((cell.mean, len(cell.runs)) for cell in cells) == [
+        (50, 2),
+        (50, 2),
+        (70, 2),
+        (80, 2),
+    ]

@@ -112,3 +112,12 @@ def test_read_flags_gives_the_command_line_s_settings(algorithm):
 
 def test_a_length_of_none_is_no_length():
     assert configure("vat", {"train_kimg": 4, "train_steps": None}).schedule.updates == 64
+
+
+def test_an_algorithm_may_pass_a_batch_of_unknown_size(tmp_path):
+    class BrightOnly(Supervised):
+        def loss(self, net, batch, context):
+            bright = tf.boolean_mask(batch.images, tf.reduce_mean(batch.images, [1, 2, 3]) > -0.5)
+            return rm.Loss(tf.reduce_sum(net(bright) ** 2))
+
+    assert final_state(train(model(), tmp_path, BrightOnly()).run_dir)["updates"] == 2

@@ -1,0 +1,72 @@
+"""FreeMatch: Wang et al., 2023, arXiv 2205.07246."""
+
+import dataclasses
+import math
+from typing import ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from remixmatch_tf.algorithms.base import Batch, Context, Loss, Network
+from remixmatch_tf.algorithms.weighted_guesses import WeightedGuesses
+from remixmatch_tf.losses import hard_labels
+from remixmatch_tf.settings import setting
+
+_QUANTILE = 0.8
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FreeMatch(WeightedGuesses):
+    """Thresholds follow the model's own confidence, overall and by class."""
+
+    w_fair: float = setting(0.001, "Weight of the fairness term.", at_least=0)
+    threshold_cap: float = setting(1.0, "The highest overall threshold.", above=0, at_most=1)
+    use_quantile: bool = setting(False, f"It tracks the {_QUANTILE} quantile, not the mean.")
+
+    tracks_more: ClassVar[bool] = True
+
+    def initial_state(self, class_count: int) -> dict[str, np.ndarray]:
+        uniform = np.full(class_count, 1 / class_count)
+        own = {"threshold": uniform[0], "mean_guess": uniform, "histogram": uniform}
+        return super().initial_state(class_count) | own
+
+    def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
+        logits = self.joint_pass(net, batch)
+        weak, state = self.aligned(logits.weak, context.state)
+        guess, mean = tf.nn.softmax(weak), tf.reduce_mean
+        certainty = tf.reduce_max(guess, -1)
+
+        newest = {
+            "threshold": _quantile(certainty) if self.use_quantile else mean(certainty),
+            "mean_guess": mean(guess, 0),
+            "histogram": mean(hard_labels(guess), 0),
+        }  # equations 5, 6 and 10
+        state |= {name: self.tracked(context.state[name], newest[name]) for name in newest}
+        state["threshold"] = tf.minimum(state["threshold"], self.threshold_cap)
+        by_class = state["mean_guess"] / tf.reduce_max(state["mean_guess"])
+        thresholds = state["threshold"] * by_class  # equation 7
+        mask = tf.cast(certainty >= tf.gather(thresholds, tf.argmax(guess, -1)), tf.float32)
+
+        # Equation 11. Sums serve for means, since their ratio is the same.
+        strong = tf.nn.softmax(logits.strong)
+        sums = [tf.reduce_sum(mask[:, None] * each, 0) for each in (strong, hard_labels(strong))]
+        expected = _normalized_ratio(state["mean_guess"], state["histogram"])
+        fairness = tf.reduce_sum(expected * tf.math.log(_normalized_ratio(*sums) + 1e-12))
+        fairness *= tf.reduce_max(mask)
+
+        monitors = {"losses/fairness": fairness, "thresholds/class{}": thresholds}
+        loss = self.weighted_loss(batch, logits, guess, mask, state, monitors)
+        return dataclasses.replace(loss, total=loss.total + self.w_fair * fairness)
+
+
+def _normalized_ratio(probabilities: tf.Tensor, histogram: tf.Tensor) -> tf.Tensor:
+    # A class that is never guessed decays towards zero, and dividing by nearly that overflows.
+    is_seen = histogram > 1e-30
+    ratio = tf.math.divide_no_nan(probabilities, tf.where(is_seen, histogram, 0.0))
+    return tf.math.divide_no_nan(ratio, tf.reduce_sum(ratio))
+
+
+def _quantile(values: tf.Tensor) -> tf.Tensor:
+    position, ordered = _QUANTILE * (values.shape[0] - 1), tf.sort(values)
+    below, above = ordered[math.floor(position)], ordered[math.ceil(position)]
+    return below + position % 1 * (above - below)

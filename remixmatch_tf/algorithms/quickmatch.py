@@ -1,0 +1,95 @@
+"""This project's mixture of ReMixMatch and FixMatch, for runs of minutes."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from remixmatch_tf.algorithms.alignment import AligningAlgorithm, align_setting, tracking_setting
+from remixmatch_tf.algorithms.base import (
+    Batch,
+    Context,
+    Loss,
+    Network,
+    RampedAlgorithm,
+    Tensors,
+    Views,
+)
+from remixmatch_tf.algorithms.rotation import rotate_quarters
+from remixmatch_tf.losses import cross_entropy, normalize
+from remixmatch_tf.mixing import blend
+from remixmatch_tf.rng import Key
+from remixmatch_tf.settings import setting
+
+_EPSILON = 1e-6
+_FEWEST_PER_CLASS = 4  # a smaller batch's true classes are far from the prior
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class QuickMatch(AligningAlgorithm, RampedAlgorithm):
+    """ReMixMatch's losses on FixMatch's batches, with the averaged weights' guesses.
+
+    It has no threshold: in a short run few guesses are ever confident.
+    """
+
+    uratio: int = setting(4, "Unlabelled images per labelled image.", at_least=1)
+    wu: float = setting(3.0, "Weight of the unlabelled loss.", at_least=0)
+    T: float = setting(0.5, "Sharpening temperature.", above=0)
+    w_rot: float = setting(2.0, "Weight of the rotation loss.", at_least=0)
+    beta: float = setting(0.75, "MixUp draws from Beta(beta, beta); 0 doesn't mix.", at_least=0)
+    balance: int = setting(
+        3,
+        "Times that each batch of aligned guesses is scaled to the prior.",
+        at_least=0,
+        at_most=99,
+    )
+    align: bool = align_setting(True)
+    tracking: float = tracking_setting(0.95)
+
+    defaults: ClassVar[Mapping[str, Any]] = {"strong": "randaugment", "strong_labeled": False}
+
+    def views(self) -> Views:
+        return Views(2, self.uratio)
+
+    def heads(self) -> dict[str, int]:
+        return {"rotation": 4} if self.w_rot else {}
+
+    def idle_flags(self) -> set[str]:
+        return super().idle_flags() | (set() if self.align else {"balance"})
+
+    def draw(self, key: Key, batch: Batch) -> Tensors:
+        if not self.beta:
+            return {}
+        rows = batch.images.shape[0] + batch.views[1].shape[0]
+        lambdas = key.fold("lambda").beta([rows], self.beta)
+        return {"lambda": lambdas, "perm": key.fold("perm").permutation(rows)}
+
+    def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
+        (weak, strong), draws, count = batch.views, context.draws, batch.images.shape[0]
+        # Evaluation runs these weights on such images, so this pass has the statistics for it.
+        logits, state = self.aligned(net.teacher(weak, update_statistics=True), context.state)
+        guess = tf.nn.softmax(logits / self.T)
+        is_a_sample = guess.shape[0] >= _FEWEST_PER_CLASS * guess.shape[1]
+        for _ in range(self.balance if self.align and is_a_sample else 0):
+            guess = normalize(
+                guess * context.state["p_data"] / (tf.reduce_mean(guess, 0) + _EPSILON)
+            )
+
+        images, targets = tf.concat([batch.images, strong], 0), tf.concat([batch.labels, guess], 0)
+        if self.beta:
+            images, targets = (
+                blend(rows, tf.gather(rows, draws["perm"]), draws["lambda"])
+                for rows in (images, targets)
+            )
+        errors = cross_entropy(targets, net(images))
+        labeled, unlabeled = tf.reduce_mean(errors[:count]), tf.reduce_mean(errors[count:])
+        total = labeled + self.warmup(context) * self.wu * unlabeled
+        metrics = {"losses/xe": labeled, "losses/xeu": unlabeled}
+        if self.w_rot:
+            rotated, turns = rotate_quarters(weak)
+            metrics["losses/rot"] = tf.reduce_mean(
+                cross_entropy(turns, net(rotated, head="rotation"))
+            )
+            total += self.w_rot * metrics["losses/rot"]
+        return Loss(total, metrics, state, guess=guess)
