@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 from mnist5k import reports, timed_training
 
 SPLITS = (1, 2, 3)
-LABELS_ONLY = "--algorithm=supervised --batch=32 --train_steps=2000"
-NOISED = f"{LABELS_ONLY} --strong_labeled"
+NOISED = "--algorithm=supervised --batch=32 --train_steps=2000 --strong_labeled --precision=float32"
 THRESHOLDS = ("fixmatch", "flexmatch", "freematch", "softmatch", "adamatch")
 
 
@@ -41,7 +40,7 @@ STUDIES = {
             "another_seed": "--seed=1",
             "adam": "--optimizer=adam --lr=0.005",
             "constant_rate": "--lr_schedule=constant",
-            "no_patches": "--patch_stride=0",
+            "float32": "--precision=float32",
             "no_rotation": "--w_rot=0",
             "no_mixup": "--beta=0",
             "no_alignment": "--noalign",
@@ -81,10 +80,12 @@ def main() -> None:
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--plot", type=Path, help="a picture of test accuracy against time")
+    parser.add_argument("--splits", type=int, help="stop after this many")
     options = parser.parse_args()
     study = STUDIES[options.study]
     shared = ["--preset=fast_cpu", f"--data_dir={options.data_dir}", *study.shared.split()]
-    runs = {name: [options.folder / name / x for x in study.datasets] for name in study.methods}
+    datasets = study.datasets[: options.splits]
+    runs = {name: [options.folder / name / x for x in datasets] for name in study.methods}
     for name, flags in study.methods.items():
         for run in runs[name]:
             if not (run / "export" / "1").exists():

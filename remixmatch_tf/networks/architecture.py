@@ -36,9 +36,6 @@ class Architecture(Settings):
     bn_span: float = setting(
         0.0, "Lowers it until they average this share of the run; 0 doesn't.", at_least=0
     )
-    patch_stride: int = setting(
-        0, "quick first whitens 2×2 patches this far apart; 0 doesn't.", choices=(0, 1, 2)
-    )
 
     def fitted(self, image_shape: tuple[int, int, int]) -> Self:
         """With the number of stages resolved."""
@@ -56,7 +53,7 @@ class Architecture(Settings):
             return cnn13(Head(class_count, self.dropout, "glorot_uniform"), filters, momentum)
         head = Head(class_count, self.dropout)
         if self.arch == "quick":
-            return quick_net(head, filters, scales, momentum, self.patch_stride)
+            return quick_net(head, filters, scales, momentum)
         residual = wide_resnet if self.arch == "resnet" else shake_net
         return residual(head, filters, scales, self.repeat, momentum)
 

@@ -5,12 +5,11 @@ import tensorflow as tf
 
 from remixmatch_tf.networks.batch_norm import BatchNorm
 from remixmatch_tf.networks.layers import Chain, Head, Outputs, he_conv
-from remixmatch_tf.networks.patches import WhitePatches
 
 
-def quick_net(head: Head, filters: int, scales: int, momentum: float, patch_stride: int) -> Chain:
+def quick_net(head: Head, filters: int, scales: int, momentum: float) -> Chain:
     """Two convolutions a stage, for minutes on a CPU. Pooling early keeps the wide maps few."""
-    chain = [WhitePatches(patch_stride)] if patch_stride else []
+    chain = []
     for stage in range(scales):
         first, second = (he_conv(filters << stage, 3, bias=False) for _ in range(2))
         pool = [keras.layers.MaxPooling2D(padding="same")] if stage < scales - 1 else []

@@ -35,8 +35,7 @@ class Transfer(Settings):
     def idle_flags(self) -> set[str]:
         if not self.backbone:
             return set(self.flags())
-        idle = {"arch", "filters", "repeat", "scales", "whiten"}
-        idle |= {"bn_momentum", "bn_span", "patch_stride"}
+        idle = {"arch", "filters", "repeat", "scales", "bn_momentum", "bn_span", "whiten"}
         if self.backbone_mode != "finetune":
             idle.add("backbone_lr")
         return idle if self.is_cached else idle | {*CACHE_SIZE_FLAGS, "neighbors"}

@@ -15,7 +15,7 @@ from remixmatch_tf.errors import UserError
 FORMAT = 1
 
 IF_UNRECORDED = {"align": False, "teacher": "", "rounds": 1} | dict.fromkeys(
-    ("ema_span", "bn_span", "patch_stride", "grey"), 0
+    ("ema_span", "bn_span", "grey"), 0
 )
 """What a run that is older than these flags did."""
 

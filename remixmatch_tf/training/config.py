@@ -24,6 +24,7 @@ from remixmatch_tf.training.options import (
     RunOptions,
     Schedule,
 )
+from remixmatch_tf.training.precision import suited_precision
 
 GROUPS: tuple[type[Settings], ...] = (
     DataOptions,
@@ -121,8 +122,6 @@ class Config:
             idle |= _CTA_FLAGS
         if self.architecture.arch not in ("resnet", "shake"):
             idle.add("repeat")
-        if self.architecture.arch != "quick":
-            idle.add("patch_stride")
         if self.architecture.arch == "resnet50":
             idle |= {"filters", "scales"}
         length = next(name for name in reversed(LENGTH_FLAGS) if getattr(self.schedule, name))
@@ -194,6 +193,8 @@ def configure(
     values = _with_defaults(given, defaults, kind)
     if isinstance(algorithm, Algorithm):
         values |= algorithm.values() | given
+    if values.get("precision") == "auto":
+        values["precision"] = suited_precision()
     if values.get("dataset"):
         DatasetName.parse(values["dataset"])
     values |= _absolute_paths(values)

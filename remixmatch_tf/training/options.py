@@ -145,7 +145,9 @@ class RunOptions(Settings):
         neutral=True,
     )
     precision: str = setting(
-        "float32", "Type of the training passes.", choices=("float32", "bfloat16", "float16")
+        "float32",
+        "Type of the training passes; auto is bfloat16 where that is native.",
+        choices=("float32", "bfloat16", "float16", "auto"),
     )
     augment_in: str | None = setting(
         None,

@@ -57,7 +57,8 @@ def test_a_student_of_another_size_learns_from_its_teacher_and_outlives_it(teach
     parts = wrong, data.unlabeled, data.valid, Part(data.test.images, 2 - data.test.labels)
     reordered = rm.Data(*parts, data.class_names[::-1])
     flags = {"teacher": own_teacher, "teacher_share": 0.9, "filters": 8}
-    result = train(tmp_path / "student", reordered, **flags)
+    flags |= {"lr": 0.01, "batch": 16, "ema": 0.9, "bn_momentum": 0.9}
+    result = train(tmp_path / "student", reordered, **flags, train_steps=150)
     lesson = Lesson.load(RunFolder(result.run_dir).lesson)
     assert np.mean(lesson.labels == 2 - data.unlabeled.labels[lesson.rows]) > 0.9
     assert (
@@ -65,8 +66,8 @@ def test_a_student_of_another_size_learns_from_its_teacher_and_outlives_it(teach
     )
 
     shutil.rmtree(own_teacher)
-    train(tmp_path / "student", reordered, **flags, train_steps=62, extend=True)
-    assert final_state(result.run_dir)["updates"] == 62
+    train(tmp_path / "student", reordered, **flags, train_steps=152, extend=True)
+    assert final_state(result.run_dir)["updates"] == 152
 
 
 def test_rounds_equal_a_chain_of_teachers_and_resume_exactly(command, tmp_path):

@@ -1,4 +1,4 @@
-"""The parts that the fast recipes add: Muon, white patches, and averages that follow the length."""
+"""The parts that the fast recipes add: Muon, averages that follow the length, and precision."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,8 @@ import tensorflow as tf
 from tiny import assert_close, make_trainer, trained
 
 from remixmatch_tf.flat import Layout
-from remixmatch_tf.networks.patches import WhitePatches
 from remixmatch_tf.training import muon
+from remixmatch_tf.training.config import configure
 from remixmatch_tf.training.optimizer import Optimizer
 
 
@@ -49,15 +49,20 @@ def test_a_span_equals_the_decay_that_the_run_s_length_implies(length, decay):
     assert_close(trained(scaled, 3), trained(fixed, 3), 1e-4)
 
 
-@pytest.mark.parametrize(("channels", "stride"), [(1, 2), (3, 1), (3, 2)])
-def test_white_patches_lose_nothing_and_a_flat_grey_has_one_component(channels, stride):
-    size = 4 * channels
-    impulses = tf.reshape(tf.eye(size), [size, 2, 2, channels])
-    matrix = WhitePatches(stride)(impulses).numpy()[:, 0, 0]
-    gains = np.linalg.norm(matrix, axis=0)
-    np.testing.assert_allclose((matrix / gains).T @ (matrix / gains), np.eye(size), atol=1e-5)
-    np.testing.assert_allclose(matrix.sum(0), size**0.5 * np.eye(size)[0], atol=1e-4)
-    assert WhitePatches(stride)(tf.zeros([1, 7, 6, channels])).shape[1:3] == (
-        -(-7 // stride),
-        6 // stride,
-    )
+@pytest.mark.parametrize(
+    ("units", "onednn", "expected"),
+    [
+        ("avx2 avx512f", "1", "float32"),
+        ("avx512f avx512_bf16", "1", "bfloat16"),
+        ("amx_bf16", "0", "float32"),
+        (None, "1", "float32"),
+    ],
+)
+def test_a_run_records_what_automatic_precision_chose(
+    units, onednn, expected, tmp_path, monkeypatch
+):
+    if units:
+        (tmp_path / "cpuinfo").write_text(f"flags\t: fpu {units}\n")
+    monkeypatch.setattr("remixmatch_tf.training.precision._PROCESSOR", tmp_path / "cpuinfo")
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", onednn)
+    assert configure("quickmatch", {"precision": "auto"}).values()["precision"] == expected
