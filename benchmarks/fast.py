@@ -52,7 +52,7 @@ STUDIES = {
         },
         TUNING,
         "valid",
-        "--time_budget=80s",
+        "--time_budget=3m",
     ),
 }
 

@@ -44,7 +44,8 @@ def train_help(algorithm: str | None) -> str:
     shipped = sorted({"".join(name.partition("/")[:2]) for name in presets()})
     sections += [
         "\n".join(["Other algorithms", *others]),
-        f"Presets (--preset=FOLDER/ lists a folder's)\n  {' '.join(shipped)}",
+        "Presets (--preset=FOLDER/ lists a folder's)\n"
+        + textwrap.fill(" ".join(shipped), WIDTH, initial_indent="  ", subsequent_indent="  "),
     ]
     return "\n\n".join(sections)
 

@@ -16,8 +16,9 @@ from remixmatch_tf.training.config import configure
 from remixmatch_tf.training.devices import claim_devices
 from remixmatch_tf.training.trainer import Trainer
 
+LATER_METHODS = ("flexmatch", "freematch", "softmatch", "adamatch", "quickmatch")
 FILES = {
-    **{name: name for name in ALGORITHMS if not name.startswith("supervised")},
+    **{x: x for x in ALGORITHMS if not x.startswith(("supervised", *LATER_METHODS))},
     "fs_baseline": "supervised",
     "fs_mixup": "supervised_mixup",
     "remixmatch_mean_l2": "remixmatch",
