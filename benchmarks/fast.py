@@ -26,13 +26,15 @@ class Study(NamedTuple):
 
 CIFAR = [f"cifar10_jpeg.{split}@250-1" for split in SPLITS]
 TUNING = ["cifar10_jpeg.10@250-5000"]
-BRIEFLY = {"recipe": "--time_budget=2m", "supervised": NOISED}
+BOTH = {"recipe": "", "supervised": NOISED}
 STUDIES = {
-    "cifar10": Study({"recipe": "", "supervised": NOISED}, CIFAR),
+    "cifar10": Study(BOTH, CIFAR),
     "rounds": Study({"recipe": "", "two_rounds": "--rounds=2"}, CIFAR[:1]),
-    "mnist5k": Study(BRIEFLY, [f"mnist5k.{split}@40-1" for split in SPLITS]),
+    "mnist5k": Study(
+        BOTH | {"recipe": "--time_budget=2m"}, [f"mnist5k.{split}@40-1" for split in SPLITS]
+    ),
     "flowers": Study(
-        BRIEFLY, [f"flowers.{split}@50-500" for split in SPLITS], "valid", "--image_size=32"
+        BOTH, [f"flowers.{split}@50-500" for split in SPLITS], "valid", "--image_size=32"
     ),
     "ingredients": Study(
         {

@@ -146,7 +146,7 @@ class RunOptions(Settings):
     )
     precision: str = setting(
         "float32",
-        "Type of the training passes; auto is bfloat16 where that is native.",
+        "Type of the training passes.",
         choices=("float32", "bfloat16", "float16", "auto"),
     )
     augment_in: str | None = setting(
