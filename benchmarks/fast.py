@@ -1,7 +1,7 @@
 """The studies in docs/fast.md: `python benchmarks/fast.py STUDY DATA_DIR FOLDER`.
 
-DATA_DIR holds cifar10_jpeg/{train,test} and flowers/train as class folders. Finished runs are
-skipped.
+DATA_DIR holds cifar10_jpeg/{train,test} and flowers/train as class folders. For `ingredients`,
+leave out the test folder: scoring it would use up the budget. Finished runs are skipped.
 """
 
 import argparse
@@ -42,7 +42,6 @@ STUDIES = {
             "another_seed": "--seed=1",
             "adam": "--optimizer=adam --lr=0.005",
             "constant_rate": "--lr_schedule=constant",
-            "float32": "--precision=float32",
             "no_rotation": "--w_rot=0",
             "no_mixup": "--beta=0",
             "no_alignment": "--noalign",
@@ -54,7 +53,7 @@ STUDIES = {
         },
         TUNING,
         "valid",
-        "--time_budget=3m",
+        "--time_budget=5m --report_kimg=1024",
     ),
 }
 

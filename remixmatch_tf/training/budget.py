@@ -94,12 +94,13 @@ def rehearse(config: Config, learner: Learner, trainer: Trainer, evaluator: Eval
         contextlib.closing(Board(Path(scratch), plan, data)) as board,
     ):
         folder, saved = Path(scratch), checkpoints.Checkpoint(state, 0, 0)
-        evaluator(state)
+        evaluator.outputs(state, evaluator.sample)
         first_pictures = _seconds(lambda: board.pictures(0, state.get("cta/rates")))
         export = _seconds(
             lambda: export_checkpoint(classifier, saved, data.class_names, folder / "export")
         )
-        scoring = _seconds(lambda: evaluator(state))
+        sampled = _seconds(lambda: evaluator.outputs(state, evaluator.sample))
+        scoring = sampled / len(evaluator.sample) * evaluator.size
         reviewed = min(len(data.unlabeled), REVIEWED_POOL) * (not config.data.dataset)
         per_image = min(scoring / evaluator.size, update / config.schedule.batch)
         return Costs(

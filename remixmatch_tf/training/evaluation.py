@@ -18,6 +18,7 @@ REVIEWED_POOL = 2000
 """Pool images that a report looks at."""
 
 _MOST_LABELED = 10_000
+_SAMPLED_BATCHES = 4
 
 
 def scored_parts(data: Data) -> dict[str, Part]:
@@ -35,6 +36,8 @@ class Evaluator:
         self.valid = data.valid
         self.size = sum(map(len, self._parts.values()))
         self._batch = eval_batch(data.image_shape)
+        self.sample = max(self._parts.values(), key=len).images[: _SAMPLED_BATCHES * self._batch]
+        """Enough images to time an evaluation by."""
         initial = classifier.initial_state()
         self._infer = tf.function(
             classifier.infer,
