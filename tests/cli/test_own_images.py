@@ -7,11 +7,11 @@ import time
 import numpy as np
 import pytest
 from PIL import Image
-from tiny import DIGITS, NETWORK, assert_identical, final_state, words
+from tiny import DIGITS, NETWORK, assert_identical, final_state, random_data, words
 
 import remixmatch_tf as rm
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.training import budget
+from remixmatch_tf.training import budget, evaluation
 from remixmatch_tf.training.options import Schedule, budget_seconds
 
 COLOURS = {"red": (200, 30, 30), "青": (30, 30, 200)}
@@ -77,6 +77,34 @@ def test_a_budget_pays_for_everything_in_the_run():
     assert budget.updates_within(schedule, costs, time.monotonic() - 100, 0) == 533
     with pytest.raises(rm.UserError, match="leaves no time"):
         budget.updates_within(schedule, costs, time.monotonic() - 990, 0)
+
+
+def test_a_rehearsal_prices_a_report_from_a_sample(tmp_path, monkeypatch):
+    """The clock counts scored images, so that nothing here depends on speed."""
+    scored, real = [], evaluation.batches
+
+    def batches(images, size):
+        scored.append(len(images))
+        return real(images, size)
+
+    def seconds(work):
+        before = sum(scored)
+        work()
+        return sum(scored) - before
+
+    def verdict(schedule, costs, origin, done):
+        raise KeyboardInterrupt(costs)
+
+    monkeypatch.setattr(evaluation, "eval_batch", lambda shape: 2)
+    monkeypatch.setattr(evaluation, "batches", batches)
+    monkeypatch.setattr(budget, "_seconds", seconds)
+    monkeypatch.setattr(budget, "updates_within", verdict)
+    data = random_data()
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        rm.train("supervised", data=data, run_dir=tmp_path, time_budget="1s", batch=8, **NETWORK)
+    everything = len(data.labeled) + len(data.valid) + len(data.test)
+    assert stopped.value.args[0].report == 2 * everything
+    assert sum(scored) < everything
 
 
 def test_a_budgeted_run_reruns_resumes_and_extends_exactly(command, tmp_path, monkeypatch):
