@@ -51,6 +51,12 @@ class Run:
     def score(self) -> float:
         return statistics.median(report.accuracy for report in self.reports[-self.scored_reports :])
 
+    @property
+    def is_scored_too_early(self) -> bool:
+        """The median covers the first half of training, and lies over a point below the end."""
+        first, last = self.reports[-self.scored_reports :][0], self.reports[-1]
+        return first.kimg <= last.kimg / 2 and last.accuracy - self.score > 1
+
 
 class _LeftOutError(Exception):
     """Its message says why a run has no score."""

@@ -138,7 +138,23 @@ def summarize(root: Path | str, error: bool = False, last: int = SCORED_REPORTS)
         }
         for method in methods
     }
-    return Table(list(titles.values()), rows, notes + left_out, error, last)
+    notes = [*_too_early(rows), *notes, *left_out]
+    return Table(list(titles.values()), rows, notes, error, last)
+
+
+def _too_early(rows: dict[str, dict[str, Cell]]) -> list[str]:
+    """The papers' median assumes a long run with many reports."""
+    cells = [
+        f"{method} on {column}"
+        for method, own in rows.items()
+        for column, cell in own.items()
+        if any(run.is_scored_too_early for run in cell.runs)
+    ]
+    note = (
+        f"The median reaches back to early training and understates {'; '.join(cells)}. "
+        "Give --last=1 to score the final weights."
+    )
+    return [note] if cells else []
 
 
 def _titles(tasks: set[Task]) -> dict[Task, str]:

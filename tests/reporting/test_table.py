@@ -29,6 +29,20 @@ def test_a_score_is_the_median_of_the_last_twenty(write_run):
     assert summarize(run, last=1).rows["remixmatch"]["digits@40"].mean == 100
 
 
+def test_a_median_of_early_training_gets_a_note(write_run, tmp_path):
+    write_run([10, 98], algorithm="quickmatch")
+    write_run([10, 98], "digits.1@250-1", algorithm="quickmatch")
+    write_run([10, 97.5, 98], algorithm="converged")
+    write_run([10] * 40 + [90] * 19 + [98], algorithm="long")
+    table = summarize(tmp_path)
+    assert table.rows["quickmatch"]["digits@40"].mean == 54
+    assert table.notes[0] == (
+        "The median reaches back to early training and understates quickmatch on digits@40; "
+        "quickmatch on digits@250. Give --last=1 to score the final weights."
+    )
+    assert not any("--last=1" in note for note in summarize(tmp_path, last=1).notes)
+
+
 def test_the_three_formats(write_run, tmp_path):
     for split, score in enumerate([90, 92, 97]):
         write_run(score, f"digits.{split}@40-1", seed=split, rerun=str(split))
