@@ -5,7 +5,7 @@ py_library(
     name = "library",
     srcs = glob(["remixmatch_tf/**/*.py"]),
     data = [
-        "remixmatch_tf/data/mnist5k.npz",
+        "remixmatch_tf/data/named/mnist5k.npz",
         "remixmatch_tf/reporting/report.html",
     ] + glob(["flags/**/*.cfg"]),
     imports = ["."],

@@ -15,10 +15,10 @@ from timing import timed
 import remixmatch_tf as rm
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.training.budget import rehearse
-from remixmatch_tf.training.devices import claim_devices
+from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.job.time_budget import rehearse
+from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.evaluation import Evaluator
-from remixmatch_tf.training.learner import Learner
 
 
 def first_update() -> None:

@@ -12,17 +12,17 @@ import tensorflow as tf
 
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
+from remixmatch_tf.config.config import Config
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.job import run_experiment
+from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.job.resume import record_of
+from remixmatch_tf.job.run import Run
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
-from remixmatch_tf.training.board import Board
-from remixmatch_tf.training.config import Config
-from remixmatch_tf.training.devices import claim_devices
-from remixmatch_tf.training.experiment import run_experiment
-from remixmatch_tf.training.learner import Learner
-from remixmatch_tf.training.records import record_of
-from remixmatch_tf.training.run import Run
+from remixmatch_tf.training.distributed.devices import claim_devices
+from remixmatch_tf.training.tensorboard import Board
 
 
 def write_curves(config: Config, learner: Learner, log: dict, run: Run) -> None:

@@ -14,8 +14,8 @@ from timing import contender_parser, print_timing
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.training.devices import claim_devices
-from remixmatch_tf.training.learner import Learner
+from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.training.distributed.devices import claim_devices
 
 
 def random_data(count: int) -> Data:

@@ -8,8 +8,8 @@ from remixmatch_tf.cli.help import TRAIN_GROUPS, default_values, summary
 from remixmatch_tf.cli.models import Evaluate, Export, Predict, Suggest
 from remixmatch_tf.cli.summarize import Summarize
 from remixmatch_tf.cli.train import Preview
+from remixmatch_tf.config.config import SHARED_FLAGS
 from remixmatch_tf.settings import Settings
-from remixmatch_tf.training.config import SHARED_FLAGS
 
 PAGE = Path(__file__).with_name("flags.md")
 

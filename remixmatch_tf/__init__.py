@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from remixmatch_tf.cli.train import read_flags
     from remixmatch_tf.data.arrays import Data
     from remixmatch_tf.errors import UserError
+    from remixmatch_tf.job.job import Result
     from remixmatch_tf.reporting.table import summarize
-    from remixmatch_tf.training.experiment import Result
 
 __all__ = [
     "Algorithm",

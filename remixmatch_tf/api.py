@@ -9,8 +9,11 @@ import keras
 
 from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
+from remixmatch_tf.config.config import baseline_partner, configure, names_a_pool
+from remixmatch_tf.config.options import OWN_IMAGES, DataOptions
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.job.job import Result, run_experiment
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.pretrained.transfer import Transfer
@@ -20,9 +23,6 @@ from remixmatch_tf.serving import predict as prediction
 from remixmatch_tf.serving import suggest as suggestion
 from remixmatch_tf.serving.export import export_run, open_model
 from remixmatch_tf.serving.saved_model import Predictor
-from remixmatch_tf.training.config import baseline_partner, configure, names_a_pool
-from remixmatch_tf.training.experiment import Result, run_experiment
-from remixmatch_tf.training.options import OWN_IMAGES, DataOptions
 
 AnyPath = str | os.PathLike[str]
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from remixmatch_tf.config.config import configure
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.training.config import configure
-from remixmatch_tf.training.devices import claim_devices
+from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent

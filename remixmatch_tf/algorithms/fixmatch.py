@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from remixmatch_tf.algorithms.alignment import AligningAlgorithm
 from remixmatch_tf.algorithms.base import (
     FIXMATCH_REPOSITORY,
     Batch,
@@ -15,6 +14,7 @@ from remixmatch_tf.algorithms.base import (
     Network,
     Views,
 )
+from remixmatch_tf.algorithms.common.alignment import AligningAlgorithm
 from remixmatch_tf.losses import (
     cross_entropy,
     hard_labels,

@@ -6,7 +6,7 @@ from typing import ClassVar
 import tensorflow as tf
 
 from remixmatch_tf.algorithms.base import POOL_LABELS, Batch, Context, Loss, Network
-from remixmatch_tf.algorithms.weighted_guesses import WeightedGuesses
+from remixmatch_tf.algorithms.common.weighted_guesses import WeightedGuesses
 from remixmatch_tf.settings import setting
 
 

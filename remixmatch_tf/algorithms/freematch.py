@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.algorithms.base import Batch, Context, Loss, Network
-from remixmatch_tf.algorithms.weighted_guesses import WeightedGuesses
+from remixmatch_tf.algorithms.common.weighted_guesses import WeightedGuesses
 from remixmatch_tf.losses import hard_labels
 from remixmatch_tf.settings import setting
 

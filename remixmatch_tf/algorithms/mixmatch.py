@@ -16,13 +16,13 @@ from remixmatch_tf.algorithms.base import (
     Tensors,
     Views,
 )
+from remixmatch_tf.algorithms.common.mixing import MIX_MODES, draw_mixes, interleave, mix
 from remixmatch_tf.losses import (
     cross_entropy,
     ramp,
     sharpen,
     squared_error,
 )
-from remixmatch_tf.mixing import MIX_MODES, draw_mixes, interleave, mix
 from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import setting
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from remixmatch_tf.algorithms.alignment import AligningAlgorithm, align_setting, tracking_setting
 from remixmatch_tf.algorithms.base import (
     Batch,
     Context,
@@ -16,9 +15,14 @@ from remixmatch_tf.algorithms.base import (
     Tensors,
     Views,
 )
-from remixmatch_tf.algorithms.rotation import rotate_quarters
+from remixmatch_tf.algorithms.common.alignment import (
+    AligningAlgorithm,
+    align_setting,
+    tracking_setting,
+)
+from remixmatch_tf.algorithms.common.mixing import blend
+from remixmatch_tf.algorithms.common.rotation import rotate_quarters
 from remixmatch_tf.losses import cross_entropy, normalize
-from remixmatch_tf.mixing import blend
 from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import setting
 

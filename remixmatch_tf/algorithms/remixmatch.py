@@ -16,7 +16,9 @@ from remixmatch_tf.algorithms.base import (
     Tensors,
     Views,
 )
-from remixmatch_tf.algorithms.rotation import rotate_quarters
+from remixmatch_tf.algorithms.common.mixing import draw_mixes, interleave, mix
+from remixmatch_tf.algorithms.common.prior import FROM_LABELS, parse_prior, spelled_out
+from remixmatch_tf.algorithms.common.rotation import rotate_quarters
 from remixmatch_tf.losses import (
     cross_entropy,
     normalize,
@@ -24,8 +26,6 @@ from remixmatch_tf.losses import (
     sharpen,
     squared_error,
 )
-from remixmatch_tf.mixing import draw_mixes, interleave, mix
-from remixmatch_tf.prior import FROM_LABELS, parse_prior, spelled_out
 from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import setting
 

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.algorithms.alignment import align_setting
 from remixmatch_tf.algorithms.base import Batch, Context, Loss, Network
-from remixmatch_tf.algorithms.weighted_guesses import WeightedGuesses
+from remixmatch_tf.algorithms.common.alignment import align_setting
+from remixmatch_tf.algorithms.common.weighted_guesses import WeightedGuesses
 from remixmatch_tf.settings import setting
 
 

@@ -16,10 +16,10 @@ from remixmatch_tf.algorithms.base import (
     Tensors,
     Views,
 )
+from remixmatch_tf.algorithms.common.mixing import blend_reversed
 from remixmatch_tf.losses import (
     cross_entropy,
 )
-from remixmatch_tf.mixing import blend_reversed
 from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import setting
 

@@ -10,14 +10,14 @@ from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.cli.arguments import Argument, Assignment, expand, parse, wants_help
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.cli.help import TrainCommand, train_help
+from remixmatch_tf.config import config as configuration
+from remixmatch_tf.config.config import SHARED_FLAGS, Config
+from remixmatch_tf.console import say
 from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.job.job import evaluate_checkpoint, run_experiment
+from remixmatch_tf.job.preview import draw_preview
+from remixmatch_tf.job.resume import flagfile_text
 from remixmatch_tf.settings import Flag, Settings, Spec, setting
-from remixmatch_tf.training import config as configuration
-from remixmatch_tf.training.config import SHARED_FLAGS, Config
-from remixmatch_tf.training.experiment import evaluate_checkpoint, run_experiment
-from remixmatch_tf.training.preview import draw_preview
-from remixmatch_tf.training.progress import say
-from remixmatch_tf.training.records import flagfile_text
 
 OLD_PIPELINE_FLAGS = ("shuffle", "para_parse", "para_augment")
 # Every original script took it, even those whose training it cannot change.

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from remixmatch_tf.data.pixel_file import Images, batches
+from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.errors import UserError
 
 NO_LABEL = -1

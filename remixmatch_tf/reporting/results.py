@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from remixmatch_tf.data.names import DatasetName
+from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs import folder as run_folder
 from remixmatch_tf.runs import history

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf.data import image_files
-from remixmatch_tf.data.own_images import read_labeled
-from remixmatch_tf.data.pixel_file import Images
+from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.data.own.own_images import read_labeled
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.lite.python.convert_phase import ConverterError
 
 from remixmatch_tf import files
-from remixmatch_tf.data.decoding import ImageShape
+from remixmatch_tf.data.images.decoding import ImageShape
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.serving.saved_model import describe
 

@@ -11,9 +11,9 @@ from typing import TextIO
 import numpy as np
 
 from remixmatch_tf import files
-from remixmatch_tf.data import image_files
+from remixmatch_tf.cells import path_cell, text_cell
+from remixmatch_tf.data.images import image_files
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.reporting.cells import path_cell, text_cell
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf import files
-from remixmatch_tf.data.decoding import ImageShape, decode, fit
-from remixmatch_tf.data.pixel_file import Images, batches
+from remixmatch_tf.data.images.decoding import ImageShape, decode, fit
+from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.errors import UserError
 
 FORMAT = 1

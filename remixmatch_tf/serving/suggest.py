@@ -13,15 +13,15 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from remixmatch_tf import files
-from remixmatch_tf.data.label_table import Row
-from remixmatch_tf.data.own_images import load_candidates
+from remixmatch_tf.cells import path_cell, text_cell
+from remixmatch_tf.data.own.label_table import Row
+from remixmatch_tf.data.own.own_images import load_candidates
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.pretrained.feature_cache import FeatureCache
 from remixmatch_tf.pretrained.neighbors import directions
 from remixmatch_tf.pretrained.transfer import suited_side
-from remixmatch_tf.reporting.cells import path_cell, text_cell
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import restore

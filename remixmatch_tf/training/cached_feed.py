@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from remixmatch_tf.config.config import Config
+from remixmatch_tf.job.features import Features, pool_treatments
 from remixmatch_tf.rng import Key
-from remixmatch_tf.training.config import Config
-from remixmatch_tf.training.features import Features, pool_treatments
 from remixmatch_tf.training.feed import Feed
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.data.arrays import Data, Part
-from remixmatch_tf.data.pixel_file import Images, batches
+from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
 from remixmatch_tf.serving.saved_model import eval_batch
 

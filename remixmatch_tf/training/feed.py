@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.augment.views import make_views
+from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import NO_LABEL, Data
 from remixmatch_tf.data.sampling import stream_indices
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.rng import Key
 from remixmatch_tf.training import snapshots
-from remixmatch_tf.training.config import Config
 from remixmatch_tf.training.lessons import Lesson
 
 # With the strategy's own buffer, these keep the pipeline less than snapshots.PERIOD batches ahead.

@@ -7,18 +7,18 @@ import time
 import numpy as np
 
 from remixmatch_tf import files
+from remixmatch_tf.config.config import Config
+from remixmatch_tf.console import Progress, say
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
-from remixmatch_tf.training.board import Board
-from remixmatch_tf.training.config import Config
+from remixmatch_tf.signals import Stopped, deferred_signals
 from remixmatch_tf.training.evaluation import Evaluator, report_line
-from remixmatch_tf.training.progress import Progress, say
 from remixmatch_tf.training.selection import Selection
-from remixmatch_tf.training.signals import Stopped, deferred_signals
 from remixmatch_tf.training.step import TOTAL_LOSS
+from remixmatch_tf.training.tensorboard import Board
 from remixmatch_tf.training.trainer import Trainer
 
 _SCALAR_POINTS = 100  # on each curve, at least

@@ -12,12 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.algorithms.base import POOL_LABELS, Batch, Context, Loss
+from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
+from remixmatch_tf.optim import loss_scale
 from remixmatch_tf.rng import Key
-from remixmatch_tf.training import loss_scale, snapshots
-from remixmatch_tf.training.config import Config
+from remixmatch_tf.training import snapshots
 from remixmatch_tf.training.passes import Passes
 
 State = Mapping[str, tf.Tensor]

@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.features import Features
 from remixmatch_tf.networks.batch_norm import Groups
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
 from remixmatch_tf.training import snapshots
 from remixmatch_tf.training.cached_feed import CachedFeed
-from remixmatch_tf.training.config import Config
-from remixmatch_tf.training.devices import Devices, place
-from remixmatch_tf.training.features import Features
+from remixmatch_tf.training.distributed.devices import Devices, place
+from remixmatch_tf.training.distributed.memory import check_fits_host, kept_bytes
+from remixmatch_tf.training.distributed.workers import Order, Orders
 from remixmatch_tf.training.feed import Feed
 from remixmatch_tf.training.lessons import Lesson
-from remixmatch_tf.training.memory import check_fits_host, kept_bytes
 from remixmatch_tf.training.metrics import Metrics
 from remixmatch_tf.training.step import Proposal, State, Step
-from remixmatch_tf.training.workers import Order, Orders
 
 Inputs = Mapping[str, Any]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from remixmatch_tf.mixing import MIX_MODES, draw_mixes, interleave, mix
+from remixmatch_tf.algorithms.common.mixing import MIX_MODES, draw_mixes, interleave, mix
 from remixmatch_tf.rng import Key
 
 

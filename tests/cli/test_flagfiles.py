@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from remixmatch_tf.algorithms.common.mixing import MIX_MODES
 from remixmatch_tf.cli.arguments import expand, presets
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.data.names import DatasetName
-from remixmatch_tf.mixing import MIX_MODES
-from remixmatch_tf.training.config import configure
+from remixmatch_tf.config.config import configure
+from remixmatch_tf.data.named.names import DatasetName
 
 ARXIV = {"mixmatch": "1905.02249", "remixmatch": "1911.09785", "fixmatch": "2001.07685"}
 PRESETS = presets()

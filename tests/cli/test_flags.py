@@ -4,10 +4,10 @@ from tiny import random_data
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.training.config import SHARED_FLAGS
-from remixmatch_tf.training.learner import Learner
-from remixmatch_tf.training.naming import default_folder
-from remixmatch_tf.training.records import record_of
+from remixmatch_tf.config.config import SHARED_FLAGS
+from remixmatch_tf.job.folder_names import default_folder
+from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.job.resume import record_of
 
 
 def config_of(line):

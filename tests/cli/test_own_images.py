@@ -10,9 +10,10 @@ from PIL import Image
 from tiny import DIGITS, NETWORK, assert_identical, final_state, random_data, words
 
 import remixmatch_tf as rm
+from remixmatch_tf.config.options import Schedule, budget_seconds
+from remixmatch_tf.job import time_budget as budget
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.training import budget, evaluation
-from remixmatch_tf.training.options import Schedule, budget_seconds
+from remixmatch_tf.training import evaluation
 
 COLOURS = {"red": (200, 30, 30), "青": (30, 30, 200)}
 OWN = words(labeled="labels.csv", unlabeled="pool", test="test", image_size=8, batch=8, **NETWORK)

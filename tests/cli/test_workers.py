@@ -12,9 +12,9 @@ from tiny import DIGITS, assert_close, final_state, start, trained, wait_for_che
 
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.training.devices import claim_devices
-from remixmatch_tf.training.learner import Learner
-from remixmatch_tf.training.loopback import confining
+from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.training.distributed.devices import claim_devices
+from remixmatch_tf.training.distributed.loopback import confining
 
 
 def free_addresses():

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf.data import audit
 from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.own import audit
 
 
 def check(names=("cat", "dog"), **given):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from remixmatch_tf.data import catalog
-from remixmatch_tf.data.names import DatasetName
-from remixmatch_tf.data.splits import split
+from remixmatch_tf.data.named import catalog
+from remixmatch_tf.data.named.names import DatasetName
+from remixmatch_tf.data.named.splits import split
 from remixmatch_tf.errors import UserError
 
 SIZES = {"cat": 12, "dog": 6, "émeu": 6}

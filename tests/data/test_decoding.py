@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from remixmatch_tf.data.decoding import decode, fit
-from remixmatch_tf.data.image_files import read_images
+from remixmatch_tf.data.images.decoding import decode, fit
+from remixmatch_tf.data.images.image_files import read_images
 from remixmatch_tf.errors import UserError
 
 NATIVE = (22, 30, 3)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from remixmatch_tf.data import image_files, pixel_file
-from remixmatch_tf.data.image_cache import ImageCache
-from remixmatch_tf.data.storage import Storage
+from remixmatch_tf.data.images import image_files, pixel_file
+from remixmatch_tf.data.images.image_cache import ImageCache
+from remixmatch_tf.data.images.storage import Storage
 
 SHAPE = (4, 4, 1)
 

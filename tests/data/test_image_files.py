@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from remixmatch_tf.data import image_files
+from remixmatch_tf.data.images import image_files
 from remixmatch_tf.errors import UserError
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from remixmatch_tf.data import label_table
-from remixmatch_tf.data.label_table import Row
+from remixmatch_tf.cells import text_cell
+from remixmatch_tf.data.own import label_table
+from remixmatch_tf.data.own.label_table import Row
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.reporting.cells import text_cell
 
 CLEAN = "path,label\nx/a.jpg,cat\nb.png,café\nc.jpg,\n"
 
@@ -121,6 +121,6 @@ def test_a_missing_file_is_not_replaced_by_its_namesake_elsewhere(tmp_path, monk
 
 
 def test_tensorflow_is_not_imported():
-    code = "import sys, remixmatch_tf.data.label_table; print('tensorflow' in sys.modules)"
+    code = "import sys, remixmatch_tf.data.own.label_table; print('tensorflow' in sys.modules)"
     root = Path(label_table.__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root).strip() == b"False"

@@ -1,6 +1,6 @@
 import pytest
 
-from remixmatch_tf.data.names import DatasetName, weak_defaults
+from remixmatch_tf.data.named.names import DatasetName, weak_defaults
 from remixmatch_tf.errors import UserError
 
 

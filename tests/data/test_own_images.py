@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from remixmatch_tf.data import image_files, own_images
 from remixmatch_tf.data.arrays import NO_LABEL
+from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.own import own_images
 from remixmatch_tf.errors import UserError
 
 FILES = "labeled/cat/1 labeled/cat/2 labeled/犬/3 pool/4 pool/deep/5 valid/cat/6 test/犬/7"

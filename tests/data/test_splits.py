@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from remixmatch_tf.data.arrays import NO_LABEL
-from remixmatch_tf.data.names import DatasetName
-from remixmatch_tf.data.splits import mix_classes, split
+from remixmatch_tf.data.named.names import DatasetName
+from remixmatch_tf.data.named.splits import mix_classes, split
 from remixmatch_tf.errors import UserError
 
 TEN_BY_TEN = np.arange(100) % 10

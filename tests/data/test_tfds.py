@@ -22,11 +22,11 @@ from tensorflow_datasets.core import shuffle
 from tensorflow_datasets.core.download import checksums, downloader
 from tensorflow_datasets.core.utils import gcs_utils, shard_utils
 
-from remixmatch_tf.data import catalog, tfds_builders, tfds_download
 from remixmatch_tf.data.arrays import NO_LABEL
-from remixmatch_tf.data.names import DatasetName
-from remixmatch_tf.data.splits import split
-from remixmatch_tf.data.storage import Storage
+from remixmatch_tf.data.images.storage import Storage
+from remixmatch_tf.data.named import catalog, tfds_builders, tfds_download
+from remixmatch_tf.data.named.names import DatasetName
+from remixmatch_tf.data.named.splits import split
 from remixmatch_tf.errors import UserError
 
 CIFAR_URL = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"

@@ -8,8 +8,10 @@ import pytest
 from tiny import assert_identical, final_state
 
 import remixmatch_tf as rm
+from remixmatch_tf.job import comparison as side_runs
+from remixmatch_tf.job import job as experiment
+from remixmatch_tf.job import time_budget as budget
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.training import budget, experiment, side_runs
 
 
 def train(flags, run_dir, *more):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import scipy.special
 
+from remixmatch_tf.job.comparison import fold_numbers
 from remixmatch_tf.reporting.findings import Share, Trial, collapse_warning
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.training.selection import Selection, fit_temperature
-from remixmatch_tf.training.side_runs import fold_numbers
 
 
 def test_wilsons_interval_matches_its_formula():

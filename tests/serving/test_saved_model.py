@@ -9,8 +9,8 @@ import scipy.special
 import tensorflow as tf
 from PIL import Image
 
-from remixmatch_tf.data.decoding import fit
-from remixmatch_tf.data.image_files import read_images
+from remixmatch_tf.data.images.decoding import fit
+from remixmatch_tf.data.images.image_files import read_images
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch, exported_step
 

@@ -10,10 +10,10 @@ import tensorflow as tf
 from tiny import random_data
 
 from remixmatch_tf.algorithms import ALGORITHMS
+from remixmatch_tf.config.config import configure
 from remixmatch_tf.flat import Layout
 from remixmatch_tf.networks.classifier import Classifier
-from remixmatch_tf.training.config import configure
-from remixmatch_tf.training.devices import claim_devices
+from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.trainer import Trainer
 
 LATER_METHODS = ("flexmatch", "freematch", "softmatch", "adamatch", "quickmatch")

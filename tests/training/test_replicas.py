@@ -9,8 +9,8 @@ import tensorflow as tf
 from tiny import assert_close, make_trainer, random_data, trained
 
 from remixmatch_tf.algorithms.supervised import Supervised
+from remixmatch_tf.config.config import configure
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.training.config import configure
 from remixmatch_tf.training.feed import Feed
 
 FIXMATCH = {"uratio": 2, "confidence": 0.4, "adepth": 1, "arch": "resnet", "repeat": 1}

@@ -9,10 +9,10 @@ import tensorflow as tf
 from tiny import DIGITS, NETWORK, assert_identical, final_state, random_data, words
 
 import remixmatch_tf as rm
+from remixmatch_tf.config.config import configure
 from remixmatch_tf.data.arrays import Part
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.training.config import configure
 from remixmatch_tf.training.feed import Feed
 from remixmatch_tf.training.lessons import Lesson
 
@@ -92,8 +92,8 @@ def test_a_budget_gives_every_round_the_first_one_s_length(tmp_path, monkeypatch
         budgets.append(schedule.time_budget)
         return 3
 
-    monkeypatch.setattr("remixmatch_tf.training.budget.updates_within", updates_within)
-    monkeypatch.setattr("remixmatch_tf.training.budget._TIMED_SHARE", 0)
+    monkeypatch.setattr("remixmatch_tf.job.time_budget.updates_within", updates_within)
+    monkeypatch.setattr("remixmatch_tf.job.time_budget._TIMED_SHARE", 0)
     folder = RunFolder(train(tmp_path, train_steps=None, time_budget="1m", rounds=3).run_dir)
     assert set(budgets) == {"20s"}
     assert [each.record().updates for each in (folder.round(1), folder.round(2), folder)] == [3] * 3

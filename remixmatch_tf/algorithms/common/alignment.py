@@ -1,0 +1,71 @@
+"""Distribution alignment by a moving average, as the FixMatch family has it."""
+
+import dataclasses
+from typing import ClassVar, Self
+
+import numpy as np
+import tensorflow as tf
+
+from remixmatch_tf.algorithms.base import Algorithm, Tensors
+from remixmatch_tf.algorithms.common.prior import FROM_LABELS, parse_prior, spelled_out
+from remixmatch_tf.settings import setting
+
+_EPSILON = 1e-6
+
+
+def align_setting(default: bool) -> bool:
+    return setting(default, "Align the guesses to the class prior.", extension=True)
+
+
+def tracking_setting(default: float) -> float:
+    return setting(
+        default, "Decay of the method's moving averages.", at_least=0, below=1, extension=True
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AligningAlgorithm(Algorithm):
+    """Can scale its guesses so that their average over the pool meets a prior."""
+
+    align: bool = align_setting(False)
+    p_unlabeled: str = setting(
+        "", "That prior: weights such as 1,2,1, or labels; empty is the method's.", extension=True
+    )
+    tracking: float = tracking_setting(0.999)
+
+    own_prior: ClassVar[str] = FROM_LABELS
+    """Stands in for an empty --p_unlabeled. If it is empty too, the prior starts out uniform."""
+    tracks_more: ClassVar[bool] = False
+    """It has moving averages even without alignment."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.p_unlabeled not in ("", FROM_LABELS):
+            parse_prior(self.p_unlabeled)
+
+    def idle_flags(self) -> set[str]:
+        unaligned = {"p_unlabeled"} if self.tracks_more else {"p_unlabeled", "tracking"}
+        return super().idle_flags() | (set() if self.align else unaligned)
+
+    def fitted(self, label_counts: np.ndarray) -> Self:
+        prior = spelled_out(self.p_unlabeled or self.own_prior, label_counts)
+        return dataclasses.replace(self, p_unlabeled=prior)
+
+    def initial_state(self, class_count: int) -> dict[str, np.ndarray]:
+        if not self.align:
+            return {}
+        uniform = np.full(class_count, 1 / class_count)
+        prior = parse_prior(self.p_unlabeled, class_count) if self.p_unlabeled else uniform
+        return {"p_data": prior, "p_model": np.zeros(class_count)}
+
+    def tracked(self, average: tf.Tensor, newest: tf.Tensor) -> tf.Tensor:
+        return self.tracking * average + (1 - self.tracking) * newest
+
+    def aligned(self, logits: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """The logits of normalize(softmax(logits) · p_data / p_model), and the new p_model."""
+        if not self.align:
+            return logits, {}
+        seen, before = tf.reduce_mean(tf.nn.softmax(logits), 0), state["p_model"]
+        p_model = tf.where(tf.reduce_sum(before) > 0, self.tracked(before, seen), seen)
+        ratio = (state["p_data"] + _EPSILON) / (p_model + _EPSILON)
+        return logits + tf.math.log(ratio), {"p_model": p_model}

@@ -1,0 +1,144 @@
+"""Keeps decoded images on disk, so that a file is decoded again only once it has changed."""
+
+import dataclasses
+import hashlib
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from remixmatch_tf.data.images import image_files, pixel_file
+from remixmatch_tf.data.images.image_files import Unreadable
+from remixmatch_tf.data.images.pixel_file import Images, Shape, StoredImages
+from remixmatch_tf.data.images.storage import Storage
+from remixmatch_tf.errors import UserError
+
+_BATCH_SIZE = 256
+_STAMP_LENGTH = 24
+
+_Result = np.ndarray | Unreadable
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoded:
+    """`images[i]` was read from `paths[i]`; the other files asked for are in `unreadable`."""
+
+    paths: list[Path]
+    images: Images
+    unreadable: list[Unreadable]
+
+
+class ImageCache:
+    """Reads images at one shape. `warning` says why the folder could not be written, if so."""
+
+    def __init__(self, storage: Storage, shape: Shape, streams: bool = False) -> None:
+        self._storage, self._shape, self._streams = storage, shape, streams
+        self._entries: list[tuple[str, StoredImages]] = []  # lend their rows to later reads
+        self.warning: str | None = None
+
+    def read(self, key: str, paths: Sequence[Path]) -> Decoded:
+        """The images of `paths`, which replace what was stored under `key`.
+
+        Unreadable files are tried again each time, as a mended permission changes no stamp.
+        """
+        file = self._storage.file(key, self._shape)
+        try:
+            with pixel_file.locked(file):
+                decoded = self._read_through(file, paths)
+        except UserError as error:
+            if self._streams:
+                raise UserError(f"--cache_dir: {error}") from error
+            cause = getattr(error.__cause__, "strerror", None) or error
+            self.warning = (
+                f"Cannot write to {file.parent} ({cause}), so the next run will decode the images "
+                "again. Choose another --cache_dir."
+            )
+            return self._read_past(paths)
+        if self._streams:
+            return decoded
+        return dataclasses.replace(decoded, images=np.asarray(decoded.images))
+
+    def _read_through(self, file: Path, paths: Sequence[Path]) -> Decoded:
+        stored = pixel_file.load(file, self._shape)
+        known = _Known([*self._entries, *filter(None, [stored])])
+        # Stamped before decoding, so that a change meanwhile is noticed next time.
+        stamps = list(map(_stamp, paths))
+        is_known = [stamp in known for stamp in stamps]
+        new = [path for path, is_old in zip(paths, is_known, strict=True) if not is_old]
+        fresh = self._decode(new)
+        unreadable: list[Unreadable] = []
+        for result in fresh:  # until one shows that there is something new to store
+            if not isinstance(result, Unreadable):
+                fresh = itertools.chain([*unreadable, result], fresh)
+                break
+            unreadable.append(result)
+        else:
+            if stored and stored[0] == "".join(itertools.compress(stamps, is_known)):
+                self._entries.append(stored)
+                return Decoded(list(itertools.compress(paths, is_known)), stored[1], unreadable)
+            fresh = iter(unreadable)
+        results = (known.image(stamp) if stamp in known else next(fresh) for stamp in stamps)
+        return self._store(file, paths, stamps, results)
+
+    def _store(
+        self, file: Path, paths: Sequence[Path], stamps: list[str], results: Iterator[_Result]
+    ) -> Decoded:
+        is_good, unreadable = [], []
+        with pixel_file.writing(file, self._shape) as writer:
+            for result in results:
+                is_good.append(not isinstance(result, Unreadable))
+                if isinstance(result, Unreadable):
+                    unreadable.append(result)
+                else:
+                    writer.add(result)
+            writer.stamp = "".join(itertools.compress(stamps, is_good))
+        self._entries.append((writer.stamp, writer.images))
+        return Decoded(list(itertools.compress(paths, is_good)), writer.images, unreadable)
+
+    def _read_past(self, paths: Sequence[Path]) -> Decoded:
+        images, unreadable = np.empty((len(paths), *self._shape), np.uint8), []
+        good: list[Path] = []
+        for path, result in zip(paths, self._decode(paths), strict=True):
+            if isinstance(result, Unreadable):
+                unreadable.append(result)
+            else:
+                images[len(good)] = result
+                good.append(path)
+        return Decoded(good, images[: len(good)], unreadable)
+
+    def _decode(self, paths: Sequence[Path]) -> Iterator[_Result]:
+        remaining = iter(paths)
+        for batch in image_files.read_batches(paths, self._shape, _BATCH_SIZE, len(paths)):
+            images, failed = iter(batch.images), {file.path: file for file in batch.unreadable}
+            for path in itertools.islice(remaining, _BATCH_SIZE):
+                yield failed[path] if failed and path in failed else next(images)
+
+
+class _Known:
+    """The images of some entries, by their files' stamps."""
+
+    def __init__(self, entries: Sequence[tuple[str, StoredImages]]) -> None:
+        self._places = {
+            joined[start : start + _STAMP_LENGTH]: (images, row)
+            for joined, images in entries
+            for row, start in enumerate(range(0, len(joined), _STAMP_LENGTH))
+        }
+
+    def __contains__(self, stamp: str) -> bool:
+        return stamp in self._places
+
+    def image(self, stamp: str) -> np.ndarray:
+        images, row = self._places[stamp]
+        return images[row]
+
+
+def _stamp(path: Path) -> str:
+    """A hash of its real path, size and time of change. A missing file's matches nothing."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ""
+    facts = os.fsencode(f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}")
+    return hashlib.sha256(facts).hexdigest()[:_STAMP_LENGTH]

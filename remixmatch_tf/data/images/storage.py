@@ -1,0 +1,56 @@
+"""Whether a run's decoded images are held in memory or streamed from disk."""
+
+import dataclasses
+import hashlib
+import math
+import os
+import shutil
+from pathlib import Path
+
+import psutil
+
+from remixmatch_tf.data.images.pixel_file import Shape
+from remixmatch_tf.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Storage:
+    cache_dir: Path
+    stream: bool | None = None
+    """None leaves it to the size of the data."""
+
+    def streams(self, set_name: str, count: int, shape: Shape) -> bool:
+        """Refuses images that would not fit where they are to go."""
+        is_large = count * math.prod(shape) > psutil.virtual_memory().total // 4
+        if not (is_large if self.stream is None else self.stream):
+            check_memory(set_name, count, shape)
+            return False
+        folder = next(path for path in (self.cache_dir, *self.cache_dir.parents) if path.exists())
+        stored = sum(file.stat().st_size for file in self.cache_dir.glob(f"*{_suffix(shape)}"))
+        room = shutil.disk_usage(folder).free + stored
+        _check_room(set_name, count, shape, room, f"there is room for in {self.cache_dir}")
+        return True
+
+    def file(self, key: str, shape: Shape) -> Path:
+        return self.cache_dir / (hashlib.sha256(os.fsencode(key)).hexdigest()[:16] + _suffix(shape))
+
+
+def check_memory(set_name: str, count: int, shape: Shape) -> None:
+    """Decoded images may take half of the memory: training may hold a second copy as a tensor."""
+    room = psutil.virtual_memory().total // 2
+    _check_room(set_name, count, shape, room, "half of this machine's memory")
+
+
+def _check_room(set_name: str, count: int, shape: Shape, room: int, place: str) -> None:
+    if (needed := count * math.prod(shape)) > room:
+        height, width, channels = shape
+        raise UserError(
+            f"At {height}×{width} pixels the {count:,} images of {set_name} take "
+            f"{needed / 2**30:,.1f} GiB, more than {place}. "
+            f"Give --image_size={math.isqrt(room // (count * channels))} or less, or train with "
+            "--stream and a --cache_dir on a large disk."
+        )
+
+
+def _suffix(shape: Shape) -> str:
+    return f"-{'x'.join(map(str, shape))}.pixels"

@@ -1,0 +1,86 @@
+"""From a --dataset name to its images."""
+
+from pathlib import Path
+
+import numpy as np
+
+from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.images.storage import Storage
+from remixmatch_tf.data.named import embedded, folders, splits
+from remixmatch_tf.data.named.names import DatasetName
+from remixmatch_tf.data.named.source import Source, check_shape_flags
+from remixmatch_tf.errors import UserError, did_you_mean
+
+_IN_MEMORY = Storage(Path(), stream=False)
+
+
+def load(
+    name: DatasetName,
+    data_dir: Path,
+    storage: Storage = _IN_MEMORY,
+    *,
+    image_size: int = 0,
+    channels: int = 0,
+    labeled_in_pool: bool = True,
+) -> Data:
+    """Splits and decodes a set. An `image_size` or `channels` of 0 keeps the set's own.
+
+    Without `labeled_in_pool` the unlabelled part leaves out the labelled images, as in Google's
+    mixmatch repository.
+    """
+    check_shape_flags(image_size, channels)
+    source = _open(name, Path(data_dir).expanduser(), image_size, channels, storage)
+    split = splits.split(
+        name, source.train.labels, labeled_in_pool=labeled_in_pool, folds=source.folds
+    )
+    return _decode(source, split)
+
+
+def _open(
+    name: DatasetName, data_dir: Path, image_size: int, channels: int, storage: Storage
+) -> Source:
+    if name.set == embedded.NAME:
+        return embedded.open_set(image_size, channels)
+    try:
+        if folders.is_set(data_dir / name.set):
+            return folders.open_set(data_dir / name.set, image_size, channels, storage)
+    except OSError as error:
+        raise UserError(
+            f"Cannot read {error.filename}: {error.strerror}. Check --data_dir and --dataset."
+        ) from error
+
+    # Imported only now, to spare the other sources its start-up time.
+    from remixmatch_tf.data.named import tfds_sets
+
+    if source := tfds_sets.open_set(name, data_dir, image_size, channels, storage):
+        return source
+    if (data_dir / name.set).is_dir():
+        raise UserError(
+            f"--dataset={name}: {data_dir / name.set} has no train folder. Arrange its images as "
+            "train/<class>/… and test/<class>/…, or give a folder of classes as --labeled."
+        )
+    own = [train.parent.name for train in data_dir.glob("*/train")]
+    raise UserError(
+        f"--dataset={name} names no known set: {name.set} is not {embedded.NAME}, there is no "
+        f"folder {data_dir / name.set / 'train'} (see --data_dir), and tensorflow-datasets has no "
+        f"such name.{did_you_mean(name.set.lower(), [embedded.NAME, *own, *tfds_sets.names()])}"
+    )
+
+
+def _decode(source: Source, split: splits.Split) -> Data:
+    """Decodes each record once, into an order that makes the large parts views of one array."""
+    others = np.setdiff1d(np.concatenate([split.labeled, split.valid]), split.unlabeled)
+    order = np.concatenate([split.unlabeled, others])
+    images = source.train.read(order)
+    row_of = np.empty(len(source.train.labels), np.int64)
+    row_of[order] = np.arange(len(order))
+
+    def part(records: np.ndarray) -> Part:
+        leads = np.array_equal(records, order[: len(records)])
+        rows = slice(len(records)) if leads else row_of[records]
+        return Part(images[rows], source.train.labels[records])
+
+    test = Part(source.test.read(np.arange(len(source.test.labels))), source.test.labels)
+    return Data(
+        part(split.labeled), part(split.unlabeled), part(split.valid), test, source.class_names
+    )

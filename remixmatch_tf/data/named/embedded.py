@@ -1,0 +1,35 @@
+"""mnist5k, the 5,000 handwritten digits that ship in the package. NOTICE has their credit."""
+
+import importlib.resources
+
+import numpy as np
+
+from remixmatch_tf.data.images.decoding import fit
+from remixmatch_tf.data.images.storage import check_memory
+from remixmatch_tf.data.named.source import Records, Shape, Source
+
+NAME = "mnist5k"
+_SIDE = 28
+_BATCH = 250  # resizing works in float32, so all at once would take several times the memory
+
+
+def open_set(image_size: int, channels: int) -> Source:
+    shape = (image_size or _SIDE, image_size or _SIDE, channels or 1)
+    resource = importlib.resources.files(__package__) / "mnist5k.npz"
+    with resource.open("rb") as file, np.load(file) as arrays:
+        train, test = (
+            _records(arrays[f"{part}_images"], arrays[f"{part}_labels"], shape)
+            for part in ("train", "test")
+        )
+    check_memory(NAME, len(train.labels) + len(test.labels), shape)
+    return Source(train, test, tuple("0123456789"))
+
+
+def _records(images: np.ndarray, labels: np.ndarray, shape: Shape) -> Records:
+    def read(numbers: np.ndarray) -> np.ndarray:
+        fitted = np.empty((len(numbers), *shape), np.uint8)
+        for start in range(0, len(numbers), _BATCH):
+            fitted[start : start + _BATCH] = fit(images[numbers[start : start + _BATCH]], shape)
+        return fitted
+
+    return Records(labels.astype(np.int32), read)

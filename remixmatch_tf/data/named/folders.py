@@ -1,0 +1,77 @@
+"""Data sets laid out as <set>/train/<class>/… and, optionally, <set>/test/<class>/…"""
+
+from pathlib import Path
+
+import numpy as np
+
+from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.images.image_cache import ImageCache
+from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.data.images.storage import Storage
+from remixmatch_tf.data.named.source import Records, Shape, Source
+from remixmatch_tf.data.named.splits import mix_classes
+from remixmatch_tf.errors import UserError, did_you_mean
+
+
+def is_set(root: Path) -> bool:
+    return (root / "train").is_dir()
+
+
+def open_set(root: Path, image_size: int, channels: int, storage: Storage) -> Source:
+    train = image_files.find_labeled(root / "train")
+    test = image_files.find_labeled(root / "test") if (root / "test").is_dir() else {}
+    class_names = tuple(sorted(train))
+    if empty := [name for name in class_names if not train[name]]:
+        raise UserError(
+            f"{root / 'train'} has class folders without images: {', '.join(empty)}. "
+            "Fill or remove them."
+        )
+    if len(class_names) < 2:
+        raise UserError(
+            f"{root / 'train'} has the one class {class_names[0]}. "
+            "Give it a folder of images for each of two or more classes."
+        )
+    if strangers := sorted(test.keys() - train.keys()):
+        raise UserError(
+            f"{root / 'test'} has classes that {root / 'train'} lacks: {', '.join(strangers)}. "
+            f"Rename or remove those folders.{did_you_mean(strangers[0], class_names)}"
+        )
+    paths = [path for part in (train, test) for files in part.values() for path in files]
+    if image_size:
+        shape = (image_size, image_size, channels or image_files.native_channels(paths))
+    else:
+        height, width, own_channels = image_files.native_shape(paths)
+        shape = (height, width, channels or own_channels)
+    streams = storage.streams(root.name, len(paths), shape)
+    cache = ImageCache(storage, shape, streams) if streams else None
+    return Source(
+        _records(root / "train", train, class_names, shape, cache),
+        _records(root / "test", test, class_names, shape, cache),
+        class_names,
+    )
+
+
+def _records(
+    folder: Path,
+    files: dict[str, list[Path]],
+    class_names: tuple[str, ...],
+    shape: Shape,
+    cache: ImageCache | None,
+) -> Records:
+    if not files:
+        return Records.empty(shape)
+    by_class = [files.get(name, []) for name in class_names]
+    paths = [path for own in by_class for path in own]
+    labels = np.repeat(np.arange(len(by_class), dtype=np.int32), [len(own) for own in by_class])
+    # Left sorted by class, the first records, which <set>-<valid> holds out, would be one class.
+    order = mix_classes(labels)
+
+    def read(numbers: np.ndarray) -> Images:
+        if cache is None:
+            return image_files.read_images([paths[n] for n in order[numbers]], shape)
+        decoded = cache.read(f"set {folder.resolve()}", paths)  # all, for every split to share
+        if decoded.unreadable:
+            raise image_files.unreadable_error(decoded.unreadable)
+        return decoded.images[order[numbers]]
+
+    return Records(labels[order], read)

@@ -1,0 +1,120 @@
+"""A run's images as a backbone's features: as many images and views as its time allows."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from remixmatch_tf.augment.plan import Treatment
+from remixmatch_tf.config.config import Config
+from remixmatch_tf.console import Progress
+from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.pretrained.backbone import Backbone
+from remixmatch_tf.pretrained.feature_cache import PLAIN, FeatureCache, View
+from remixmatch_tf.pretrained.neighbors import blend
+
+_USUAL_VIEWS, _MOST_VIEWS = 2, 8  # without a time budget, and with one
+_MOST_POOL = 100_000  # finding neighbours takes time as the square of this
+_SPARE_LABELED_VIEWS = 128  # in all: few labelled images get more views than the pool can afford
+
+
+@dataclasses.dataclass(frozen=True)
+class Features:
+    plain: Data
+    """Its images are the features of the unaugmented ones, (N, 1, 1, width)."""
+    labeled: np.ndarray
+    """(N, views, width), starting with the plain one."""
+    pool: np.ndarray
+    """Likewise; `pool_treatments` tells the augmented ones apart."""
+    pool_rows: np.ndarray
+    """The place of each in the run's whole pool."""
+    blends: tuple[np.ndarray, np.ndarray] | None
+    """The labelled images and the pool, (N, width), each blended with its neighbours."""
+    moments: tuple[np.ndarray, np.ndarray]
+    """What the head subtracts from each feature, and then divides it by."""
+
+    def sizes(self) -> dict[str, int]:
+        """The flags that would give the same features with no time budget."""
+        return {"cached_views": self.pool.shape[1] - 1, "cached_pool": max(len(self.pool), 1)}
+
+    def with_labeled(self, rows: np.ndarray) -> Self:
+        plain, blends = self.plain.with_labeled(rows), self.blends
+        blends = (blends[0][rows], blends[1]) if blends else None
+        return dataclasses.replace(self, plain=plain, labeled=self.labeled[rows], blends=blends)
+
+
+def pool_treatments(config: Config, count: int) -> list[Treatment]:
+    """The plan's treatments in turn. The strong one leads: a plain image is nearly a weak view."""
+    views = config.plan.views
+    unblended = views[bool(config.transfer.neighbors) :] or views
+    distinct = list(dict.fromkeys(reversed(unblended))) or [Treatment()]
+    return [distinct[number % len(distinct)] for number in range(count)]
+
+
+def compute_features(
+    config: Config,
+    data: Data,
+    backbone: Backbone,
+    deadline: float,
+    on_progress: Callable[[], None],
+    quiet: bool,
+) -> Features:
+    """Sizes that the flags leave open grow until the time.monotonic() `deadline`, if finite."""
+    transfer, plan = config.transfer, config.plan
+    cache = FeatureCache(backbone, data.image_shape, Path(config.data.cache_dir))
+
+    def embed(images: Images, view: View, until: float = math.inf) -> np.ndarray:
+        progress, done = Progress(0, cache.missing(images, view), quiet, "image"), 0
+
+        def go_on(count: int) -> bool:
+            nonlocal done
+            done += count
+            progress.advance_to(done)
+            on_progress()
+            return time.monotonic() < until
+
+        with progress:
+            return cache.features(images, view, go_on)
+
+    def plain_part(part: Part) -> Part:
+        return Part(embed(part.images, PLAIN)[:, None, None], part.labels)
+
+    labeled, valid, test = map(plain_part, (data.labeled, data.valid, data.test))
+    labeled_images, labeled_views = data.labeled.images, [labeled.images[:, 0, 0]]
+
+    def add_labeled_views(count: int) -> None:
+        for draw in range(len(labeled_views), count + 1):
+            labeled_views.append(embed(labeled_images, (plan.labeled, draw)))
+
+    add_labeled_views(min(_SPARE_LABELED_VIEWS // len(labeled), _MOST_VIEWS))
+
+    # Shuffled, so that the part which fits is a fair sample of a sorted pool.
+    order = np.random.default_rng(config.run.seed).permutation(len(data.unlabeled))
+    order = order[: (transfer.cached_pool or _MOST_POOL) * bool(plan.views)]
+    images = data.unlabeled.images[order]
+    pool = [embed(images, PLAIN, math.inf if transfer.cached_pool else deadline)]
+    order, images = order[: len(pool[0])], images[: len(pool[0])]
+
+    most = _MOST_VIEWS if math.isfinite(deadline) else _USUAL_VIEWS
+    count = most if transfer.cached_views is None else transfer.cached_views
+    for draw, treatment in enumerate(pool_treatments(config, count), 1):
+        work = cache.missing(images, (treatment, draw))
+        work += cache.missing(labeled_images, (plan.labeled, draw))
+        if transfer.cached_views is None and cache.seconds_for(work) > deadline - time.monotonic():
+            break
+        pool.append(embed(images, (treatment, draw)))
+        add_labeled_views(draw)
+
+    unlabeled = Part(pool[0][:, None, None], data.unlabeled.labels[order])
+    is_blended = len(images) > 1 and transfer.neighbors
+    blends = blend(labeled_views[0], pool[0], transfer.neighbors) if is_blended else None
+    plain = Data(labeled, unlabeled, valid, test, data.class_names)
+    seen = np.concatenate([labeled_views[0], pool[0]])
+    spread = np.sqrt(seen.var(0).mean()) or 1  # one for all, or noise would grow to match signal
+    moments = seen.mean(0), np.full(backbone.width, spread, np.float32)
+    return Features(plain, np.stack(labeled_views, 1), np.stack(pool, 1), order, blends, moments)

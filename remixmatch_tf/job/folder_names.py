@@ -1,0 +1,97 @@
+"""The default run folder, named as the original names it."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from remixmatch_tf.config.config import LENGTH_FLAGS, Config
+from remixmatch_tf.job.resume import plain_values
+from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
+from remixmatch_tf.runs.folder import OWN_NETWORK, Record
+
+_ORIGINAL_CLASSES = {"supervised": "FSBaseline", "supervised_mixup": "FSMixup"}
+_FIXED_EMA = ("remixmatch", "fixmatch", "uda")
+_LONGEST_SUFFIX = 40
+_LONGEST_NAME = 255
+
+
+def original_args(config: Config, record: Record) -> dict[str, Any]:
+    """The values that the original's script puts in its folder's name and in args.json."""
+    own = config.algorithm.flags()
+    args = {name: getattr(config.algorithm, name) for name in own if not own[name].spec.extension}
+    names = ["arch", "batch", "filters", "lr", "scales", "wd"]
+    names += ["ema"] * (config.algorithm_name not in _FIXED_EMA)
+    names += ["dropout"] * (config.algorithm_name in _ORIGINAL_CLASSES)
+    args |= {name: record.settings[name] for name in names if name in record.settings}
+    if record.settings.get("arch") not in (None, OWN_NETWORK):
+        args["repeat"] = config.architecture.repeat
+    return args | {"nclass": len(record.class_names)}
+
+
+def default_folder(config: Config, record: Record) -> Path:
+    """The original's layout. Changed settings that it leaves out are added to the last name."""
+    augmentation, settings = config.augmentation, record.settings
+    args = original_args(config, record)
+    levels = [
+        _data_level(config, record),
+        settings["p_unlabeled"] if "p_unlabeled" in record.changed else "",
+    ]
+    if augmentation.strong == "cta":
+        levels.append(
+            f"CTAugment_depth{augmentation.adepth}_th{augmentation.ath:.2f}"
+            f"_decay{augmentation.adecay:.3f}"
+        )
+    levels.append(config.run.rerun)
+
+    shown = {*args, *LENGTH_FLAGS, *CACHE_SIZE_FLAGS, "dataset", "p_unlabeled", "rerun", "adepth"}
+    if "augment" not in record.changed:
+        shown.add("labeled_in_pool")
+    implied = {"augment": augmentation.augment, "optimizer": config.optimizer.optimizer}
+    title = _ORIGINAL_CLASSES.get(config.algorithm_name, type(config.algorithm).__name__)
+    if config.algorithm_name == "fixmatch" and augmentation.strong == "randaugment":
+        title, implied["strong"] = "FixMatch_RA", "randaugment"
+    elif config.algorithm_name != "fixmatch" and augmentation.strong == "cta":
+        title, implied["strong"] = f"CTA{title}", "cta"
+    elif config.algorithm_name == "remixmatch":
+        implied["strong"] = "none"
+    height, width, channels = record.image_shape
+    defaults = plain_values(config, implied, (height, width, channels))
+    extras = {k: v for k, v in settings.items() if k not in shown and v != defaults.get(k)}
+    if "optimizer" in record.changed:
+        extras["optimizer"] = config.optimizer.optimizer
+    seed = {"seed": extras.pop("seed")} if "seed" in extras else {}
+    name = _shortened(
+        title + _spelled(args), _LONGEST_NAME - _LONGEST_SUFFIX - len("_seed2147483647")
+    )
+    suffix = _spelled(extras)
+    levels.append(
+        name + (suffix if len(suffix) <= _LONGEST_SUFFIX else _digest(suffix)) + _spelled(seed)
+    )
+    return (
+        Path(config.run.train_dir).expanduser().joinpath(*(_shortened(level) for level in levels))
+    )
+
+
+def _data_level(config: Config, record: Record) -> str:
+    name, augment = config.data.name, config.augmentation.augment
+    if name is None:
+        return f"own.{augment}.{record.data_fingerprint[:8]}"
+    # The mixmatch repository has no --augment, and keeps labelled images out of the pool.
+    is_plain = not config.data.labeled_in_pool and "augment" not in record.changed
+    return name.set + ("" if is_plain else f".{augment}") + str(name).removeprefix(name.set)
+
+
+def _spelled(values: Mapping[str, Any]) -> str:
+    return "".join(f"_{name}{values[name]}" for name in sorted(values))
+
+
+def _shortened(level: str, longest: int = _LONGEST_NAME) -> str:
+    """A name that any file system takes."""
+    safe = re.sub(r'[<>:"/\\|?*]', "+", level)
+    return safe if len(safe.encode()) <= longest else safe[: longest // 2] + _digest(level)
+
+
+def _digest(text: str) -> str:
+    return "_" + hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -1,0 +1,130 @@
+"""Turns --time_budget into a number of updates.
+
+The schedules need the run's length from the first update, so a rehearsal times each kind of work
+and is then undone. The run equals one that was given the same number with --train_steps.
+"""
+
+import bisect
+import contextlib
+import dataclasses
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from remixmatch_tf.config.config import Config
+from remixmatch_tf.config.options import PERIODS, Schedule, budget_seconds
+from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.serving.export import export_checkpoint
+from remixmatch_tf.training.evaluation import REVIEWED_POOL, Evaluator
+from remixmatch_tf.training.loop import PICTURES, scalar_period
+from remixmatch_tf.training.tensorboard import Board
+from remixmatch_tf.training.trainer import Trainer
+
+_TIMED_SHARE = 0.03  # of the budget
+_MOST_TIMED_SECONDS = 60
+_MOST_UPDATES = 2**31
+
+
+@dataclasses.dataclass(frozen=True)
+class Costs:
+    """Seconds for one of each."""
+
+    update: float
+    scalars: float
+    report: float
+    pictures: float
+    checkpoint: float
+    once: float
+    """The export, and whatever else happens once in a run."""
+    start: float = 0.0
+    """Compiling the step, which any further training has to repeat."""
+
+    def total(self, schedule: Schedule, first: int, last: int) -> float:
+        """Seconds to train from update `first` to update `last`, and to export."""
+
+        def times(period_kimg: int) -> float:
+            if not period_kimg:
+                return PERIODS * (last - first) / last
+            return (last - first) * schedule.batch / (period_kimg * 1024) + 1
+
+        reports = times(schedule.report_kimg) + (first == 0)
+        return (
+            (last - first) * self.update
+            + ((last - first) / scalar_period(last) + reports) * self.scalars
+            + reports * self.report
+            + min(reports, PICTURES + 1) * self.pictures
+            + times(schedule.save_kimg) * self.checkpoint
+            + self.once
+        )
+
+
+def updates_within(schedule: Schedule, costs: Costs, origin: float, done: int) -> int:
+    """The run's length, when its clock started at the time.monotonic() `origin`."""
+    spent = time.monotonic() - origin
+    left = budget_seconds(schedule.time_budget) - spent
+    lengths = range(done + 1, _MOST_UPDATES)
+    fitting = bisect.bisect(lengths, left, key=lambda last: costs.total(schedule, done, last))
+    if not fitting:
+        least = spent + costs.total(schedule, done, done + 1)
+        raise UserError(
+            f"--time_budget={schedule.time_budget} leaves no time to train: this run needs "
+            f"{least:.0f} seconds without any further update. Give it several times that."
+        )
+    return done + fitting
+
+
+def rehearse(config: Config, learner: Learner, trainer: Trainer, evaluator: Evaluator) -> Costs:
+    """Leaves the trainer as it was, but compiled."""
+    state, data, classifier = trainer.state(), learner.data, learner.classifier
+    window = min(_TIMED_SHARE * budget_seconds(config.schedule.time_budget), _MOST_TIMED_SECONDS)
+    window /= 4 if learner.features else 1  # most of such a budget has gone on features
+    start = _seconds(trainer.update)
+    _seconds_per_update(trainer, window / 3)  # uses up the batches made while it compiled
+    update = _seconds_per_update(trainer, window)
+    scalars = trainer.metrics.means()
+    trainer.metrics.reset()
+    trainer.restore(state)
+
+    plan = config.fitted(data.image_shape).plan
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.closing(Board(Path(scratch), plan, data)) as board,
+    ):
+        folder, saved = Path(scratch), checkpoints.Checkpoint(state, 0, 0)
+        evaluator.outputs(state, evaluator.sample)
+        first_pictures = _seconds(lambda: board.pictures(0, state.get("cta/rates")))
+        export = _seconds(
+            lambda: export_checkpoint(classifier, saved, data.class_names, folder / "export")
+        )
+        sampled = _seconds(lambda: evaluator.outputs(state, evaluator.sample))
+        scoring = sampled / len(evaluator.sample) * evaluator.size
+        reviewed = min(len(data.unlabeled), REVIEWED_POOL) * (not config.data.dataset)
+        per_image = min(scoring / evaluator.size, update / config.schedule.batch)
+        return Costs(
+            update,
+            scalars=_seconds(lambda: board.scalars(0, scalars)),
+            report=2 * scoring,  # the averaged and the live weights
+            pictures=_seconds(lambda: board.pictures(0, state.get("cta/rates"))),
+            checkpoint=_seconds(lambda: checkpoints.save(folder, saved, 0)),
+            # The run's own board traces the pictures again.
+            once=export + first_pictures + per_image * reviewed,
+            start=start,
+        )
+
+
+def _seconds_per_update(trainer: Trainer, window: float) -> float:
+    trainer.metrics.means()  # waits for the device
+    began, first = time.monotonic(), trainer.updates
+    while trainer.updates == first or time.monotonic() - began < window:
+        trainer.update()
+    trainer.metrics.means()
+    return (time.monotonic() - began) / (trainer.updates - first)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    began = time.monotonic()
+    work()
+    return time.monotonic() - began

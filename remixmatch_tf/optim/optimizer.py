@@ -1,0 +1,104 @@
+"""The papers' two optimiser recipes and Muon, as pure functions of a flat weight vector."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from remixmatch_tf.flat import Layout
+from remixmatch_tf.optim import muon
+from remixmatch_tf.settings import Settings, setting
+
+RECIPES: Mapping[str, Mapping[str, Any]] = {
+    "adam": {"lr": 0.002, "wd": 0.02, "lr_schedule": "constant", "wd_mode": "decay"},
+    "sgd": {"lr": 0.03, "wd": 0.0005, "lr_schedule": "cosine", "wd_mode": "l2"},
+    "muon": {"lr": 0.01, "wd": 0.1, "lr_schedule": "cosine", "wd_mode": "decay"},
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Optimizer(Settings):
+    """Keras's optimisers differ from the original's in where they put ε and the learning rate."""
+
+    heading: ClassVar[str] = "Optimiser"
+
+    optimizer: str = setting(
+        "adam", "The recipe; it sets the defaults of the next four.", choices=tuple(RECIPES)
+    )
+    lr: float = setting(0.002, "Learning rate.", above=0)
+    wd: float = setting(0.02, "Weight decay of the kernels.", at_least=0)
+    lr_schedule: str = setting(
+        "constant", "Shape of the learning rate.", choices=("constant", "cosine", "linear", "step")
+    )
+    wd_mode: str = setting(
+        "decay", "Shrink by wd × lr each update, or add to the loss.", choices=("decay", "l2")
+    )
+    lr_end: float = setting(0.02, "Where the linear schedule ends.", at_least=0)
+    lr_stages: int = setting(3, "Equal stages of step, each a tenth of the last.", at_least=1)
+    lr_warmup: float = setting(
+        0.0, "Share of the run over which it rises from 0.", at_least=0, at_most=1
+    )
+    lr_images: int = setting(
+        0, "Scale the rate by images per update / this; 0 doesn't scale.", at_least=0
+    )
+    momentum: float = setting(0.9, "SGD's momentum.", at_least=0, below=1)
+    nesterov: bool = setting(True, "SGD looks ahead.")
+    beta1: float = setting(0.9, "First decay of Adam and Muon.", at_least=0, below=1)
+    beta2: float = setting(0.999, "Adam's second decay.", at_least=0, below=1)
+    ema: float = setting(0.999, "Decay of the evaluated weight average.", at_least=0, below=1)
+    ema_span: float = setting(
+        0.0, "Lowers --ema until it averages this share of the run; 0 doesn't.", at_least=0
+    )
+
+    def idle_flags(self) -> set[str]:
+        idle = {"momentum", "nesterov"} if self.optimizer != "sgd" else {"beta1", "beta2"}
+        shaping = {"linear": "lr_end", "step": "lr_stages"}
+        return idle | {flag for shape, flag in shaping.items() if shape != self.lr_schedule}
+
+    def rate(self, progress: tf.Tensor, images_per_update: int) -> tf.Tensor:
+        """The learning rate when `progress`, from 0 to 1, of the run is done."""
+        scale = images_per_update / self.lr_images if self.lr_images else 1
+        if self.lr_warmup:
+            scale *= tf.minimum(progress / self.lr_warmup, 1)
+        if self.lr_schedule == "step":
+            stage = tf.minimum(tf.floor(progress * self.lr_stages), self.lr_stages - 1)
+            return scale * self.lr * 0.1**stage
+        if self.lr_schedule == "cosine":
+            return scale * self.lr * tf.cos(7 * math.pi / 16 * progress)
+        if self.lr_schedule == "linear":
+            return scale * (self.lr + (self.lr_end - self.lr) * progress)
+        return tf.convert_to_tensor(scale * self.lr)
+
+    def initial_slots(self, size: int) -> dict[str, np.ndarray]:
+        zeros = np.zeros(size, np.float32)
+        if self.optimizer == "sgd":
+            return {"momentum": zeros}
+        return {"momentum": zeros, "squares": zeros, "count": np.zeros((), np.int64)}
+
+    def direction(
+        self, gradient: tf.Tensor, slots: Mapping[str, tf.Tensor], layout: Layout
+    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """What to subtract from the weights per unit of learning rate, and the new slots."""
+        if self.optimizer == "sgd":
+            momentum = self.momentum * slots["momentum"] + gradient
+            ahead = gradient + self.momentum * momentum if self.nesterov else momentum
+            return ahead, {"momentum": momentum}
+
+        count = slots["count"] + 1
+        momentum = self.beta1 * slots["momentum"] + (1 - self.beta1) * gradient
+        squares = self.beta2 * slots["squares"] + (1 - self.beta2) * tf.square(gradient)
+        time = tf.cast(count, tf.float32)
+        debias = tf.sqrt(1 - self.beta2**time) / (1 - self.beta1**time)
+        epsilon = 1e-8 if self.beta2 else 1e-4
+        updated = {"momentum": momentum, "squares": squares, "count": count}
+        adam = debias * momentum / (tf.sqrt(squares) + epsilon)
+        if self.optimizer == "adam":
+            return adam, updated
+
+        ahead = self.beta1 * momentum + (1 - self.beta1) * gradient
+        pairs = zip(layout.unpack(adam), layout.unpack(ahead), strict=True)
+        steps = [muon.direction(own) if muon.takes(own.shape) else other for other, own in pairs]
+        return layout.pack(steps), updated

@@ -1,0 +1,106 @@
+"""The worker processes that TF_CONFIG lists, and small exchanges among them."""
+
+import contextlib
+import functools
+import json
+import os
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from remixmatch_tf.errors import UserError
+from remixmatch_tf.training.distributed.loopback import confining
+
+_EXAMPLE = (
+    '{"cluster": {"worker": ["host1:2222", "host2:2222"]}, "task": {"type": "worker", "index": 0}}'
+)
+
+
+def place_in_cluster() -> tuple[int, list[str]]:
+    """This process's rank, where the chief's is 0, and the address of each; none if alone."""
+    try:
+        described = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        if not described.get("cluster"):
+            return 0, []
+        jobs, task = described["cluster"], described["task"]
+        addresses = [*jobs.get("chief", []), *jobs.get("worker", [])]
+        own = dict(enumerate(jobs[task["type"]]))[task["index"]]
+        is_sound = jobs.keys() <= {"chief", "worker"} and len(jobs.get("chief", [])) <= 1
+        is_sound &= len(set(addresses)) == len(addresses)
+        if is_sound and all(address.rpartition(":")[2].isdecimal() for address in addresses):
+            return addresses.index(own), addresses if addresses[1:] else []
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise UserError(
+        "TF_CONFIG must list distinct workers, at most one chief and no other job, and name this "
+        f"process among them. Unset it to train alone, or set it like {_EXAMPLE}"
+    )
+
+
+class Cluster:
+    """All its processes must make the same calls, in the same order."""
+
+    def __init__(self, rank: int, addresses: list[str]) -> None:
+        self.rank, self.size = rank, len(addresses)
+        try:
+            with confining(addresses[rank]):
+                self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        except RuntimeError as error:
+            raise UserError(
+                "With TF_CONFIG, workers must join before TensorFlow runs anything. Train first, "
+                "and give `network` as a function that builds the model."
+            ) from error
+        except tf.errors.OpError as error:
+            raise UserError(
+                "The workers in TF_CONFIG could not be joined. Check that all are started, and "
+                f"that their ports are free and reachable. TensorFlow says: {_cause(error)}"
+            ) from error
+        self.devices: tuple[str, ...] = tuple(self.strategy.extended.worker_devices)
+        """This process's own."""
+        self._total = tf.function(self._sum_over_workers, autograph=False)
+
+    def total(self, numbers: np.ndarray) -> np.ndarray:
+        """The sum of every process's int64 array."""
+        return self._total(tf.constant(numbers, tf.int64)).numpy()
+
+    def share(self, payload: bytes = b"") -> list[bytes]:
+        """Every process's payload, by rank."""
+        sizes = self.total(np.eye(self.size, dtype=np.int64)[self.rank] * len(payload))
+        ends = np.cumsum(sizes)
+        joined = bytes(ends[self.rank] - len(payload)) + payload
+        words = np.frombuffer(joined.ljust(ends[-1] // 8 * 8 + 8, b"\0"), np.int64)
+        joined = self.total(words).tobytes()
+        return [joined[end - size : end] for end, size in zip(ends, sizes, strict=True)]
+
+    def _sum_over_workers(self, numbers: tf.Tensor) -> tf.Tensor:
+        def on_replica(numbers: tf.Tensor) -> tf.Tensor:
+            context = tf.distribute.get_replica_context()
+            speaks = tf.equal(context.replica_id_in_sync_group % len(self.devices), 0)
+            return context.all_reduce("SUM", numbers * tf.cast(speaks, tf.int64))
+
+        results = self.strategy.run(tf.autograph.experimental.do_not_convert(on_replica), [numbers])
+        return self.strategy.experimental_local_results(results)[0]
+
+
+@functools.cache
+def joined_cluster() -> Cluster | None:
+    """Waits for the other workers, if there are any. A process can join only once."""
+    rank, addresses = place_in_cluster()
+    return Cluster(rank, addresses) if addresses else None
+
+
+@contextlib.contextmanager
+def explaining_losses() -> Iterator[None]:
+    lost = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
+    try:
+        yield
+    except lost as error:
+        raise UserError(
+            "A worker was lost. Start all workers again with the same command, and they resume "
+            f"from the last checkpoint. TensorFlow says: {_cause(error)}"
+        ) from error
+
+
+def _cause(error: tf.errors.OpError) -> str:
+    return error.message.strip().partition("\n")[0]

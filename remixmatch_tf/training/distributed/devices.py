@@ -1,0 +1,130 @@
+"""Where the step runs and how it is compiled."""
+
+import contextlib
+import dataclasses
+
+import tensorflow as tf
+
+from remixmatch_tf.config.config import Config
+from remixmatch_tf.errors import UserError
+from remixmatch_tf.training.distributed.cluster import Cluster, joined_cluster, place_in_cluster
+
+_MOST_BYTES_ON_DEVICE = 2**31  # more is left on the host, unless --augment_in=step insists
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    names: tuple[str, ...]
+    """This process's own."""
+    cluster: Cluster | None = None
+
+    @property
+    def replicas(self) -> int:
+        return len(self.names) * (self.cluster.size if self.cluster else 1)
+
+    @property
+    def own_replicas(self) -> range:
+        first = len(self.names) * (self.cluster.rank if self.cluster else 0)
+        return range(first, first + len(self.names))
+
+    @property
+    def kind(self) -> str:
+        return "GPU" if "GPU" in self.names[0] else "CPU"
+
+    def strategy(self) -> tf.distribute.Strategy:
+        if self.cluster:
+            return self.cluster.strategy
+        if self.replicas == 1:
+            # Plain variables let one XLA program hold the whole step, assignments included.
+            return tf.distribute.get_strategy()
+        reduction = tf.distribute.ReductionToOneDevice() if self.kind == "CPU" else None
+        return tf.distribute.MirroredStrategy(self.names, reduction)
+
+    def __str__(self) -> str:
+        where = f"{self.replicas} {self.kind} replicas" if self.replicas > 1 else f"the {self.kind}"
+        return f"{where} in {self.cluster.size} workers" if self.cluster else where
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    devices: Devices
+    augments_in_step: bool
+    xla: bool
+
+    def __str__(self) -> str:
+        augmentation = "the step" if self.augments_in_step else "tf.data"
+        return f"{self.devices}{', compiled' * self.xla}, augmenting in {augmentation}"
+
+
+def claim_devices(config: Config) -> Devices:
+    """Call it before TensorFlow first runs anything, while a CPU can still be split."""
+    if place_in_cluster()[1]:
+        _check_for_workers(config)
+    cluster = joined_cluster()
+    devices = Devices(cluster.devices, cluster) if cluster else Devices(_local_devices(config))
+    if config.run.replicas not in (None, devices.replicas):
+        raise UserError(
+            f"--replicas={config.run.replicas}, but the workers have {devices.replicas} devices in "
+            "all. Leave it out; CUDA_VISIBLE_DEVICES chooses each worker's."
+        )
+    if config.schedule.batch % devices.replicas:
+        raise UserError(
+            f"--batch={config.schedule.batch} doesn't divide among {devices.replicas} replicas. "
+            f"Make it a multiple of {devices.replicas}, or change their number."
+        )
+    if config.run.sync_bn and config.run.xla and devices.replicas > 1:
+        raise UserError("XLA cannot compile the exchanges of --sync_bn. Drop one of the two flags.")
+    return devices
+
+
+def _check_for_workers(config: Config) -> None:
+    if config.transfer.is_cached:
+        raise UserError(
+            "A head on cached features gains nothing from several workers. Unset TF_CONFIG, or "
+            "give --backbone_mode=frozen or finetune."
+        )
+    if config.self_training.is_student:
+        raise UserError("--teacher and --rounds need a single worker. Unset TF_CONFIG.")
+    if config.run.compare:
+        raise UserError(
+            "--compare needs a single worker. Give --nocompare, and train the baseline as a run "
+            "of its own with --algorithm=supervised."
+        )
+
+
+def _local_devices(config: Config) -> tuple[str, ...]:
+    wanted = config.run.replicas
+    kind = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
+    if kind == "CPU" and (wanted or 1) > 1:
+        parts = [tf.config.LogicalDeviceConfiguration()] * (wanted or 1)
+        with contextlib.suppress(RuntimeError):  # too late: the devices that exist must do
+            tf.config.set_logical_device_configuration(
+                tf.config.list_physical_devices("CPU")[0], parts
+            )
+    present = [device.name for device in tf.config.list_logical_devices(kind)]
+    count = wanted or (len(present) if kind == "GPU" else 1)
+    if count > len(present):
+        raise UserError(
+            f"--replicas={count}, but TensorFlow has {len(present)} {kind} devices. Lower it"
+            + (", or train before any other use of TensorFlow." if kind == "CPU" else ".")
+        )
+    return tuple(present[:count])
+
+
+def place(config: Config, devices: Devices, data_bytes: int, streams: bool) -> Placement:
+    """On a CPU, oneDNN's kernels beat XLA's; on a GPU, the host cannot augment fast enough.
+
+    A head on cached features is all overhead, which compiling removes anywhere.
+    """
+    if streams and config.run.augment_in == "step":
+        raise UserError(
+            "--augment_in=step holds all images on the device, but these stream from disk. Give "
+            "--augment_in=pipeline, or --nostream if they fit."
+        )
+    on_gpu = devices.kind == "GPU"
+    gains = on_gpu or config.transfer.is_cached
+    fits = data_bytes <= _MOST_BYTES_ON_DEVICE and not streams
+    suited = "step" if gains and fits and config.run.xla is not False else "pipeline"
+    in_step = (config.run.augment_in or suited) == "step"
+    compiles = (on_gpu or in_step) and not (config.run.sync_bn and devices.replicas > 1)
+    return Placement(devices, in_step, compiles if config.run.xla is None else config.run.xla)
