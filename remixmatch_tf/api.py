@@ -11,8 +11,9 @@ from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.config.config import baseline_partner, configure, names_a_pool
 from remixmatch_tf.config.options import OWN_IMAGES, DataOptions
+from remixmatch_tf.console import quietly, warn
 from remixmatch_tf.data.arrays import Data, Part
-from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.job import Result, run_experiment
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import ModelMaker
@@ -65,7 +66,8 @@ def train(
     config = configure(algorithm, flags, partner)
     for caution in config.cautions():
         warn(caution)
-    return run_experiment(config, started, data, network, quiet)
+    with quietly(quiet):
+        return run_experiment(config, started, data, network, quiet)
 
 
 def load_data(dataset: str = "", **flags: Any) -> Data:

@@ -1,7 +1,6 @@
-"""Messages for the user: mistakes that they can mend, and notes."""
+"""Mistakes that the user can mend."""
 
 import difflib
-import sys
 from collections.abc import Iterable
 
 
@@ -13,8 +12,3 @@ def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence, with its leading space, that suggests the nearest known word; or nothing."""
     nearest = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {prefix}{nearest[0]}?" if nearest else ""
-
-
-def warn(message: str) -> None:
-    """Tells the user of something that doesn't stop the work."""
-    print(f"Note: {message}", file=sys.stderr, flush=True)

@@ -1,13 +1,17 @@
-"""Ctrl-C and SIGTERM, held back until the run has been saved."""
+"""Turns Ctrl-C, SIGTERM and a hang-up into an orderly stop."""
 
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+_deferred = threading.local()
 
 
 class Stopped(KeyboardInterrupt):
-    """A signal ended the run early, and a checkpoint holds its progress."""
+    """A signal ended the work early. What had been done is saved."""
 
     def __init__(self, signal_number: int, message: str) -> None:
         super().__init__(message)
@@ -15,24 +19,56 @@ class Stopped(KeyboardInterrupt):
 
 
 @contextlib.contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Notes Ctrl-C and SIGTERM, for the caller to act on. A second signal acts at once."""
-    received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    in_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in numbers if in_main}
+def stopping_in_order() -> Iterator[None]:
+    """Makes a signal that would kill the process raise `Stopped`, so that clean-up code runs."""
 
-    def restore() -> None:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    def stop(number: int, _frame: object) -> None:
+        raise Stopped(number, "Stopped. Run the same command to resume.")
+
+    fatal = [number for number in _STOPPING if signal.getsignal(number) == signal.SIG_DFL]
+    with _handling(fatal, stop):
+        yield
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Collects signals in a list, for the caller to act on once it has saved its work.
+
+    A second Ctrl-C or SIGTERM acts at once. A closing terminal often sends two hang-ups, so those
+    are always deferred.
+    """
+    received: list[int] = []
 
     def note(number: int, _frame: object) -> None:
         received.append(number)
-        restore()
+        for urgent in before.keys() - {signal.SIGHUP}:
+            signal.signal(urgent, before[urgent])
 
-    for number in before:
-        signal.signal(number, note)
+    # A signal that is ignored, as a hang-up is under nohup, stays ignored.
+    heeded = [number for number in _STOPPING if signal.getsignal(number) != signal.SIG_IGN]
+    with _handling(heeded, note) as before:
+        _deferred.received = received
+        try:
+            yield received
+        finally:
+            del _deferred.received
+
+
+def note_if_deferred(number: int) -> bool:
+    """Counts as receiving this signal inside `deferred_signals`. Outside it, returns False."""
+    if not hasattr(_deferred, "received"):
+        return False
+    _deferred.received.append(number)
+    return True
+
+
+@contextlib.contextmanager
+def _handling(numbers: list[signal.Signals], handler: Callable) -> Iterator[dict]:
+    """Installs a handler, if this is the main thread, and yields the ones that it replaced."""
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, handler) for number in numbers if in_main}
     try:
-        yield received
+        yield before
     finally:
-        restore()
+        for number, earlier in before.items():
+            signal.signal(number, earlier)

@@ -9,7 +9,7 @@ from typing import ClassVar
 from remixmatch_tf import api
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
-from remixmatch_tf.data.own.audit import counted
+from remixmatch_tf.console import counted
 from remixmatch_tf.serving.export import FORMATS
 from remixmatch_tf.serving.suggest import DEFAULT_BACKBONE, DEFAULT_CACHE, MOST_SUGGESTIONS
 from remixmatch_tf.settings import Settings, setting

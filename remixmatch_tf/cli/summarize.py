@@ -7,7 +7,8 @@ from typing import ClassVar
 
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
-from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.console import warn
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting import table as tables
 from remixmatch_tf.reporting.curves import plot_curves
 from remixmatch_tf.reporting.results import SCORED_REPORTS

@@ -12,8 +12,8 @@ from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.cli.help import TrainCommand, train_help
 from remixmatch_tf.config import config as configuration
 from remixmatch_tf.config.config import SHARED_FLAGS, Config
-from remixmatch_tf.console import say
-from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.console import say, warn
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.job import evaluate_checkpoint, run_experiment
 from remixmatch_tf.job.preview import draw_preview
 from remixmatch_tf.job.resume import flagfile_text

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, Self
 
+from remixmatch_tf.console import warn
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import catalog
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.data.own import own_images
-from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.settings import Settings, setting
 
 DEFAULT_DATA_DIR = "~/tensorflow_datasets"

@@ -114,10 +114,10 @@ class SideRuns:
         config = config.lasting(updates)
         trainer = learner.with_labeled(~held_out).trainer(config, self.devices)
         trainer.update()
-        with Progress(1, updates, self.quiet) as progress:
+        with Progress(1, updates) as progress:
             while trainer.updates < updates:
                 trainer.update()
-                progress.advance_to(trainer.updates)
+                progress.advance()
         evaluator = Evaluator(learner.classifier, learner.inputs)
         images = learner.inputs.labeled.images[held_out]
         logits = evaluator.outputs(finite_state(trainer, config), images)["logits"]

@@ -69,12 +69,12 @@ def compute_features(
     cache = FeatureCache(backbone, data.image_shape, Path(config.data.cache_dir))
 
     def embed(images: Images, view: View, until: float = math.inf) -> np.ndarray:
-        progress, done = Progress(0, cache.missing(images, view), quiet, "image"), 0
+        progress, done = Progress(0, cache.missing(images, view), "image"), 0
 
         def go_on(count: int) -> bool:
             nonlocal done
             done += count
-            progress.advance_to(done)
+            progress.advance(count)
             on_progress()
             return time.monotonic() < until
 

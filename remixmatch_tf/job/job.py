@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import budget_seconds
-from remixmatch_tf.console import say
+from remixmatch_tf.console import say, warn
 from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import folder_names as naming
 from remixmatch_tf.job import resume as records
 from remixmatch_tf.job import time_budget as budget

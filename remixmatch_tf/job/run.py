@@ -6,7 +6,8 @@ import os
 from collections.abc import Mapping
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.console import warn
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import folder_names as naming
 from remixmatch_tf.job import resume as records
 from remixmatch_tf.job.learner import Learner

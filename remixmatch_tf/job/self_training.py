@@ -9,10 +9,10 @@ import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import budget_seconds
-from remixmatch_tf.console import Progress, say
+from remixmatch_tf.console import Progress, say, warn
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import open_model
@@ -80,12 +80,12 @@ def _lesson_from(path: Path, config: Config, data: Data, quiet: bool) -> Lesson:
         )
     own_order = [teacher.class_names.index(name) for name in data.class_names]
     pool, guesses, certainty = _pool_for(teacher, config, data), [], []
-    with Progress(0, len(pool), quiet, "image") as progress:
+    with Progress(0, len(pool), "image") as progress:
         for images in batches(pool, eval_batch(teacher.image_shape)):
             probabilities = teacher.probabilities(images)[:, own_order]
             guesses.extend(probabilities.argmax(1))
             certainty.extend(probabilities.max(1))
-            progress.advance_to(len(guesses))
+            progress.advance(len(images))
     keep = config.self_training.teacher_keep
     return Lesson.of(np.array(guesses), np.array(certainty), data.label_counts(), keep)
 

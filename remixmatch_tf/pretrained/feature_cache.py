@@ -13,9 +13,10 @@ import tensorflow as tf
 from remixmatch_tf import files
 from remixmatch_tf.augment.plan import Plan, Treatment
 from remixmatch_tf.augment.views import make_views
+from remixmatch_tf.console import warn
 from remixmatch_tf.data.images.pixel_file import Images
 from remixmatch_tf.data.own.audit import pixel_hash
-from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.rng import Key
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError, warn
+from remixmatch_tf.console import warn
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier, ModelMaker
 from remixmatch_tf.pretrained.classifiers import build_classifier

@@ -63,7 +63,7 @@ class Loop:
                 trainer.update()
                 done, is_first = trainer.updates, progress is None
                 if progress is None:
-                    progress = stack.enter_context(Progress(done, schedule.updates, self._quiet))
+                    progress = stack.enter_context(Progress(done, schedule.updates))
                 reports = done == 1 or schedule.is_due(schedule.report_kimg, done)
                 signals = own_signals + trainer.others_signals
                 stops = bool(signals) and done < schedule.updates
@@ -77,7 +77,7 @@ class Loop:
                         scalars |= self._throughput(rate)
                     self._board.scalars(self._step, scalars)
                     progress.show_loss(scalars[TOTAL_LOSS])
-                progress.advance_to(done)
+                progress.advance(0 if is_first else 1)
                 if reports or saves:
                     state = finite_state(trainer, self._config)
                     if reports:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from remixmatch_tf.console import counted
 from remixmatch_tf.data.arrays import Data
 
 _LISTED = 5
@@ -34,10 +35,6 @@ def listing(heading: str, items: Sequence[object], most: int = _LISTED) -> str:
     """`heading` over the first few items."""
     rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
     return "\n  ".join([heading, *map(str, items[:most]), *rest])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def pixel_hash(image: np.ndarray) -> bytes:

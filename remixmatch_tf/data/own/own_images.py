@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.arrays import NO_LABEL, Data, Part
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.image_cache import ImageCache
@@ -15,7 +16,7 @@ from remixmatch_tf.data.images.storage import Storage, check_memory
 from remixmatch_tf.data.named.source import Shape, check_shape_flags
 from remixmatch_tf.data.own import audit, label_table
 from remixmatch_tf.data.own.label_table import Row
-from remixmatch_tf.errors import UserError, did_you_mean, warn
+from remixmatch_tf.errors import UserError, did_you_mean
 
 _LISTED_FILES = 20
 
@@ -164,12 +165,12 @@ def _check_known(source: Path, names: Sequence[str], known: Sequence[str]) -> No
 
 
 def _skipped(unreadable: Sequence[image_files.Unreadable]) -> str | None:
-    heading = f"Skipped {audit.counted(len(unreadable), 'unreadable file')} of the pool:"
+    heading = f"Skipped {counted(len(unreadable), 'unreadable file')} of the pool:"
     return audit.listing(heading, unreadable, _LISTED_FILES) if unreadable else None
 
 
 def _left_out(table: Path, listing: _Listing) -> str:
-    rows = audit.counted(len(listing.without_label), "row")
+    rows = counted(len(listing.without_label), "row")
     return audit.listing(f"Left out {rows} of {table} with no label:", listing.without_label)
 
 
@@ -246,7 +247,7 @@ def _summary(data: Data, labeled_in_pool: int) -> str:
     shown = {title: part.labels for title, part in parts.items() if len(part)}
     counts = np.stack([np.bincount(x, minlength=len(data.class_names)) for x in shown.values()], 1)
     rows = zip([*counts, counts.sum(axis=0)], [*data.class_names, "(all)"], strict=True)
-    pool = f"Unlabelled pool: {audit.counted(len(data.unlabeled), 'image')}"
+    pool = f"Unlabelled pool: {counted(len(data.unlabeled), 'image')}"
     # Names come last, where their width in any script cannot upset the columns.
     return "\n".join(
         [
