@@ -5,49 +5,108 @@ import hashlib
 import keras
 import tensorflow as tf
 
+from remixmatch_tf.errors import UserError
+from remixmatch_tf.pretrained.families import FAMILIES
 from remixmatch_tf.pretrained.hub import load_published, pixel_moments
+
+_CORRECTED = "+mean"
 
 
 class Backbone(keras.layers.Layer):
-    """From images in [-1, 1], of any shape, to features (N, 1, 1, width) of unit mean square."""
+    """A layer that turns images in [-1, 1], of any shape, into features (N, 1, 1, width).
 
-    def __init__(self, source: str, side: int) -> None:
+    The features are one or more readings of a published model, side by side. Each reading has a
+    mean square of 1, so that one learning rate suits the head of any backbone.
+    """
+
+    def __init__(self, source: str, side: int, readings: str = "last") -> None:
         super().__init__()
+        self.source, self.readings = source, readings
         self.published = load_published(source, side)
+        family = FAMILIES[type(self.published).__name__]
+        self.reader = family.reader(self.published, is_deep=readings == "depths")
         mean, deviation = pixel_moments(source)
         self._scale = (0.5 / deviation).astype("float32")
         self._offset = ((0.5 - mean) / deviation).astype("float32")
         size = tuple(self.published.inputs[0].shape[1:3])
         self.fixed_size = size if all(size) else None
-        self.width = self.published.outputs[0].shape[-1]
+        self.width = sum(self.reading_widths)
         self.digest = self._hash()
-        """Of the published weights, in order, and of the preprocessing."""
+        """A hash of the published weights, in order, and of the scaling of the pixels."""
         self.built = True
+
+    @property
+    def reading_widths(self) -> tuple[int, ...]:
+        return self.reader.widths
+
+    @property
+    def reading_names(self) -> tuple[str, ...]:
+        """A few plain words for each reading, such as "patches after block 9"."""
+        return self.reader.names
+
+    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return self.joined(self.read(images, training))[:, None, None, :]
+
+    def read(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
+        """Returns the readings at their own scale."""
+        return self.reader.read(self.prepared(images), training and self.trainable)
+
+    def pooled(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Returns the first reading, which is what the publisher's classifier reads."""
+        return self.read(images, training)[0]
+
+    def prepared(self, images: tf.Tensor) -> tf.Tensor:
+        """Returns the images with the size, channels and scale that the published model takes."""
+        images = tf.cast(images, tf.float32)
+        if self.fixed_size and tuple(images.shape[1:3]) != self.fixed_size:
+            images = tf.image.resize(images, self.fixed_size)
+        if images.shape[-1] == 1:
+            images = tf.concat([images] * 3, -1)
+        return images * self._scale + self._offset
+
+    def joined(self, readings: list[tf.Tensor]) -> tf.Tensor:
+        """Returns the readings side by side, (N, width), each scaled to a mean square of 1."""
+        pairs = zip(readings, self.reading_widths, strict=True)
+        return tf.concat([tf.math.l2_normalize(each, -1) * width**0.5 for each, width in pairs], -1)
+
+    def tune_last(self, count: int) -> None:
+        """Freezes every layer before the last `count` blocks."""
+        blocks = self.reader.blocks()
+        if count > len(blocks):
+            raise UserError(
+                f"--tuned_blocks={count} is more than the {len(blocks)} of {self.source}. Lower "
+                "it, or give 0 to tune every layer."
+            )
+        tuned = [layer for block in blocks[-count:] for layer in block]
+        _freeze_all_but(self.published, {id(layer) for layer in tuned})
+
+    def check_not_misread(self, recorded_digest: str) -> None:
+        """Refuses a run that an earlier release trained on the wrong reading of this model."""
+        if self.digest == recorded_digest + _CORRECTED:
+            raise UserError(
+                f"This run was trained by a release that read {self.source} at its top-left patch "
+                "alone, so its classifier doesn't fit the corrected features. Train anew in "
+                "another --run_dir."
+            )
 
     def _hash(self) -> str:
         digest = hashlib.sha256(self._scale.tobytes() + self._offset.tobytes())
         for weight in self.published.weights:
             if not weight.name.startswith("interpolated"):  # computed here, so it may round anew
                 digest.update(weight.numpy().tobytes())
-        return digest.hexdigest()[:16]
+        # Release 0.1 took any first token for a class token. Its runs and features must not match.
+        has_tokens = self.published.outputs[0].ndim == 3
+        was_misread = has_tokens and self.reading_names[0] != "class token"
+        return digest.hexdigest()[:16] + (_CORRECTED if was_misread else "")
 
-    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
-        # Rescaled to unit size, so that one learning rate suits the head of any backbone.
-        features = tf.math.l2_normalize(self.pooled(images, training), -1) * self.width**0.5
-        return features[:, None, None, :]
 
-    def pooled(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
-        """What the publisher's classifier reads: the class token, or the mean of the last map."""
-        images = tf.cast(images, tf.float32)
-        if self.fixed_size and tuple(images.shape[1:3]) != self.fixed_size:
-            images = tf.image.resize(images, self.fixed_size)
-        if images.shape[-1] == 1:
-            images = tf.concat([images] * 3, -1)
-        inputs = tf.nest.pack_sequence_as(
-            self.published.input, [images * self._scale + self._offset]
-        )
-        [outputs] = tf.nest.flatten(self.published(inputs, training=training and self.trainable))
-        outputs = tf.cast(outputs, tf.float32)
-        if outputs.shape.rank == 3:
-            return outputs[:, 0]
-        return tf.reduce_mean(outputs, [1, 2]) if outputs.shape.rank == 4 else outputs
+def _freeze_all_but(layer: keras.Layer, tuned: set[int]) -> None:
+    """The layers around a tuned one stay trainable, since Keras hides a frozen layer's weights."""
+    if id(layer) in tuned:
+        return
+    # Keras has no public way to reach the layers inside a layer that is not a model.
+    if tuned.isdisjoint(map(id, layer._flatten_layers())):
+        layer.trainable = False
+    else:
+        for inner in layer._flatten_layers(include_self=False, recursive=False):
+            _freeze_all_but(inner, tuned)

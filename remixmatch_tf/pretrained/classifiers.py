@@ -20,8 +20,10 @@ def build_classifier(
 ) -> Classifier:
     if not transfer.backbone:
         return Classifier(architecture.build, image_shape, class_count, heads, seed, crop=crop)
-    backbone = Backbone(transfer.backbone, crop or min(image_shape[:2]))
+    backbone = Backbone(transfer.backbone, crop or min(image_shape[:2]), transfer.readings)
     backbone.trainable = transfer.backbone_mode == "finetune"
+    if backbone.trainable and transfer.tuned_blocks:
+        backbone.tune_last(transfer.tuned_blocks)
 
     def network(_shape: tuple[int, int, int], _classes: int) -> Chain:
         # Random weights would make confident guesses before any label has been seen.

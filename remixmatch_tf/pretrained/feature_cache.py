@@ -39,7 +39,9 @@ class FeatureCache:
 
     def __init__(self, backbone: Backbone, image_shape: tuple[int, int, int], root: Path) -> None:
         self._backbone, self._root = backbone, root
-        self._identity = (FORMAT, backbone.digest, image_shape)
+        self._identity: tuple = (FORMAT, backbone.digest, image_shape)
+        if backbone.readings != "last":
+            self._identity += (backbone.reading_names,)
         self._batch = max(_PIXELS_PER_BATCH // (image_shape[0] * image_shape[1]), 1)
         self._known: dict[View, dict[bytes, np.ndarray]] = {}
         self._augmenters: dict[Treatment, Callable] = {}

@@ -8,38 +8,33 @@ import keras
 import numpy as np
 
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.pretrained.families import FAMILIES, Family
 
 HUB = "hf://"
 
 _FROM_SCRATCH = "To train from scratch instead, give --preset=quickstart --image_size=32."
+_NEEDS_EXTRA = (
+    f'--backbone needs keras-hub. In a checkout, run pip install ".[pretrained]". {_FROM_SCRATCH}'
+)
 _CUBIC = -0.75  # PyTorch's bicubic kernel; TensorFlow's has -0.5
 
 
 def load_published(source: str, side: int) -> keras.Model:
-    """A keras-hub backbone for images of about `side` pixels, if it can take that size."""
+    """Returns a keras-hub backbone for images of about `side` pixels, if it can take that size."""
     try:
         import keras_hub
     except ImportError as error:
-        raise UserError(
-            '--backbone needs keras-hub. In a checkout, run pip install ".[pretrained]". '
-            + _FROM_SCRATCH
-        ) from error
-    config = _read(source, "config.json")
-    if config is None:
-        raise UserError(
-            f"--backbone={source} has no config.json. Give hf://OWNER/NAME, or a folder with such "
-            "a model's files."
-        )
-    own = config.get("config", config)  # a keras-hub preset nests its arguments
-    is_dino = "dinov2" in str(config.get("model_type", config.get("class_name"))).lower()
+        raise UserError(_NEEDS_EXTRA) from error
+    family, arguments = _configuration(source)
+    is_dino = family is FAMILIES["DINOV2Backbone"]
     options = {}
     if is_dino:
-        fitted = max(round(side / own["patch_size"]), 1) * own["patch_size"]
+        fitted = max(round(side / arguments["patch_size"]), 1) * arguments["patch_size"]
         options["image_shape"] = (fitted, fitted, 3)
     try:
         model = keras_hub.models.Backbone.from_preset(source, **options)
     except Exception as error:  # keras-hub passes on whatever its readers and the hub raise
-        raise UserError(
+        raise _refusal(source, error) or UserError(
             f"keras-hub cannot load --backbone={source}: {_first_line(error)} It takes image "
             "models with safetensors weights, such as hf://facebook/dinov2-small."
         ) from error
@@ -53,13 +48,27 @@ def load_published(source: str, side: int) -> keras.Model:
     return model
 
 
+def native_side(source: str) -> int | None:
+    """Returns the only side of image that a model takes, or None if it takes any.
+
+    It reads config.json and no weights.
+    """
+    family, arguments = _configuration(source)
+    if family.has_fixed_size and "image_size" in arguments:
+        return int(arguments["image_size"])
+    if family is FAMILIES["DINOV2Backbone"]:  # its positions are resized to suit the images
+        return None
+    return (arguments.get("image_shape") or [None])[0]
+
+
 def pixel_moments(source: str) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and deviation that the publisher takes out of pixels from 0 to 1."""
+    """Returns the mean and deviation that the publisher takes out of pixels from 0 to 1."""
     if timm := (_read(source, "config.json") or {}).get("pretrained_cfg"):
         return np.array(timm["mean"]), np.array(timm["std"])
-    if "image_mean" in (processor := _read(source, "preprocessor_config.json") or {}):
+    processor = _read(source, "preprocessor_config.json", is_optional=True) or {}
+    if "image_mean" in processor:
         return np.array(processor["image_mean"]), np.array(processor["image_std"])
-    if converter := (_read(source, "image_converter.json") or {}).get("config"):
+    if converter := (_read(source, "image_converter.json", is_optional=True) or {}).get("config"):
         deviation = 1 / (255 * np.array(converter.get("scale") or 1))
         return -np.array(converter.get("offset") or 0) * deviation, deviation
     raise UserError(
@@ -68,8 +77,35 @@ def pixel_moments(source: str) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def _read(source: str, name: str) -> dict[str, Any] | None:
-    path = _download(source, name) if source.startswith(HUB) else Path(source, name)
+def _configuration(source: str) -> tuple[Family, dict[str, Any]]:
+    """Returns the model's family and the arguments that it is built with."""
+    config = _read(source, "config.json")
+    if config is None:
+        raise UserError(
+            f"--backbone={source} has no config.json. Give hf://OWNER/NAME, or a folder with such "
+            "a model's files."
+        )
+    # These are the keys of a keras-hub preset, of the transformers library and of timm.
+    preset, model_type, architecture = map(config.get, ("class_name", "model_type", "architecture"))
+    for class_name, family in FAMILIES.items():
+        if preset == class_name:
+            return family, config["config"]
+        if model_type in family.model_types or str(architecture).startswith(family.timm_prefixes):
+            return family, config
+    known = FAMILIES.values()
+    raise UserError(
+        f"--backbone={source} is a model of the kind {preset or model_type or architecture!r}, "
+        "which cannot be read. Choose one of these families: "
+        f"{', '.join(each.name for each in known if each.model_types)} from transformers; "
+        f"{', '.join(each.name for each in known if each.timm_prefixes)} from timm; "
+        "or a keras-hub preset of those or of "
+        f"{', '.join(each.name for each in known if not each.model_types + each.timm_prefixes)}."
+    )
+
+
+def _read(source: str, name: str, is_optional: bool = False) -> dict[str, Any] | None:
+    is_remote = source.startswith(HUB)
+    path = _download(source, name, is_optional) if is_remote else Path(source, name)
     if path is None or not path.is_file():
         return None
     try:
@@ -78,19 +114,49 @@ def _read(source: str, name: str) -> dict[str, Any] | None:
         raise UserError(f"--backbone: {path} is damaged. Download it again.") from error
 
 
-def _download(source: str, name: str) -> Path | None:
-    import huggingface_hub
-    from huggingface_hub.errors import RemoteEntryNotFoundError
-
+def _download(source: str, name: str, is_optional: bool) -> Path | None:
+    try:
+        import huggingface_hub
+        from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
+    except ImportError as error:
+        raise UserError(_NEEDS_EXTRA) from error
     try:
         return Path(huggingface_hub.hf_hub_download(source.removeprefix(HUB), name))
     except RemoteEntryNotFoundError:
         return None
     except (OSError, ValueError) as error:
-        raise UserError(
-            f"Cannot download --backbone={source}. Check its name and the network, or download "
-            f"it elsewhere and give --backbone=FOLDER. {_FROM_SCRATCH}"
-        ) from error
+        # Offline, a file that the model never had looks like one that cannot be reached.
+        if is_optional and isinstance(error, LocalEntryNotFoundError):
+            return None
+        raise _refusal(source, error) or _unreachable(source) from error
+
+
+def _refusal(source: str, error: BaseException | None) -> UserError | None:
+    """Explains why the hub gave no file, if that is what caused `error`."""
+    if error is None or not source.startswith(HUB):
+        return None
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.GatedRepoError):
+        return UserError(
+            f"--backbone={source} is gated: its publisher gives it only to accounts that accept "
+            f"its terms. Ask for access at https://huggingface.co/{source.removeprefix(HUB)}, and "
+            "then run `hf auth login` or set HF_TOKEN."
+        )
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return UserError(
+            f"Hugging Face has no public model for --backbone={source}. Check its name. If it is "
+            "private, run `hf auth login` or set HF_TOKEN."
+        )
+    is_offline = isinstance(error, errors.LocalEntryNotFoundError)
+    return _refusal(source, error.__cause__) or (_unreachable(source) if is_offline else None)
+
+
+def _unreachable(source: str) -> UserError:
+    return UserError(
+        f"Cannot download --backbone={source}. Check its name and the network, or download "
+        f"it elsewhere and give --backbone=FOLDER. {_FROM_SCRATCH}"
+    )
 
 
 def _resize_positions(embeddings: keras.Layer) -> None:
@@ -105,7 +171,7 @@ def _resize_positions(embeddings: keras.Layer) -> None:
 
 
 def _bicubic(before: int, after: int) -> np.ndarray:
-    """The (after, before) matrix of Keys's cubic convolution, with the edges repeated."""
+    """Returns the (after, before) matrix of Keys's cubic convolution, with the edges repeated."""
     centres = (np.arange(after) + 0.5) * before / after - 0.5
     taps = np.floor(centres)[:, None] + np.arange(-1, 3)
     x = np.abs(taps - centres[:, None])

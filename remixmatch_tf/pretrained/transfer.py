@@ -8,24 +8,44 @@ import tensorflow as tf
 from remixmatch_tf.settings import Settings, setting
 
 CACHE_SIZE_FLAGS = ("cached_views", "cached_pool")
-"""A time budget sets those of them that the user leaves open."""
+"""The flags that a time budget sets, unless the user gives them."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Transfer(Settings):
+    """The settings that choose a pretrained backbone, and how it is read and trained."""
+
     heading: ClassVar[str] = "Pretrained backbone"
 
-    backbone: str = setting("", "hf://OWNER/NAME or a folder, instead of --arch.")
+    backbone: str = setting("", "Start from this model, hf://OWNER/NAME or a folder, not --arch.")
     backbone_mode: str | None = setting(
-        None, "Default: finetune on a GPU, else cached.", choices=("cached", "frozen", "finetune")
+        None,
+        "How the backbone is used. The default is finetune on a GPU, else cached.",
+        choices=("cached", "frozen", "finetune"),
     )
-    backbone_lr: float = setting(0.002, "Its learning rate as a share of --lr.", above=0)
+    readings: str = setting(
+        "last",
+        "Read the backbone at its last layer only, or at several depths.",
+        choices=("last", "depths"),
+    )
+    tuned_blocks: int = setting(
+        0, "Fine-tune only this many of the last blocks. 0 tunes every layer.", at_least=0
+    )
+    backbone_lr: float = setting(0.002, "Fine-tune the backbone at this share of --lr.", above=0)
     cached_views: int | None = setting(
-        None, "Augmented views per image; default: what fits.", at_least=0, at_most=64
+        None,
+        "Store this many augmented views of each image. The default is what time allows.",
+        at_least=0,
+        at_most=64,
     )
-    cached_pool: int | None = setting(None, "Pool images to use; default: what fits.", at_least=1)
+    cached_pool: int | None = setting(
+        None, "Use this many pool images. The default is what time allows.", at_least=1
+    )
     neighbors: int = setting(
-        10, "Similar pool images blended into a guess; 0 is none.", at_least=0, at_most=100
+        10,
+        "Base each guess on this many similar pool images. 0 uses none.",
+        at_least=0,
+        at_most=100,
     )
 
     @property
@@ -33,11 +53,12 @@ class Transfer(Settings):
         return bool(self.backbone) and self.backbone_mode == "cached"
 
     def idle_flags(self) -> set[str]:
+        """Returns the flags that have no effect under these settings."""
         if not self.backbone:
             return set(self.flags())
         idle = {"arch", "filters", "repeat", "scales", "bn_momentum", "bn_span", "whiten"}
         if self.backbone_mode != "finetune":
-            idle.add("backbone_lr")
+            idle |= {"backbone_lr", "tuned_blocks"}
         return idle if self.is_cached else idle | {*CACHE_SIZE_FLAGS, "neighbors"}
 
 
@@ -46,7 +67,7 @@ def suited_mode() -> str:
 
 
 def suited_side() -> int:
-    """Both are multiples of DINOv2's 14-pixel patch.
+    """Returns the default side of the images, which is a multiple of DINOv2's 14-pixel patch.
 
     A CPU's time does more for accuracy when spent on pixels than on augmented views.
     """

@@ -66,7 +66,7 @@ def suggest(
         outputs = _outputs(classifier, checkpoint, pixels, cache_dir)
         picks = uncertain(outputs["embedding"], outputs["logits"], is_open, count)
     else:
-        source = Backbone(os.path.expanduser(backbone), shape[0]) if backbone else None
+        source = Backbone(os.path.expanduser(backbone), shape[0], "depths") if backbone else None
         points = _features(source, pixels, cache_dir) if source else pixels.reshape(len(rows), -1)
         picks = typical(points, is_open, np.array([bool(row.label) for row in rows]), count)
     _write(output, [*(rows[pick] for pick in picks), *(row for row in rows if row.label)])
