@@ -15,7 +15,7 @@ from timing import timed
 import remixmatch_tf as rm
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.job.time_budget import rehearse
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.evaluation import Evaluator
@@ -40,9 +40,9 @@ def reports() -> None:
     pool = random_data(10_000).unlabeled.images
     labels = np.arange(len(pool)) % 10
     data = rm.Data.from_arrays(pool[:250], labels[:250], pool, test=(pool, labels))
-    learner = Learner.of(config, data, None)
-    trainer = learner.trainer(config, claim_devices(config))
-    costs = rehearse(config, learner, trainer, Evaluator(learner.classifier, data))
+    task = Task.of(config, data, None)
+    trainer = task.trainer(config, claim_devices(config))
+    costs = rehearse(config, task, trainer, Evaluator(task.classifier, data))
     updates = paper.schedule.updates
     share = 1 - updates * costs.update / costs.total(paper.schedule, 0, updates)
     print(f"{costs}\nEverything but the updates: {share:.2%} of the run")

@@ -15,9 +15,9 @@ from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.job import run_experiment
-from remixmatch_tf.job.learner import Learner
 from remixmatch_tf.job.resume import record_of
 from remixmatch_tf.job.run import Run
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
@@ -25,11 +25,11 @@ from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.tensorboard import Board
 
 
-def write_curves(config: Config, learner: Learner, log: dict, run: Run) -> None:
-    trainer, batch = learner.trainer(config, claim_devices(config)), config.schedule.batch
+def write_curves(config: Config, task: Task, log: dict, run: Run) -> None:
+    trainer, batch = task.trainer(config, claim_devices(config)), config.schedule.batch
     trainer.step_function.get_concrete_function(None)  # tracing names the metrics
-    plan, history = config.fitted(learner.data.image_shape).plan, History(run.folder.stats, 0)
-    with contextlib.closing(Board(run.folder.tf, plan, learner.data)) as board:
+    plan, history = config.fitted(task.data.image_shape).plan, History(run.folder.stats, 0)
+    with contextlib.closing(Board(run.folder.tf, plan, task.data)) as board:
         board.settings(run.record.settings | {"replayed_on": log["device"]})
         for done, packed in log["points"].items():
             trainer.metrics.reset()
@@ -52,8 +52,8 @@ def collect(bundle: Path, output: Path, run_dir: Path) -> None:
     config = resolve(expand([f"--flagfile={bundle / 'flags.cfg'}", f"--run_dir={run_dir}"])).config
     if config.schedule.time_budget:
         config = config.lasting(log["updates"])
-    learner = Learner.of(config, config.data.load(), None)
-    record = record_of(config, learner.data, learner.classifier, own_network=False)
+    task = Task.of(config, config.data.load(), None)
+    record = record_of(config, task.data, task.classifier, own_network=False)
     if record.data_fingerprint != log["data_fingerprint"]:
         raise UserError(f"The images or labels have changed since {bundle} was made. Restore them.")
 
@@ -61,7 +61,7 @@ def collect(bundle: Path, output: Path, run_dir: Path) -> None:
     with folder.claimed():
         run = Run(config, record, folder)
         run.describe()
-        write_curves(config, learner, log, run)
+        write_curves(config, task, log, run)
         step = last["updates"] * config.schedule.batch
         checkpoints.save(folder.tf, checkpoints.Checkpoint(state, step, last["seconds"]), 0)
     print(

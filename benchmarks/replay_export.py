@@ -20,13 +20,12 @@ from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import PERIODS, budget_seconds
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job.learner import Learner
 from remixmatch_tf.job.resume import flagfile_text
+from remixmatch_tf.job.task import Task, check_usable
 from remixmatch_tf.networks.classifier import INFERENCE_STATE
 from remixmatch_tf.serving.saved_model import eval_batch
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.evaluation import scored_parts
-from remixmatch_tf.training.feed import check_usable
 from remixmatch_tf.training.trainer import Trainer
 
 
@@ -60,13 +59,13 @@ def step_program(trainer: Trainer) -> tuple[str, dict[str, np.ndarray], list[str
     return portable(compiler_ir(stage="stablehlo")), parameters, results
 
 
-def evaluation_program(learner: Learner, state: dict[str, np.ndarray], batch: int) -> str:
+def evaluation_program(task: Task, state: dict[str, np.ndarray], batch: int) -> str:
     @tf.function(jit_compile=True, autograph=False)
     def classes(images: tf.Tensor, *values: tf.Tensor) -> tf.Tensor:
-        outputs = learner.classifier.infer(dict(zip(INFERENCE_STATE, values, strict=True)), images)
+        outputs = task.classifier.infer(dict(zip(INFERENCE_STATE, values, strict=True)), images)
         return tf.argmax(outputs["logits"], 1)
 
-    images = tf.zeros([batch, *learner.data.image_shape], tf.uint8)
+    images = tf.zeros([batch, *task.data.image_shape], tf.uint8)
     values = [tf.constant(state[name]) for name in INFERENCE_STATE]
     return portable(classes.experimental_get_compiler_ir(images, *values)(stage="stablehlo"))
 
@@ -76,8 +75,8 @@ def export_bundle(config: Config, data: Data, folder: Path) -> None:
         raise UserError(f"{folder} exists. Delete it, or name another folder.")
     config = as_one_program(config)
     check_usable(config, data)
-    learner = Learner.of(config, data, None)
-    trainer, schedule = learner.trainer(config, claim_devices(config)), config.schedule
+    task = Task.of(config, data, None)
+    trainer, schedule = task.trainer(config, claim_devices(config)), config.schedule
     step, parameters, results = step_program(trainer)
     state, batch, parts = trainer.state(), eval_batch(data.image_shape), scored_parts(data)
     manifest = {
@@ -101,7 +100,7 @@ def export_bundle(config: Config, data: Data, folder: Path) -> None:
         arrays |= {f"{name}/images": np.asarray(part.images), f"{name}/labels": part.labels}
     texts = {
         "step.mlir": step,
-        "evaluation.mlir": evaluation_program(learner, state, batch),
+        "evaluation.mlir": evaluation_program(task, state, batch),
         "flags.cfg": manifest["flags"],
         "manifest.json": json.dumps(manifest, indent=2),
     }

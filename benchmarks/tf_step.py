@@ -14,7 +14,7 @@ from timing import contender_parser, print_timing
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.training.distributed.devices import claim_devices
 
 
@@ -34,7 +34,7 @@ def main() -> None:
         export_bundle(config, data, options.export)
         return
     devices = claim_devices(config)
-    trainer = Learner.of(config, data, None).trainer(config, devices)
+    trainer = Task.of(config, data, None).trainer(config, devices)
     memory = functools.partial(tf.config.experimental.get_memory_info, "GPU:0")
     peak = (lambda: memory()["peak"]) if devices.kind == "GPU" else None
     print_timing(trainer.update, trainer.metrics.means, options.samples, devices.kind, peak)

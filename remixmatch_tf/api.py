@@ -9,8 +9,8 @@ import keras
 
 from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
-from remixmatch_tf.config.config import baseline_partner, configure, names_a_pool
 from remixmatch_tf.config.options import OWN_IMAGES, DataOptions
+from remixmatch_tf.config.resolve import baseline_partner, configure, names_a_pool
 from remixmatch_tf.console import quietly, warn
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.errors import UserError

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf.config.config import configure
+from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.training.distributed.devices import claim_devices
-from remixmatch_tf.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 
@@ -65,7 +65,7 @@ def make_trainer(algorithm, data=None, network=None, **flags):
         config.algorithm.heads(),
         config.run.seed,
     )
-    return Trainer(config, data, classifier, claim_devices(config))
+    return Task(classifier, data).trainer(config, claim_devices(config))
 
 
 def trained(trainer, updates):

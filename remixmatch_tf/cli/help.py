@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
 from remixmatch_tf.cli.arguments import presets
 from remixmatch_tf.cli.describe import WIDTH, describe, spelled
-from remixmatch_tf.config.config import GROUPS, configure
+from remixmatch_tf.config.config import GROUPS
+from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.settings import Settings, setting
 
 

@@ -10,8 +10,8 @@ from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.cli.arguments import Argument, Assignment, expand, parse, wants_help
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.cli.help import TrainCommand, train_help
-from remixmatch_tf.config import config as configuration
-from remixmatch_tf.config.config import SHARED_FLAGS, Config
+from remixmatch_tf.config import resolve as configuration
+from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
 from remixmatch_tf.console import say, warn
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.job import evaluate_checkpoint, run_experiment
@@ -125,7 +125,7 @@ def _notices(
         notices.append(f"{name} ignores {listed(ignored)}.")
     if old := [flag for flag in OLD_PIPELINE_FLAGS if flag in given]:
         notices.append(f"Ignoring {listed(old)}, which only tuned the original's input pipeline.")
-    idle = config.idle_flags() - set(configuration.LENGTH_FLAGS)
+    idle = config.idle_flags() - set(LENGTH_FLAGS)
     if unused := [flag for flag in given if flag in idle]:
         notices.append(f"With these settings, nothing depends on {listed(unused)}.")
     return notices + config.cautions()

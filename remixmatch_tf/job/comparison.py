@@ -9,8 +9,8 @@ import scipy.special
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import Progress, say
 from remixmatch_tf.job import resume as records
-from remixmatch_tf.job.learner import Learner
 from remixmatch_tf.job.run import Run
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.job.time_budget import Costs
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
@@ -34,7 +34,7 @@ def fold_numbers(labels: np.ndarray, folds: int) -> np.ndarray:
 @dataclasses.dataclass(frozen=True)
 class SideRuns:
     run: Run
-    learner: Learner
+    task: Task
     ledger: Ledger
     devices: Devices
     origin: float
@@ -46,7 +46,7 @@ class SideRuns:
 
     @property
     def folds(self) -> int:
-        data, config = self.learner.data, self.run.config
+        data, config = self.task.data, self.run.config
         is_needed = not (config.data.dataset or len(data.valid) or len(data.test))
         is_possible = len(data.labeled) >= FEWEST_LABELS and not self.devices.cluster
         is_fair = not config.self_training.is_student
@@ -56,7 +56,7 @@ class SideRuns:
         """Costs of the whole job for each update of the run itself."""
         views = self.run.config.algorithm.views()
         # A head's update is all overhead; a network's grows with the images in it.
-        cheaper = 1 if self.learner.features else 1 / (1 + views.number * views.ratio)
+        cheaper = 1 if self.task.features else 1 / (1 + views.number * views.ratio)
         lengths = 1 + bool(self.folds) + self.compares * cheaper * (1 + bool(self.folds))
         starts = self.folds + self.compares * (1 + self.folds)
         return dataclasses.replace(
@@ -77,13 +77,13 @@ class SideRuns:
         if self.compares:
             self._train_labels_only(config.labels_only(), self.run.folder.labels_only)
         for fold in range(self.folds):
-            self._train_fold(config, self.learner, fold)
+            self._train_fold(config, self.task, fold)
             if self.compares:
-                self._train_fold(config.labels_only(), self.learner.without_heads(), fold)
+                self._train_fold(config.labels_only(), self.task.without_heads(), fold)
 
     def out_of_fold(self, config: Config) -> np.ndarray:
         """Probabilities for each labelled image, from the fold that didn't see its label."""
-        data = self.learner.data
+        data = self.task.data
         numbers = fold_numbers(data.labeled.labels, self.folds)
         probabilities = np.empty((len(numbers), len(data.class_names)))
         for fold in range(self.folds):
@@ -91,35 +91,35 @@ class SideRuns:
         return probabilities
 
     def _train_labels_only(self, config: Config, folder: RunFolder) -> None:
-        learner = self.learner.without_heads()
+        task = self.task.without_heads()
         is_own = "network" in self.run.record.settings
-        record = records.record_of(config, learner.data, learner.classifier, is_own)
+        record = records.record_of(config, task.data, task.classifier, is_own)
         with folder.claimed():
             run = Run(config, record, folder)
             if run.resumed and run.resumed.state["updates"] >= record.updates:
                 return
             self._tell(f"First, to compare with: the labels alone, {record.updates:,} updates.")
-            trainer = run.trainer(learner, self.devices)
+            trainer = run.trainer(task, self.devices)
             run.describe()
-            evaluator = Evaluator(learner.classifier, learner.inputs)
-            run.finish(learner, trainer, evaluator, self.origin, self.quiet)
+            evaluator = Evaluator(task.classifier, task.inputs)
+            run.finish(task, trainer, evaluator, self.origin, self.quiet)
         self._save()
 
-    def _train_fold(self, config: Config, learner: Learner, fold: int) -> None:
+    def _train_fold(self, config: Config, task: Task, fold: int) -> None:
         if (name := self._name(config, fold)) in self.ledger.folds:
             return
         updates = math.ceil(config.schedule.updates / self.folds)
         self._tell(f"Cross-validation: {name}, {updates:,} updates.")
-        held_out = fold_numbers(learner.data.labeled.labels, self.folds) == fold
+        held_out = fold_numbers(task.data.labeled.labels, self.folds) == fold
         config = config.lasting(updates)
-        trainer = learner.with_labeled(~held_out).trainer(config, self.devices)
+        trainer = task.with_labeled(~held_out).trainer(config, self.devices)
         trainer.update()
         with Progress(1, updates) as progress:
             while trainer.updates < updates:
                 trainer.update()
                 progress.advance()
-        evaluator = Evaluator(learner.classifier, learner.inputs)
-        images = learner.inputs.labeled.images[held_out]
+        evaluator = Evaluator(task.classifier, task.inputs)
+        images = task.inputs.labeled.images[held_out]
         logits = evaluator.outputs(finite_state(trainer, config), images)["logits"]
         self.ledger.folds[name] = scipy.special.softmax(logits.astype(float), 1).round(6).tolist()
         self._save()

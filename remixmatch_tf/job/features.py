@@ -1,15 +1,12 @@
 """A run's images as a backbone's features: as many images and views as its time allows."""
 
-import dataclasses
 import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
-from remixmatch_tf.augment.plan import Treatment
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import Progress
 from remixmatch_tf.data.arrays import Data, Part
@@ -17,43 +14,11 @@ from remixmatch_tf.data.images.pixel_file import Images
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.pretrained.feature_cache import PLAIN, FeatureCache, View
 from remixmatch_tf.pretrained.neighbors import blend
+from remixmatch_tf.training.feeds.features import Features, pool_treatments
 
 _USUAL_VIEWS, _MOST_VIEWS = 2, 8  # without a time budget, and with one
 _MOST_POOL = 100_000  # finding neighbours takes time as the square of this
 _SPARE_LABELED_VIEWS = 128  # in all: few labelled images get more views than the pool can afford
-
-
-@dataclasses.dataclass(frozen=True)
-class Features:
-    plain: Data
-    """Its images are the features of the unaugmented ones, (N, 1, 1, width)."""
-    labeled: np.ndarray
-    """(N, views, width), starting with the plain one."""
-    pool: np.ndarray
-    """Likewise; `pool_treatments` tells the augmented ones apart."""
-    pool_rows: np.ndarray
-    """The place of each in the run's whole pool."""
-    blends: tuple[np.ndarray, np.ndarray] | None
-    """The labelled images and the pool, (N, width), each blended with its neighbours."""
-    moments: tuple[np.ndarray, np.ndarray]
-    """What the head subtracts from each feature, and then divides it by."""
-
-    def sizes(self) -> dict[str, int]:
-        """The flags that would give the same features with no time budget."""
-        return {"cached_views": self.pool.shape[1] - 1, "cached_pool": max(len(self.pool), 1)}
-
-    def with_labeled(self, rows: np.ndarray) -> Self:
-        plain, blends = self.plain.with_labeled(rows), self.blends
-        blends = (blends[0][rows], blends[1]) if blends else None
-        return dataclasses.replace(self, plain=plain, labeled=self.labeled[rows], blends=blends)
-
-
-def pool_treatments(config: Config, count: int) -> list[Treatment]:
-    """The plan's treatments in turn. The strong one leads: a plain image is nearly a weak view."""
-    views = config.plan.views
-    unblended = views[bool(config.transfer.neighbors) :] or views
-    distinct = list(dict.fromkeys(reversed(unblended))) or [Treatment()]
-    return [distinct[number % len(distinct)] for number in range(count)]
 
 
 def compute_features(

@@ -18,10 +18,10 @@ from remixmatch_tf.job import resume as records
 from remixmatch_tf.job import time_budget as budget
 from remixmatch_tf.job.comparison import SideRuns, seconds_spent
 from remixmatch_tf.job.features import compute_features
-from remixmatch_tf.job.learner import Learner
 from remixmatch_tf.job.report import review
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.self_training import lesson_for
+from remixmatch_tf.job.task import Task, check_usable
 from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.reporting.page import write_page
@@ -36,7 +36,6 @@ from remixmatch_tf.training.distributed.cluster import Cluster, explaining_losse
 from remixmatch_tf.training.distributed.devices import Devices, claim_devices
 from remixmatch_tf.training.distributed.memory import explaining_memory
 from remixmatch_tf.training.evaluation import Evaluator, report_line
-from remixmatch_tf.training.feed import check_usable
 from remixmatch_tf.training.trainer import Trainer
 
 _FEATURES_SHARE = 0.65  # of a time budget, start-up included
@@ -76,40 +75,38 @@ def run_experiment(
 
     with explaining_losses(), explaining_memory():
         with workers.preparing_together(cluster) as ready:
-            learner, record = _prepare(config, data, network, quiet or cluster.rank > 0)
+            task, record = _prepare(config, data, network, quiet or cluster.rank > 0)
             ready.append(record)
         if cluster.rank:
-            return _follow(config, learner, devices, cluster, quiet)
+            return _follow(config, task, devices, cluster, quiet)
         orders = workers.Orders(cluster)
         with orders.until_the_end():
-            result = _lead(config, learner, record, devices, orders, started, quiet)
+            result = _lead(config, task, record, devices, orders, started, quiet)
             orders.outcome = {"run_dir": str(result.run_dir), "accuracy": result.accuracy}
         return result
 
 
 def _prepare(
     config: Config, data: Data | None, network: keras.Model | ModelMaker | None, quiet: bool
-) -> tuple[Learner, Record]:
+) -> tuple[Task, Record]:
     data = data or config.data.load(None if quiet else say)
     check_usable(config, data)
     with explaining_memory():
-        learner = Learner.of(config, data, network)
-    return learner, records.record_of(config, data, learner.classifier, network is not None)
+        task = Task.of(config, data, network)
+    return task, records.record_of(config, data, task.classifier, network is not None)
 
 
-def _follow(
-    config: Config, learner: Learner, devices: Devices, cluster: Cluster, quiet: bool
-) -> Result:
+def _follow(config: Config, task: Task, devices: Devices, cluster: Cluster, quiet: bool) -> Result:
     if not quiet:
         say(f"Worker {cluster.rank} of {cluster.size} is ready. The chief, 0, reports and writes.")
-    outcome, trainer = workers.follow(cluster, lambda: learner.trainer(config, devices))
-    folder, model = RunFolder(Path(outcome["run_dir"])), learner.classifier.adopt(trainer.state())
+    outcome, trainer = workers.follow(cluster, lambda: task.trainer(config, devices))
+    folder, model = RunFolder(Path(outcome["run_dir"])), task.classifier.adopt(trainer.state())
     return Result(folder.path, folder.export, outcome["accuracy"], model)
 
 
 def _lead(
     config: Config,
-    learner: Learner,
+    task: Task,
     record: Record,
     devices: Devices,
     orders: workers.Orders | None,
@@ -118,15 +115,15 @@ def _lead(
 ) -> Result:
     named = Path(config.run.run_dir).expanduser()
     folder = RunFolder(named if config.run.run_dir else naming.default_folder(config, record))
-    chosen, report = _job(config, learner, record, folder, devices, orders, started, quiet)
+    chosen, report = _job(config, task, record, folder, devices, orders, started, quiet)
     accuracy = History(folder.stats, chosen.step).medians().get("last01")
-    model = learner.classifier.adopt(chosen.state)
+    model = task.classifier.adopt(chosen.state)
     return Result(folder.path, folder.export, accuracy, model, report)
 
 
 def _job(
     config: Config,
-    learner: Learner,
+    task: Task,
     record: Record,
     folder: RunFolder,
     devices: Devices,
@@ -134,30 +131,30 @@ def _job(
     started: float,
     quiet: bool,
 ) -> tuple[Checkpoint, Path | None]:
-    """What it exported, and its report. The learner's model keeps its initial weights."""
+    """What it exported, and its report. The task's model keeps its initial weights."""
     tell = (lambda _: None) if quiet else say
-    data, classifier = learner.data, learner.classifier
+    data, classifier = task.data, task.classifier
 
     def train_round(own: Config, place: RunFolder) -> None:
         described = records.record_of(own, data, classifier, "network" in record.settings)
-        _job(own, learner, described, place, devices, orders, started, quiet)
+        _job(own, task, described, place, devices, orders, started, quiet)
 
     with folder.claimed(), explaining_memory():
         run = Run(config, record, folder)
         ledger = Ledger.open(folder, record, bool(run.resumed))
         origin = started - seconds_spent(folder, ledger, config.self_training.rounds)
         if config.self_training.is_student:
-            learner = dataclasses.replace(learner, lesson=lesson_for(run, data, train_round, quiet))
+            task = dataclasses.replace(task, lesson=lesson_for(run, data, train_round, quiet))
         if classifier.front:
             tell(f"Computing features with {config.transfer.backbone}, or reading them back.")
-            learner = _with_features(run, learner, classifier.front, ledger, origin, quiet)
-        trainer = run.trainer(learner, devices, orders)
-        evaluator = Evaluator(classifier, learner.inputs)
-        sides = SideRuns(run, learner, ledger, devices, origin, quiet)
+            task = _with_features(run, task, classifier.front, ledger, origin, quiet)
+        trainer = run.trainer(task, devices, orders)
+        evaluator = Evaluator(classifier, task.inputs)
+        sides = SideRuns(run, task, ledger, devices, origin, quiet)
 
         if (schedule := run.config.schedule).time_budget:
             tell(f"Timing this machine, to fit the run into {schedule.time_budget}.")
-            costs = budget.rehearse(run.config, learner, trainer, evaluator)
+            costs = budget.rehearse(run.config, task, trainer, evaluator)
             whole = sides.added_to(costs)
             sides.train(ledger.side_updates or budget.updates_within(schedule, whole, origin, 0))
             # The run itself comes last, so that it makes up for any error in that estimate.
@@ -165,8 +162,8 @@ def _job(
         else:
             sides.train(schedule.updates)
         run.describe()
-        tell(_introduction(run, learner, trainer))
-        run.finish(learner, trainer, evaluator, origin, quiet)
+        tell(_introduction(run, task, trainer))
+        run.finish(task, trainer, evaluator, origin, quiet)
 
         chosen = chosen_checkpoint(folder)
         if not holds_step(folder.export, chosen.step):
@@ -189,16 +186,16 @@ def evaluate_checkpoint(config: Config, path: Path) -> str:
         )
     checkpoint = checkpoints.load(path)
     data = config.data.load()
-    classifier = Learner.of(config, data, None).classifier
+    classifier = Task.of(config, data, None).classifier
     checkpoint.check_fits(classifier.inference_state(), "Add its run's --flagfile=RUN/flags.cfg.")
     return report_line(checkpoint.step, Evaluator(classifier, data)(checkpoint.state))
 
 
 def _with_features(
-    run: Run, learner: Learner, front: Backbone, ledger: Ledger, origin: float, quiet: bool
-) -> Learner:
+    run: Run, task: Task, front: Backbone, ledger: Ledger, origin: float, quiet: bool
+) -> Task:
     run.set_cache_sizes(ledger.cache_sizes)
-    config, last_save = run.config.fitted(learner.data.image_shape), time.monotonic()
+    config, last_save = run.config.fitted(task.data.image_shape), time.monotonic()
     allowed = config.schedule.time_budget
     deadline = origin + _FEATURES_SHARE * budget_seconds(allowed) if allowed else math.inf
 
@@ -208,28 +205,28 @@ def _with_features(
             ledger.save(run.folder, origin)
             last_save = time.monotonic()
 
-    features = compute_features(config, learner.data, front, deadline, keep_time, quiet)
+    features = compute_features(config, task.data, front, deadline, keep_time, quiet)
     ledger.cache_sizes = features.sizes()
     ledger.save(run.folder, origin)
     run.set_cache_sizes(ledger.cache_sizes)
-    return dataclasses.replace(learner, features=features)
+    return dataclasses.replace(task, features=features)
 
 
-def _introduction(run: Run, learner: Learner, trainer: Trainer) -> str:
-    config, data, total = run.config, learner.data, run.config.schedule.updates
+def _introduction(run: Run, task: Task, trainer: Trainer) -> str:
+    config, data, total = run.config, task.data, run.config.schedule.updates
     pool = f"{len(data.unlabeled):,} unlabelled, " * config.uses_pool
     lines = [
         f"Data: {len(data.labeled):,} labelled, {pool}{len(data.valid):,} validation and "
         f"{len(data.test):,} test images of {'×'.join(map(str, data.image_shape))}, "
         f"in {len(data.class_names)} classes",
-        f"Training: {config.algorithm_name}, {learner.classifier.weights.size:,} parameters, "
+        f"Training: {config.algorithm_name}, {task.classifier.weights.size:,} parameters, "
         f"{total:,} updates in {config.run.precision} on {trainer.placement}",
         f"Run folder: {run.folder.path}",
     ]
-    if learner.features and pool:
-        used, views = len(learner.features.pool), config.transfer.cached_views
+    if task.features and pool:
+        used, views = len(task.features.pool), config.transfer.cached_views
         lines.insert(1, f"Features: {used:,} of the unlabelled images; augmented views: {views}")
-    if lesson := learner.lesson:
+    if lesson := task.lesson:
         lines.insert(1, f"Model-labelled: {len(set(lesson.rows)):,} images of the pool")
     if trainer.updates >= total:
         lines.append("This run has already finished.")

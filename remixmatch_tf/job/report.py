@@ -21,8 +21,8 @@ _PARTS = {"test": "test images", "valid": "validation images"}
 
 
 def review(sides: SideRuns, evaluator: Evaluator, chosen: Checkpoint) -> Findings:
-    config, data, inputs = sides.run.config, sides.learner.data, sides.learner.inputs
-    features = sides.learner.features
+    config, data, inputs = sides.run.config, sides.task.data, sides.task.inputs
+    features = sides.task.features
     sample = np.random.default_rng(0).permutation(len(inputs.unlabeled))[:REVIEWED_POOL]
     rows = features.pool_rows[sample] if features else sample
     labeled = set(map(pixel_hash, data.labeled.images))
@@ -71,7 +71,7 @@ def review(sides: SideRuns, evaluator: Evaluator, chosen: Checkpoint) -> Finding
 
 
 def _trial(sides: SideRuns, evaluator: Evaluator, chosen: Checkpoint) -> Trial | None:
-    config, inputs = sides.run.config, sides.learner.inputs
+    config, inputs = sides.run.config, sides.task.inputs
     if sides.folds:
         return Trial(
             "labelled images, by cross-validation",
@@ -87,7 +87,7 @@ def _trial(sides: SideRuns, evaluator: Evaluator, chosen: Checkpoint) -> Trial |
     part, baseline = getattr(inputs, name), None
     if sides.compares:
         state = chosen_checkpoint(sides.run.folder.labels_only).state
-        scorer = Evaluator(sides.learner.classifier.without_heads(), inputs)
+        scorer = Evaluator(sides.task.classifier.without_heads(), inputs)
         baseline = probabilities(scorer.outputs(state, part.images)["logits"], state)
     own = probabilities(evaluator.outputs(chosen.state, part.images)["logits"], chosen.state)
     is_flattered = name == "valid" and not config.data.dataset
@@ -108,9 +108,9 @@ def _picture(data: Data, part: str, row: int, opinion: np.ndarray) -> Picture:
 
 
 def _facts(sides: SideRuns, chosen: Checkpoint) -> dict[str, str]:
-    config, settings, data = sides.run.config, sides.run.record.settings, sides.learner.data
-    transfer, used = config.transfer, len(sides.learner.inputs.unlabeled) * bool(config.plan.views)
-    if (lesson := sides.learner.lesson) and not used:
+    config, settings, data = sides.run.config, sides.run.record.settings, sides.task.data
+    transfer, used = config.transfer, len(sides.task.inputs.unlabeled) * bool(config.plan.views)
+    if (lesson := sides.task.lesson) and not used:
         used = len(set(lesson.rows))
     updates = f"{config.schedule.updates:,}"
     best = f"update {chosen.step // config.schedule.batch:,}, the best on the validation images"

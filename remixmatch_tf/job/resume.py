@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from remixmatch_tf.algorithms import ALGORITHMS
-from remixmatch_tf.config.config import LENGTH_FLAGS, Config, configure
+from remixmatch_tf.config.config import LENGTH_FLAGS, Config
 from remixmatch_tf.config.options import OWN_IMAGES, Schedule, budget_seconds
+from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture

@@ -10,7 +10,7 @@ from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import folder_names as naming
 from remixmatch_tf.job import resume as records
-from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.runs import checkpoints, events
 from remixmatch_tf.runs.folder import Record, RunFolder
@@ -56,8 +56,8 @@ class Run:
         self.config = dataclasses.replace(self.config, transfer=transfer)
         self.record = dataclasses.replace(self.record, settings=self.record.settings | dict(sizes))
 
-    def trainer(self, learner: Learner, devices: Devices, orders: Orders | None = None) -> Trainer:
-        trainer = learner.trainer(self.config, devices, orders)
+    def trainer(self, task: Task, devices: Devices, orders: Orders | None = None) -> Trainer:
+        trainer = task.trainer(self.config, devices, orders)
         if self.resumed:
             self.resumed.check_fits(trainer.state(), "Give the same model, or another run_dir.")
             trainer.restore(self.resumed.state)
@@ -76,17 +76,17 @@ class Run:
         self.folder.describe(record, text, args)
 
     def finish(
-        self, learner: Learner, trainer: Trainer, evaluator: Evaluator, origin: float, quiet: bool
+        self, task: Task, trainer: Trainer, evaluator: Evaluator, origin: float, quiet: bool
     ) -> None:
         """`origin` is the time.monotonic() at which an unbroken run would have begun."""
-        config, folder = self.config.fitted(learner.data.image_shape), self.folder
+        config, folder = self.config.fitted(task.data.image_shape), self.folder
         if trainer.updates >= config.schedule.updates:
             return
         trainer.set_duration(config.schedule.duration)
         history = History(folder.stats, self.resumed.step if self.resumed else 0)
         if self.resumed:
             events.forget_after(folder.tf, self.resumed.step)
-        with contextlib.closing(Board(folder.tf, config.plan, learner.data)) as board:
+        with contextlib.closing(Board(folder.tf, config.plan, task.data)) as board:
             board.settings(self.record.settings)
             Loop(config, folder, trainer, evaluator, board, history, quiet).run(origin)
 

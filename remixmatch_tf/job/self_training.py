@@ -15,17 +15,17 @@ from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.serving.export import open_model
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
-from remixmatch_tf.training.lessons import Lesson
 
 
 def lesson_for(
     run: Run, data: Data, train: Callable[[Config, RunFolder], object], quiet: bool
-) -> Lesson:
+) -> TeacherLabels:
     """Has `train` do the earlier rounds. A run that resumes needs no teacher any more."""
     if run.resumed and run.folder.lesson.exists():
-        return Lesson.load(run.folder.lesson)
+        return TeacherLabels.load(run.folder.lesson)
     tell = (lambda _: None) if quiet else say
     teacher = _after_earlier_rounds(run, train, tell)
     tell(f"Labelling the pool with {teacher}.")
@@ -67,7 +67,7 @@ def _round(config: Config, teacher: str) -> Config:
     )
 
 
-def _lesson_from(path: Path, config: Config, data: Data, quiet: bool) -> Lesson:
+def _lesson_from(path: Path, config: Config, data: Data, quiet: bool) -> TeacherLabels:
     if not path.is_dir():
         raise UserError(f"--teacher: there is no folder {path}. Give a run's folder or an export.")
     teacher, folder = open_model(path), RunFolder(path)
@@ -87,7 +87,7 @@ def _lesson_from(path: Path, config: Config, data: Data, quiet: bool) -> Lesson:
             certainty.extend(probabilities.max(1))
             progress.advance(len(images))
     keep = config.self_training.teacher_keep
-    return Lesson.of(np.array(guesses), np.array(certainty), data.label_counts(), keep)
+    return TeacherLabels.of(np.array(guesses), np.array(certainty), data.label_counts(), keep)
 
 
 def _pool_for(teacher: Predictor, config: Config, data: Data) -> Images:

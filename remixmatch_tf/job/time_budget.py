@@ -15,7 +15,7 @@ from pathlib import Path
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import PERIODS, Schedule, budget_seconds
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.serving.export import export_checkpoint
 from remixmatch_tf.training.evaluation import REVIEWED_POOL, Evaluator
@@ -76,11 +76,11 @@ def updates_within(schedule: Schedule, costs: Costs, origin: float, done: int) -
     return done + fitting
 
 
-def rehearse(config: Config, learner: Learner, trainer: Trainer, evaluator: Evaluator) -> Costs:
+def rehearse(config: Config, task: Task, trainer: Trainer, evaluator: Evaluator) -> Costs:
     """Leaves the trainer as it was, but compiled."""
-    state, data, classifier = trainer.state(), learner.data, learner.classifier
+    state, data, classifier = trainer.state(), task.data, task.classifier
     window = min(_TIMED_SHARE * budget_seconds(config.schedule.time_budget), _MOST_TIMED_SECONDS)
-    window /= 4 if learner.features else 1  # most of such a budget has gone on features
+    window /= 4 if task.features else 1  # most of such a budget has gone on features
     start = _seconds(trainer.update)
     _seconds_per_update(trainer, window / 3)  # uses up the batches made while it compiled
     update = _seconds_per_update(trainer, window)

@@ -77,7 +77,10 @@ class Classifier:
             for layer in (self.model, *self._heads.values())
             for variable in layer.trainable_weights
         ]
-        self._frozen = self.model.non_trainable_weights
+        self.constants = _frozen_weights(backbone) if backbone else []
+        """The backbone's weights that never change. No state or checkpoint holds them."""
+        constant = {id(variable) for variable in self.constants}
+        self._tracked = [x for x in self.model.non_trainable_weights if id(x) not in constant]
         weights = {id(variable) for variable in self.model.weights}
         self._seeds = [variable for variable in self.model.variables if id(variable) not in weights]
         if not self._trainable:
@@ -86,20 +89,33 @@ class Classifier:
             [variable.shape for variable in self._trainable],
             leading=[variable.name.endswith("kernel") for variable in self._trainable],
         )
-        self.statistics = Layout([variable.shape for variable in self._frozen])
+        self.statistics = Layout([variable.shape for variable in self._tracked])
 
     def initial_state(self) -> dict[str, np.ndarray]:
         weights = self.weights.pack([variable.value for variable in self._trainable]).numpy()
         return {
             "weights": weights,
             "ema": weights,
-            "statistics": self.statistics.pack([each.value for each in self._frozen]).numpy(),
+            "statistics": self.statistics.pack([each.value for each in self._tracked]).numpy(),
             "input_mean": np.zeros(self.input_shape[-1], np.float32),
             "input_std": np.ones(self.input_shape[-1], np.float32),
         }
 
     def inference_state(self) -> dict[str, np.ndarray]:
         return {name: each for name, each in self.initial_state().items() if name != "weights"}
+
+    def without_constants(self, state: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        """A stored state as it is laid out today. Format 1 kept the constants in `statistics`."""
+        stored = self.model.non_trainable_weights
+        layout, constant = Layout([x.shape for x in stored]), set(map(id, self.constants))
+        if (
+            layout.size == self.statistics.size
+            or np.size(state.get("statistics", ())) != layout.size
+        ):
+            return state
+        pairs = zip(stored, layout.unpack(state["statistics"]), strict=True)
+        kept = [value for variable, value in pairs if id(variable) not in constant]
+        return {**state, "statistics": self.statistics.pack(kept).numpy()}
 
     @property
     def has_float16_layers(self) -> bool:
@@ -134,7 +150,7 @@ class Classifier:
     def adopt(self, state: Mapping[str, np.ndarray]) -> keras.Model:
         """Puts the averaged weights into the Keras model, and returns one that takes images."""
         values = self.weights.unpack(state["ema"]) + self.statistics.unpack(state["statistics"])
-        for variable, value in zip(self._trainable + self._frozen, values, strict=True):
+        for variable, value in zip(self._trainable + self._tracked, values, strict=True):
             variable.assign(value)
         if not self.front:
             return self.model
@@ -156,7 +172,7 @@ class Classifier:
 
         The images are an equal part for each of the `heads`, where None is the classes' own.
         """
-        values = list(zip(self._trainable + self._frozen, [*weights, *statistics], strict=True))
+        values = list(zip(self._trainable + self._tracked, [*weights, *statistics], strict=True))
         if key is not None:
             values += [
                 (state, tf.cast(key.fold(number).integers(state.shape, 2**30), state.dtype))
@@ -169,7 +185,7 @@ class Classifier:
                 whole = self._heads[head](outputs["embedding"]) if head else _logits_of(outputs)
                 parts[head] = tf.split(tf.cast(whole, tf.float32), len(heads))
         logits = [parts[head][number] for number, head in enumerate(heads)]
-        return logits, [scope.get_current_value(variable) for variable in self._frozen]
+        return logits, [scope.get_current_value(variable) for variable in self._tracked]
 
     def infer(self, state: Mapping[str, Any], inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         """`logits` and an `embedding`, for uint8 images or the front's features of them.
@@ -180,7 +196,7 @@ class Classifier:
             inputs = to_float(central_crop(inputs, self.crop))
             inputs = self.front(inputs) if self.front else inputs
         values = self.weights.unpack(state["ema"]) + self.statistics.unpack(state["statistics"])
-        with keras.StatelessScope(list(zip(self._trainable + self._frozen, values, strict=True))):
+        with keras.StatelessScope(list(zip(self._trainable + self._tracked, values, strict=True))):
             standard = (inputs - state["input_mean"]) / state["input_std"]
             outputs = self._forward(standard, training=False)
         logits = tf.cast(_logits_of(outputs), tf.float32)
@@ -234,6 +250,12 @@ def _built(network: Any, image_shape: tuple[int, int, int], class_count: int) ->
     if not isinstance(model, keras.Model):
         raise UserError(f"The network is a {type(model).__name__}. Give a keras.Model.")
     return model
+
+
+def _frozen_weights(backbone: keras.Layer) -> list[keras.Variable]:
+    """A layer that trains may still move weights that have no gradient, as BatchNorm does."""
+    frozen = [layer for layer in layers_in([backbone]) if not layer.trainable]
+    return list({id(each): each for layer in frozen for each in layer.weights}.values())
 
 
 def _logits_of(outputs: Any) -> Any:

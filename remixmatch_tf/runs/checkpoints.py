@@ -11,8 +11,9 @@ import numpy as np
 
 from remixmatch_tf import files
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.networks.classifier import Classifier
 
-FORMAT = 1
+FORMAT = 2
 BEST = "best.npz"
 """The weights that did best on the validation images, without what only training needs."""
 
@@ -20,16 +21,22 @@ _NAME = re.compile(r"model\.ckpt-([0-9]+)\.npz")
 
 
 class DamagedCheckpointError(UserError):
-    pass
+    """A checkpoint cannot be read, though an earlier one may be."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
+    """The state of a training after some update, and how far the run had got."""
+
     state: Mapping[str, np.ndarray]
     step: int
     """Labelled images seen."""
     seconds: float
     """Time spent training, over all starts."""
+
+    def for_classifier(self, classifier: Classifier) -> "Checkpoint":
+        """With its state in the layout that this classifier reads, whichever format stored it."""
+        return dataclasses.replace(self, state=classifier.without_constants(self.state))
 
     def check_fits(self, expected: Mapping[str, np.ndarray], remedy: str) -> None:
         for name, array in expected.items():

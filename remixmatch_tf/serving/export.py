@@ -77,6 +77,7 @@ def restore(
         raise UserError(
             f"The run in {folder.path} trained a model with other layers. Give that one."
         )
+    checkpoint = checkpoint.for_classifier(classifier)
     checkpoint.check_fits(classifier.inference_state(), "Give the model that the run trained.")
     return classifier, checkpoint
 
@@ -92,8 +93,7 @@ def _served(
         state = {name: each.value() for name, each in own.items()}
         return classifier.infer(state, pixels)["logits"] / temperature
 
-    fixed = classifier.front.weights if classifier.front else []
-    return logits, [*own.values(), *(weight.value for weight in fixed)]
+    return logits, [*own.values(), *(weight.value for weight in classifier.constants)]
 
 
 def holds_step(export_dir: Path, step: int) -> bool:

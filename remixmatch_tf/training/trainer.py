@@ -10,19 +10,15 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job.features import Features
 from remixmatch_tf.networks.batch_norm import Groups
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
 from remixmatch_tf.training import snapshots
-from remixmatch_tf.training.cached_feed import CachedFeed
 from remixmatch_tf.training.distributed.devices import Devices, place
 from remixmatch_tf.training.distributed.memory import check_fits_host, kept_bytes
 from remixmatch_tf.training.distributed.workers import Order, Orders
-from remixmatch_tf.training.feed import Feed
-from remixmatch_tf.training.lessons import Lesson
+from remixmatch_tf.training.feeds.base import Feed
 from remixmatch_tf.training.metrics import Metrics
 from remixmatch_tf.training.step import Proposal, State, Step
 
@@ -30,27 +26,22 @@ Inputs = Mapping[str, Any]
 
 
 class Trainer:
+    """The state of one training, and the compiled step that advances it by one batch of a feed."""
+
     def __init__(
         self,
         config: Config,
-        data: Data,
+        feed: Feed,
         classifier: Classifier,
         devices: Devices,
-        features: Features | None = None,
         orders: Orders | None = None,
-        lesson: Lesson | None = None,
     ) -> None:
         """With `orders`, the other workers are told to do whatever this trainer does."""
-        config = dataclasses.replace(config, algorithm=config.algorithm.fitted(data.label_counts()))
-        replicas = devices.replicas
+        algorithm = config.algorithm.fitted(feed.data.label_counts())
+        config, replicas = dataclasses.replace(config, algorithm=algorithm), devices.replicas
         synchronized = config.run.sync_bn and replicas > 1
-        self._feed = (
-            CachedFeed(config, features, replicas)
-            if features
-            else Feed(config, data, replicas, lesson)
-        )
-        data_bytes = sum(array.nbytes for array in self._feed.arrays.values())
-        self.placement = place(config, devices, data_bytes, self._feed.streams)
+        self._feed = feed
+        self.placement = place(config, devices, feed)
         mode = Mode(config.run.precision, synchronized, Groups() if self.placement.xla else None)
         self._step = Step(config, classifier, mode)
         self.metrics = Metrics()
@@ -60,11 +51,9 @@ class Trainer:
         self._batches: Iterator[Inputs] | None = None
         self._memory_is_unchecked, self._kept_bytes = devices.kind == "CPU", 0
 
-        initial = self._step.initial_state(len(data.unlabeled))
-        if features:
-            initial["input_mean"], initial["input_std"] = features.moments
-        elif config.data.whiten:
-            initial["input_mean"], initial["input_std"] = data.channel_moments()
+        initial = self._step.initial_state(len(feed.data.unlabeled))
+        if moments := feed.input_moments():
+            initial["input_mean"], initial["input_std"] = moments
         in_step = self.placement.augments_in_step
         self._order(Order.BUILD)
         with self._strategy.scope():
@@ -95,12 +84,16 @@ class Trainer:
     def update(self, inputs: Inputs | None = None) -> None:
         """Runs one update, on the run's own next batch unless `inputs` are given."""
         self._order(Order.UPDATE)
-        if inputs is None and not self.placement.augments_in_step:
-            inputs = self._next_batch()
+        is_piped = inputs is None and not self.placement.augments_in_step
         if self._memory_is_unchecked:
-            self.step_function.get_concrete_function(inputs)  # tracing measures the step
+            # Tracing measures the step. It comes first, as even one batch may be too large.
+            self.step_function.get_concrete_function(
+                self._dataset.element_spec if is_piped else inputs
+            )
             check_fits_host(self._kept_bytes)
             self._memory_is_unchecked = False
+        if is_piped:
+            inputs = self._next_batch()
         try:
             self.metrics.add(self.step_function(inputs))
         except tf.errors.InvalidArgumentError as error:
@@ -124,6 +117,7 @@ class Trainer:
             self._set(variable, state[name])
         self.updates = int(state["updates"])
         self._batches = None
+        vars(self).pop("_dataset", None)  # it starts at the update for which it was made
         self._publish_rates()
 
     def set_duration(self, labeled_images: int) -> None:
@@ -176,13 +170,17 @@ class Trainer:
             self.variables[name].assign(value)
         return self.metrics.pack(metrics)
 
+    @functools.cached_property
+    def _dataset(self) -> tf.data.Dataset:
+        devices = self.placement.devices
+        dataset = self._feed.dataset(self._on_host, self.updates, devices.own_replicas)
+        if devices.replicas == 1:
+            return dataset
+        return self._strategy.distribute_datasets_from_function(lambda _: dataset)
+
     def _next_batch(self) -> Inputs:
         if self._batches is None:
-            devices = self.placement.devices
-            dataset = self._feed.dataset(self._on_host, self.updates, devices.own_replicas)
-            if devices.replicas > 1:
-                dataset = self._strategy.distribute_datasets_from_function(lambda _: dataset)
-            self._batches = iter(dataset)
+            self._batches = iter(self._dataset)
         return next(self._batches)
 
     def _publish_rates(self) -> None:

@@ -6,8 +6,8 @@ from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import SHARED_FLAGS
 from remixmatch_tf.job.folder_names import default_folder
-from remixmatch_tf.job.learner import Learner
 from remixmatch_tf.job.resume import record_of
+from remixmatch_tf.job.task import Task
 
 
 def config_of(line):
@@ -196,7 +196,7 @@ def test_data_dir_defaults_to_ml_data(monkeypatch, tmp_path):
 
 def folder(line):
     config, data = config_of(line), random_data((32, 32, 3), 10)
-    record = record_of(config, data, Learner.of(config, data, None).classifier, own_network=False)
+    record = record_of(config, data, Task.of(config, data, None).classifier, own_network=False)
     return default_folder(config, record).as_posix()
 
 

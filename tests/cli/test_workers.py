@@ -12,7 +12,7 @@ from tiny import DIGITS, assert_close, final_state, start, trained, wait_for_che
 
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.job.learner import Learner
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.distributed.loopback import confining
 
@@ -94,7 +94,7 @@ def test_a_time_budget_and_synchronised_batch_norm(tmp_path):
 
 def make_trainer_like(flags, length):
     config = resolve(expand([*flags, "--replicas=2", f"--train_steps={length}"])).config
-    return Learner.of(config, config.data.load(), None).trainer(config, claim_devices(config))
+    return Task.of(config, config.data.load(), None).trainer(config, claim_devices(config))
 
 
 def test_workers_that_differ_are_refused(tmp_path):

@@ -10,10 +10,11 @@ import tensorflow as tf
 from tiny import random_data
 
 from remixmatch_tf.algorithms import ALGORITHMS
-from remixmatch_tf.config.config import configure
+from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.flat import Layout
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.training.distributed.devices import claim_devices
+from remixmatch_tf.training.feeds.images import ImageFeed
 from remixmatch_tf.training.trainer import Trainer
 
 LATER_METHODS = ("flexmatch", "freematch", "softmatch", "adamatch", "quickmatch")
@@ -52,8 +53,8 @@ class Replay:
         self.config = dataclasses.replace(config, algorithm=algorithm)
         shape = (16, 16, 3)
         self.classifier = Classifier(config.architecture.build, shape, 10, algorithm.heads())
-        data = random_data(shape, 10)
-        self.trainer = Trainer(self.config, data, self.classifier, claim_devices(config))
+        feed = ImageFeed(self.config, random_data(shape, 10), 1)
+        self.trainer = Trainer(self.config, feed, self.classifier, claim_devices(config))
 
         self.names = [name for name in self.file["names"] if "moving_" not in name]
         moving = [name for name in self.file["names"] if "moving_" in name]

@@ -9,9 +9,9 @@ import tensorflow as tf
 from tiny import assert_close, make_trainer, random_data, trained
 
 from remixmatch_tf.algorithms.supervised import Supervised
-from remixmatch_tf.config.config import configure
+from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.training.feed import Feed
+from remixmatch_tf.training.feeds.images import ImageFeed
 
 FIXMATCH = {"uratio": 2, "confidence": 0.4, "adepth": 1, "arch": "resnet", "repeat": 1}
 SHAPE = (8, 8, 3)
@@ -19,7 +19,7 @@ SHAPE = (8, 8, 3)
 
 def feed_inputs(replicas, replica, update=0):
     config = configure("fixmatch", {"dataset": "", "batch": 8, **FIXMATCH}).fitted(SHAPE)
-    feed = Feed(config, random_data(), replicas)
+    feed = ImageFeed(config, random_data(), replicas)
     held = feed.arrays | {"cta/snapshots": np.stack([config.plan.cta.initial_rates()] * 2)}
     return feed.inputs(held, *(tf.constant(n, tf.int64) for n in (update, replica)), static=False)
 

@@ -9,12 +9,13 @@ import tensorflow as tf
 from tiny import DIGITS, NETWORK, assert_identical, final_state, random_data, words
 
 import remixmatch_tf as rm
-from remixmatch_tf.config.config import configure
+from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.data.arrays import Part
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.training.feed import Feed
-from remixmatch_tf.training.lessons import Lesson
+from remixmatch_tf.runs.teacher_labels import TeacherLabels
+from remixmatch_tf.training.feeds.images import ImageFeed
+from remixmatch_tf.training.feeds.taught import TaughtFeed
 
 SHORT = {**NETWORK, "batch": 8, "ema": 0.5, "bn_momentum": 0.5, "lr": 0.03, "strong": "none"}
 
@@ -32,7 +33,7 @@ def teacher(tmp_path_factory):
 def test_a_lesson_has_each_class_s_surest_images_in_the_labelled_proportions():
     guesses = np.array([0, 0, 0, 0, 0, 0, 1, 3])
     certainty = np.array([0.5, 0.9, 0.6, 0.8, 0.7, 0.4, 0.3, 1.0])
-    lesson = Lesson.of(guesses, certainty, np.array([1, 2, 1, 0]), keep=1)
+    lesson = TeacherLabels.of(guesses, certainty, np.array([1, 2, 1, 0]), keep=1)
     assert lesson.rows.tolist() == [1, 3, 6, 6, 6, 6]
     assert lesson.labels.tolist() == [0, 0, 1, 1, 1, 1]
 
@@ -40,8 +41,11 @@ def test_a_lesson_has_each_class_s_surest_images_in_the_labelled_proportions():
 def test_a_student_s_batch_ends_with_pool_images_under_the_teacher_s_labels():
     data, flags = random_data(), {"dataset": "", "batch": 8, "teacher": "x", "augment": "x.x"}
     config = configure("supervised", {**flags, "strong": "cta", "strong_labeled": False})
-    feed = Feed(config, data, 1, Lesson(np.array([4]), np.array([2])))
-    feed._plan = dataclasses.replace(config.plan, labeled=configure("supervised", {}).plan.labeled)
+    images = ImageFeed(config, data, 1)
+    feed = TaughtFeed(config, images, TeacherLabels(np.array([4]), np.array([2])), 1)
+    images._plan = dataclasses.replace(
+        config.plan, labeled=configure("supervised", {}).plan.labeled
+    )
     inputs = feed.inputs(feed.arrays, *tf.constant([0, 0], tf.int64), static=False)
     assert inputs["labels"].numpy()[2:].tolist() == [2] * 6
     pixels = np.rint((inputs["images"] + 1) * 127.5)
@@ -59,7 +63,7 @@ def test_a_student_of_another_size_learns_from_its_teacher_and_outlives_it(teach
     flags = {"teacher": own_teacher, "teacher_share": 0.9, "filters": 8}
     flags |= {"lr": 0.01, "batch": 16, "ema": 0.9, "bn_momentum": 0.9}
     result = train(tmp_path / "student", reordered, **flags, train_steps=150)
-    lesson = Lesson.load(RunFolder(result.run_dir).lesson)
+    lesson = TeacherLabels.load(RunFolder(result.run_dir).lesson)
     assert np.mean(lesson.labels == 2 - data.unlabeled.labels[lesson.rows]) > 0.9
     assert (
         np.mean(rm.load_model(result.run_dir).class_ids(data.test.images) == parts[3].labels) > 0.6
@@ -114,7 +118,7 @@ def test_mistakes(teacher, tmp_path):
         configure("fixmatch", {"backbone": "x", "backbone_mode": "cached", "rounds": 2})
     (tmp_path / "lesson.npz").write_bytes(b"PK\x03\x04")
     with pytest.raises(rm.UserError, match="damaged"):
-        Lesson.load(tmp_path / "lesson.npz")
+        TeacherLabels.load(tmp_path / "lesson.npz")
     with pytest.raises(rm.UserError, match="Raise --batch"):
         train(tmp_path, teacher=teacher, batch=2, replicas=2)
 

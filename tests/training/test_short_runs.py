@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from tiny import assert_close, make_trainer, trained
 
-from remixmatch_tf.config.config import configure
+from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.flat import Layout
 from remixmatch_tf.optim import muon
 from remixmatch_tf.optim.optimizer import Optimizer

@@ -8,12 +8,15 @@ import tensorflow as tf
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.training.distributed.cluster import Cluster, joined_cluster, place_in_cluster
+from remixmatch_tf.training.feeds.base import Feed
 
 _MOST_BYTES_ON_DEVICE = 2**31  # more is left on the host, unless --augment_in=step insists
 
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
+    """The devices that a job trains on, each of which holds one replica of the model."""
+
     names: tuple[str, ...]
     """This process's own."""
     cluster: Cluster | None = None
@@ -47,13 +50,16 @@ class Devices:
 
 @dataclasses.dataclass(frozen=True)
 class Placement:
+    """How one trainer uses its devices."""
+
     devices: Devices
     augments_in_step: bool
     xla: bool
 
     def __str__(self) -> str:
         augmentation = "the step" if self.augments_in_step else "tf.data"
-        return f"{self.devices}{', compiled' * self.xla}, augmenting in {augmentation}"
+        compiled = ", compiled" if self.xla else ""
+        return f"{self.devices}{compiled}, augmenting in {augmentation}"
 
 
 def claim_devices(config: Config) -> Devices:
@@ -111,19 +117,21 @@ def _local_devices(config: Config) -> tuple[str, ...]:
     return tuple(present[:count])
 
 
-def place(config: Config, devices: Devices, data_bytes: int, streams: bool) -> Placement:
-    """On a CPU, oneDNN's kernels beat XLA's; on a GPU, the host cannot augment fast enough.
+def place(config: Config, devices: Devices, feed: Feed) -> Placement:
+    """Chooses where batches are made and whether the step is compiled, unless the flags say.
 
-    A head on cached features is all overhead, which compiling removes anywhere.
+    A GPU gets one compiled program, because the host cannot augment fast enough for it. On a CPU,
+    oneDNN's kernels beat XLA's, so compiling pays only when an update is mostly overhead.
     """
-    if streams and config.run.augment_in == "step":
+    if feed.streams and config.run.augment_in == "step":
         raise UserError(
             "--augment_in=step holds all images on the device, but these stream from disk. Give "
             "--augment_in=pipeline, or --nostream if they fit."
         )
     on_gpu = devices.kind == "GPU"
-    gains = on_gpu or config.transfer.is_cached
-    fits = data_bytes <= _MOST_BYTES_ON_DEVICE and not streams
+    gains = on_gpu or feed.is_light
+    data_bytes = sum(array.nbytes for array in feed.arrays.values())
+    fits = data_bytes <= _MOST_BYTES_ON_DEVICE and not feed.streams
     suited = "step" if gains and fits and config.run.xla is not False else "pipeline"
     in_step = (config.run.augment_in or suited) == "step"
     compiles = (on_gpu or in_step) and not (config.run.sync_bn and devices.replicas > 1)

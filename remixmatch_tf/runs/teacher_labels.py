@@ -1,55 +1,22 @@
-"""Self-training as in Noisy Student (Xie et al., arXiv 1911.04252): what a teacher hands on."""
+"""teacher_labels.npz: what a teacher hands on to its student."""
 
 import dataclasses
 import math
 import zipfile
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from remixmatch_tf import files
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.settings import Settings, setting
 
 FORMAT = 1
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class SelfTraining(Settings):
-    heading: ClassVar[str] = "Self-training"
-
-    teacher: str = setting("", "A run or an export that labels the pool for this one.")
-    rounds: int = setting(1, "Trainings in a row, each teaching the next.", at_least=1, at_most=20)
-    teacher_keep: float = setting(
-        0.5, "Share of the pool that it labels, surest first.", above=0, at_most=1
-    )
-    teacher_share: float = setting(
-        0.75, "Share of --batch that has the teacher's labels.", above=0, below=1
-    )
-
-    @property
-    def is_student(self) -> bool:
-        return bool(self.teacher) or self.rounds > 1
-
-    def idle_flags(self) -> set[str]:
-        return set() if self.is_student else {"teacher_keep", "teacher_share"}
-
-    def taught(self, batch: int) -> int:
-        """Images with the teacher's label. Both kinds are in every batch."""
-        if not self.is_student:
-            return 0
-        if batch < 2:
-            raise UserError(
-                "A student needs two labelled images on each replica: one with your label, and one "
-                "with its teacher's. Raise --batch."
-            )
-        return max(min(round(self.teacher_share * batch), batch - 1), 1)
-
-
 @dataclasses.dataclass(frozen=True)
-class Lesson:
-    """Model-labelled rows of the pool."""
+class TeacherLabels:
+    """Rows of the pool with the classes that a teacher gave them. A row may be repeated."""
 
     rows: np.ndarray
     labels: np.ndarray

@@ -1,0 +1,183 @@
+"""From flags to a `Config`: which flag wins, and which defaults follow from other flags."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
+from remixmatch_tf.algorithms.base import Algorithm
+from remixmatch_tf.algorithms.common.prior import FROM_LABELS
+from remixmatch_tf.augment.plan import Augmentation, implied_flags
+from remixmatch_tf.config.config import GROUPS, LENGTH_FLAGS, SHARED_FLAGS, Config, name_of
+from remixmatch_tf.config.machine import suited_precision
+from remixmatch_tf.config.options import (
+    DEFAULT_DATA_DIR,
+    OWN_IMAGES,
+)
+from remixmatch_tf.data.named.names import DatasetName
+from remixmatch_tf.errors import UserError, did_you_mean
+from remixmatch_tf.optim.optimizer import RECIPES
+from remixmatch_tf.pretrained.hub import HUB
+from remixmatch_tf.pretrained.transfer import suited_mode, suited_side
+
+# What a labels-only baseline takes over from the algorithm that it is compared with.
+_MATCHED_FLAGS = ("dataset", "labeled_in_pool", "optimizer", "wd", *Augmentation.flags())
+# A head separates a few labels at once. Without a penalty in the loss it has no optimum, and Adam
+# goes on to fit their noise.
+_HEAD_DECAY = {"wd_mode": "l2", "wd": 0.003}
+
+
+def configure(
+    algorithm: str | Algorithm, flags: Mapping[str, Any], compared_with: str | None = None
+) -> Config:
+    """Fills in the algorithm's defaults. Where two flags conflict, the later one wins.
+
+    An algorithm that uses no unlabelled images matches the data, augmentation and optimiser of
+    `compared_with`, so that the two runs differ in nothing else.
+    """
+    kind = type(algorithm) if isinstance(algorithm, Algorithm) else algorithm_named(algorithm)
+    known = kind.flags() | SHARED_FLAGS
+    if clash := kind.flags().keys() & SHARED_FLAGS.keys():
+        raise UserError(f"{kind.__name__} has a field {min(clash)}, a shared flag. Rename it.")
+    for name in flags.keys() - known.keys():
+        raise UserError(foreign_flag_message(name, kind))
+    given = _latest({name: known[name].checked(value) for name, value in flags.items()})
+
+    defaults = dict(kind.defaults)
+    if compared_with:
+        shared = {name: value for name, value in given.items() if name in SHARED_FLAGS}
+        other = configure(compared_with, shared).values()
+        defaults |= {name: other[name] for name in _MATCHED_FLAGS if name in other}
+    if given.get("dataset") == "":
+        # A tracked prior starts out uniform, and a short run would end before it has moved.
+        defaults["p_unlabeled"] = FROM_LABELS
+    if given.get("backbone"):
+        given = _with_backbone(given, defaults, kind)
+    values = _with_defaults(given, defaults, kind)
+    if isinstance(algorithm, Algorithm):
+        values |= algorithm.values() | given
+    if values.get("precision") == "auto":
+        values["precision"] = suited_precision()
+    if values.get("dataset"):
+        DatasetName.parse(values["dataset"])
+    values |= _absolute_paths(values)
+    groups: list[Any] = [group.pick(values) for group in GROUPS]
+    return Config(kind.pick(values), *groups)
+
+
+def algorithm_named(name: str) -> type[Algorithm]:
+    if name not in ALGORITHMS:
+        raise UserError(
+            f"--algorithm={name}: must be one of {', '.join(ALGORITHMS)}."
+            f"{did_you_mean(str(name), ALGORITHMS)}"
+        )
+    return ALGORITHMS[name]
+
+
+def is_labels_only(algorithm: str) -> bool:
+    return algorithm_named(algorithm)().views().number == 0
+
+
+def baseline_partner(algorithm: str, earlier: list[str], has_pool: bool) -> str | None:
+    """The semi-supervised algorithm that a labels-only run is compared with, if any.
+
+    That is the one its flags named before; failing that the default, if the data has a pool.
+    """
+    if not is_labels_only(algorithm):
+        return None
+    named = [name for name in earlier if not is_labels_only(name)]
+    return named[-1] if named else DEFAULT_ALGORITHM if has_pool else None
+
+
+def names_a_pool(flags: Mapping[str, Any]) -> bool:
+    """Whether the data flags leave some images unlabelled."""
+    dataset = flags.get("dataset")
+    if flags.get("labeled"):
+        return True
+    return bool(dataset) and DatasetName.parse(str(dataset)).labels is not None
+
+
+def owners(flag: str) -> list[str]:
+    return [name for name, kind in ALGORITHMS.items() if flag in kind.flags()]
+
+
+def foreign_flag_message(name: str, kind: type[Algorithm]) -> str:
+    if not owners(name):
+        return f"There is no flag --{name}.{did_you_mean(name, kind.flags() | SHARED_FLAGS, '--')}"
+    return (
+        f"--{name} belongs to {', '.join(owners(name))}, not to {name_of(kind)}. "
+        f"Drop it, or choose --algorithm={owners(name)[0]}."
+    )
+
+
+def _absolute_paths(values: Mapping[str, Any]) -> dict[str, str]:
+    """So that a run's flags.cfg works from any folder."""
+    train_dir = values.get("train_dir", SHARED_FLAGS["train_dir"].default)
+    paths = {name: values[name] for name in (*OWN_IMAGES, "teacher") if values.get(name)}
+    if values.get("backbone") and not values["backbone"].startswith(HUB):
+        paths["backbone"] = values["backbone"]
+    paths["data_dir"] = values.get("data_dir") or os.environ.get("ML_DATA") or DEFAULT_DATA_DIR
+    paths["cache_dir"] = values.get("cache_dir") or os.path.join(train_dir, "cache")
+    return {name: os.path.abspath(os.path.expanduser(path)) for name, path in paths.items()}
+
+
+def _latest(flags: dict[str, Any]) -> dict[str, Any]:
+    """Without the flags that a later one of another name overrides."""
+    kept: dict[str, Any] = {}
+    for name, value in flags.items():
+        if value is None:
+            continue
+        if name in LENGTH_FLAGS and value:
+            kept = {other: kept[other] for other in kept if other not in LENGTH_FLAGS}
+        if name == "dataset" and value:
+            kept = {other: kept[other] for other in kept if other not in OWN_IMAGES}
+        if name == "labeled" and value:
+            kept["dataset"] = ""
+        if name == "arch":
+            kept.pop("backbone", None)
+        if name == "augment":
+            kept = {other: kept[other] for other in kept if other not in implied_flags(value)}
+        kept[name] = value
+    return kept
+
+
+def _with_backbone(
+    given: Mapping[str, Any], defaults: Mapping[str, Any], kind: type[Algorithm]
+) -> dict[str, Any]:
+    """A backbone scales its own pixels, and features can be neither probed nor rotated."""
+    flags = {"backbone_mode": suited_mode(), **given, "whiten": False}
+    flags["image_size"] = given.get("image_size") or suited_side()
+    if flags["backbone_mode"] != "cached":
+        return flags
+    needy = [f"--{name}" for name in ("w_rot", "crop") if given.get(name)]
+    if needy := needy + ["--strong=cta"] * (given.get("strong") == "cta"):
+        raise UserError(
+            f"{needy[0]} needs images, and --backbone_mode=cached trains on features. Drop it, or "
+            "give --backbone_mode=frozen."
+        )
+    if _with_defaults(given, defaults, kind).get("strong") == "cta":
+        flags["strong"] = "randaugment"
+    if not given.keys() & _HEAD_DECAY.keys():
+        flags |= _HEAD_DECAY
+    return flags | ({"w_rot": 0.0} if "w_rot" in kind.flags() else {})
+
+
+def _with_defaults(
+    given: Mapping[str, Any], defaults: Mapping[str, Any], kind: type[Algorithm]
+) -> dict[str, Any]:
+    """Some defaults follow from other flags: from --augment, from --strong, from --optimizer."""
+    defaults = dict(defaults)
+    if "strong" in given:
+        defaults |= kind.variants.get(given["strong"], {})
+    implied = implied_flags({**defaults, **given}.get("augment", "d.d.d"))
+    strong = {**defaults, **implied, **given}.get("strong", "none")
+    if strong == "none":
+        defaults["cutout"] = False
+    elif strong == implied.get("strong"):
+        defaults |= implied
+
+    recipe = given.get("optimizer", defaults.get("optimizer", "adam"))
+    if recipe != kind.defaults.get("optimizer", "adam"):
+        # An algorithm's own weight decay was tuned for its own recipe.
+        defaults |= RECIPES[recipe]
+    return {**RECIPES[recipe], **defaults, **given}
