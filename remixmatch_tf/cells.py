@@ -9,10 +9,11 @@ def looks_like_formula(text: str) -> bool:
 
 
 def text_cell(text: str) -> str:
+    """The text as a cell. A leading apostrophe tells a spreadsheet that it is no formula."""
     return f"'{text}" if looks_like_formula(text) else text
 
 
 def path_cell(path: Path) -> str:
-    """A leading ./ keeps the cell from being a formula, and it is still the file's path."""
+    """The path as a cell. A leading ./ stops a formula, and still names the same file."""
     text = os.fsencode(path).decode(errors="backslashreplace")
     return f"./{text}" if looks_like_formula(text) else text

@@ -1,9 +1,11 @@
 """`remixmatch evaluate`, `predict`, `export` and `suggest`."""
 
 import dataclasses
+import os
 import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar
 
 from remixmatch_tf import api
@@ -11,52 +13,89 @@ from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.console import counted
 from remixmatch_tf.serving.export import FORMATS
+from remixmatch_tf.serving.predict import check_output
 from remixmatch_tf.serving.suggest import DEFAULT_BACKBONE, DEFAULT_CACHE, MOST_SUGGESTIONS
 from remixmatch_tf.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Evaluate(Settings):
+    """The flags of `remixmatch evaluate`."""
+
     heading: ClassVar[str] = "evaluate --model=RUN [--test=DIR]"
 
-    model: str = setting("", "A run's folder, or an export.")
-    test: str = setting("", "Class folders or a CSV; default: the run's own test set.")
-    data_dir: str = setting("", "Where the run's data set is now, if it has moved.")
+    model: str = setting("", "The model to score: a run's folder or an exported SavedModel.")
+    test: str = setting(
+        "",
+        "The labelled images to score, as class folders or a CSV file. "
+        "By default, the run's own test set is scored.",
+    )
+    data_dir: str = setting("", "The folder that holds the run's data set, if it has moved.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Predict(Settings):
-    heading: ClassVar[str] = "predict --model=RUN --images=DIR [--output=labels.csv]"
+    """The flags of `remixmatch predict`."""
 
-    model: str = setting("", "A run's folder, or an export.")
-    images: str = setting("", "An image, or a folder with images at any depth.")
-    output: str = setting("", "The CSV file to write; default: standard output.")
-    top_k: int = setting(1, "Labels for each image.", at_least=1)
+    heading: ClassVar[str] = "predict --model=RUN --images=DIR [--output=predictions.csv]"
+
+    model: str = setting("", "The model to use: a run's folder or an exported SavedModel.")
+    images: str = setting("", "The image to label, or a folder with images at any depth.")
+    output: str = setting(
+        "",
+        "The CSV file to write. It must be new, or hold earlier predictions that nobody has "
+        "edited or trained on. By default, the rows go to standard output.",
+    )
+    top_k: int = setting(1, "How many of the likeliest classes to list for each image.", at_least=1)
     abstain_below: float = setting(
-        0.0, "Leave the label empty under this confidence.", at_least=0, at_most=1
+        0.0, "Leave an image's label empty if its confidence is below this.", at_least=0, at_most=1
     )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Export(Settings):
+    """The flags of `remixmatch export`."""
+
     heading: ClassVar[str] = "export --model=RUN --output=DIR [--format=onnx]"
 
-    model: str = setting("", "A run's folder, finished or not.")
-    output: str = setting("", "A folder; or a .onnx or .tflite file.")
-    format: str = setting("saved_model", "The kind of model.", choices=FORMATS)
+    model: str = setting("", "The folder of the run to export. It need not have finished.")
+    output: str = setting(
+        "",
+        "The folder to write, or the name of a .onnx or .tflite file. "
+        "Only an earlier export is ever replaced.",
+    )
+    format: str = setting("saved_model", "The format to write the model in.", choices=FORMATS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Suggest(Settings):
+    """The flags of `remixmatch suggest`."""
+
     heading: ClassVar[str] = "suggest --images=DIR [--count=10] [--output=to_label.csv]"
 
-    images: str = setting("", "The pool: a folder or a CSV.")
-    count: int = setting(10, "Images to pick.", at_least=1, at_most=MOST_SUGGESTIONS)
-    output: str = setting("to_label.csv", "The CSV file to fill in; it must be new.")
-    labeled: str = setting("", "The labels so far; default: those of --model.")
-    model: str = setting("", "A run's folder: pick images that it is unsure of.")
-    backbone: str = setting(DEFAULT_BACKBONE, "Compares images without --model; empty uses pixels.")
-    cache_dir: str = setting(DEFAULT_CACHE, "Pixels and features, shared with training.")
+    images: str = setting("", "The unlabelled images to pick from, as a folder or a CSV file.")
+    count: int = setting(10, "How many images to pick.", at_least=1, at_most=MOST_SUGGESTIONS)
+    output: str = setting(
+        "to_label.csv", "The CSV file to write for you to fill in. It must not exist yet."
+    )
+    labeled: str = setting(
+        "",
+        "The images that are labelled already, as class folders or a CSV file. "
+        "By default, those that --model was trained on.",
+    )
+    model: str = setting(
+        "",
+        "A run's folder. If it is given, the picks are images that this run is unsure of. "
+        "Otherwise they are typical images.",
+    )
+    backbone: str = setting(
+        DEFAULT_BACKBONE,
+        "The pretrained network that compares images when there is no --model. "
+        "Leave it empty to compare their pixels.",
+    )
+    cache_dir: str = setting(
+        DEFAULT_CACHE, "The folder that keeps decoded images and features. Training can reuse them."
+    )
 
 
 def evaluate(arguments: Sequence[Argument]) -> None:
@@ -66,6 +105,8 @@ def evaluate(arguments: Sequence[Argument]) -> None:
 
 def predict(arguments: Sequence[Argument]) -> None:
     if command := read_command(Predict, arguments, ["model", "images"]):
+        if command.output:  # before the model is loaded, which can take a while
+            check_output(Path(os.path.expanduser(command.output)))
         print(api.predict(**command.values()), file=sys.stdout if command.output else sys.stderr)
 
 

@@ -9,13 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from remixmatch_tf import files
+from remixmatch_tf import pictures
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting.results import Run
 from remixmatch_tf.reporting.table import Cell, Table
 
 _X_TITLES = {"kimg": "labelled images seen (kimg)", "seconds": "training time (seconds)"}
-_FILE_TYPES = ("png", "svg", "pdf", "jpg")
 _LINE_STYLES = ("-", "--", ":", "-.")
 _COLORS = 10
 _PANEL_INCHES = 9.5, 3.8
@@ -23,18 +22,23 @@ _LEGEND_LINE_INCHES = 0.2
 _EARLY_SHARE = 0.2
 
 
+def check_plot(path: Path) -> None:
+    """Refuses to replace any file but an earlier plot."""
+    pictures.check_target(path, "plot", "--plot")
+
+
 def plot_curves(table: Table, path: Path, x: str = "kimg") -> None:
-    """A panel for each column: each method's mean over its runs, in a band of one deviation."""
+    """Saves a figure with a panel for each of the table's columns.
+
+    Each method's line is the mean of its runs, inside a band of one standard deviation.
+    """
     if x not in _X_TITLES:
         raise UserError(f"The x axis cannot be {x}. Choose {' or '.join(_X_TITLES)}.")
-    file_type = path.suffix.removeprefix(".").lower()
-    if file_type not in _FILE_TYPES:
-        raise UserError(f"--plot={path}: end the name with one of .{', .'.join(_FILE_TYPES)}.")
+    check_plot(path)
     # Names are users' text: a dollar sign is no formula, and the font may lack their script.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        with files.staged(path) as draft:
-            draw(table, x).savefig(draft, format=file_type, dpi=120)
+        pictures.save(draw(table, x), path, "plot", "--plot", dpi=120)
 
 
 def draw(table: Table, x: str) -> Figure:

@@ -15,7 +15,10 @@ from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Evaluation:
-    """`confusion[i, j]` counts the images of class i that were taken for class j."""
+    """A model's results on labelled images.
+
+    `confusion[i, j]` counts the images of class i that were taken for class j.
+    """
 
     class_names: tuple[str, ...]
     confusion: np.ndarray
@@ -30,12 +33,15 @@ class Evaluation:
 
     @property
     def accuracy(self) -> float:
-        """In percent."""
+        """The share of all images that were classified correctly, in percent."""
         return 100 * self.correct / self.count
 
     @property
     def recall(self) -> dict[str, float]:
-        """In percent, for each class that has images."""
+        """The share of each class's images that were classified correctly, in percent.
+
+        Classes without images are left out.
+        """
         rows = zip(self.class_names, self.confusion.tolist(), strict=True)
         return {name: 100 * row[i] / sum(row) for i, (name, row) in enumerate(rows) if any(row)}
 

@@ -1,5 +1,6 @@
 """From a run's checkpoint to a SavedModel."""
 
+import os
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from remixmatch_tf.pretrained.transfer import Transfer
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import OWN_NETWORK, RunFolder
-from remixmatch_tf.serving import portable
+from remixmatch_tf.serving import portable, saved_model
 from remixmatch_tf.serving.saved_model import Predictor, exported_step, write_saved_model
 
 FORMATS = ("saved_model", *portable.SUFFIXES)
@@ -46,9 +47,25 @@ def export_run(
     """Exports the chosen checkpoint, whether or not the run has finished; returns its step."""
     if format not in FORMATS:
         raise UserError(f"--format={format}: must be one of {', '.join(FORMATS)}.")
+    _check_output(folder, output, format)
     classifier, checkpoint = restore(folder, network)
     export_checkpoint(classifier, checkpoint, folder.record().class_names, output, format)
     return checkpoint.step
+
+
+def _check_output(folder: RunFolder, output: Path, format: str) -> None:
+    if format != "saved_model":
+        portable.check_output(format, output)
+        return
+    saved_model.check_output(output)
+    target = Path(os.path.realpath(output))
+    for owner in map(RunFolder, target.parents):
+        is_other_run = owner.is_run and owner.path != Path(os.path.realpath(folder.path))
+        if is_other_run and owner.export == target:
+            raise UserError(
+                f"{output} is where another run keeps its model, so it was left alone. "
+                "Export to a new folder."
+            )
 
 
 def restore(

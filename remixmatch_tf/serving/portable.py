@@ -1,5 +1,7 @@
-"""ONNX and LiteRT models: from uint8 images of the model's own shape to probabilities."""
+"""Writes ONNX and LiteRT models, which map uint8 images of one shape to probabilities."""
 
+import hashlib
+import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,6 +18,17 @@ from remixmatch_tf.serving.saved_model import describe
 
 SUFFIXES = {"onnx": ".onnx", "litert": ".tflite"}
 
+_KEYS_WITHOUT_CHECKSUM = {"format", "image_shape", "class_names", "step"}
+
+
+def check_output(format: str, output: Path) -> None:
+    """Refuses to replace any file but an earlier export and its description."""
+    model = _model_file(format, output)
+    for target in (model, _description_file(model)):
+        files.check_replaceable(
+            target, "--output", lambda _: _is_export(model), "part of an unchanged earlier export"
+        )
+
 
 def write_portable(
     format: str,
@@ -25,14 +38,12 @@ def write_portable(
     output: Path,
     step: int,
 ) -> None:
-    """`output` is the file, or its folder. The description goes beside it, with .json added."""
-    suffix = SUFFIXES[format]
-    if output.suffix in SUFFIXES.values() and output.suffix != suffix:
-        raise UserError(f"--format={format} writes a {suffix} file, not {output}. Change either.")
-    target = output if output.suffix == suffix else output / f"model{suffix}"
-    description = target.with_name(f"{target.name}.json")
-    if target.exists() and not (target.is_file() and description.is_file()):
-        raise UserError(f"{target} already exists and is not an earlier export. Name a new file.")
+    """Writes the model, and beside it a description whose name has .json added.
+
+    `output` is the model's file, or the folder to put it in.
+    """
+    check_output(format, output)
+    target = _model_file(format, output)
 
     def classify(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"probabilities": tf.nn.softmax(logits(pixels))}
@@ -40,9 +51,47 @@ def write_portable(
     signature = [tf.TensorSpec([None, *image_shape], tf.uint8, "pixels")]
     function = tf.function(classify, input_signature=signature, autograph=False)
     content = _to_onnx(function) if format == "onnx" else _to_litert(function)
+    description = describe(image_shape, class_names, step)
+    description["checksum"] = _checksum(content, description)
     with files.staged(target) as draft:
         draft.write_bytes(content)
-    files.write_json(description, describe(image_shape, class_names, step))
+        files.write_json(_description_file(target), description)
+
+
+def _model_file(format: str, output: Path) -> Path:
+    suffix = SUFFIXES[format]
+    if output.suffix in SUFFIXES.values() and output.suffix != suffix:
+        raise UserError(f"--format={format} writes a {suffix} file, not {output}. Change either.")
+    return output if output.suffix == suffix else output / f"model{suffix}"
+
+
+def _description_file(model: Path) -> Path:
+    return model.with_name(f"{model.name}.json")
+
+
+def _is_export(model: Path) -> bool:
+    """Whether the description is ours, and neither it nor the model has been edited.
+
+    Older descriptions have no checksum, and that of a deleted model cannot be verified. These are
+    known by their keys.
+    """
+    path = _description_file(model)
+    try:
+        description = json.loads(path.read_bytes()) if path.is_file() else None
+    except ValueError:
+        return False
+    if not isinstance(description, dict):
+        return False
+    checksum = description.pop("checksum", None)
+    if checksum and model.exists():
+        return checksum == _checksum(model.read_bytes(), description)
+    return description.keys() == _KEYS_WITHOUT_CHECKSUM
+
+
+def _checksum(model: bytes, description: dict[str, Any]) -> str:
+    digest = hashlib.sha256(model)
+    digest.update(json.dumps(description, sort_keys=True).encode())
+    return digest.hexdigest()
 
 
 def _to_onnx(function: Any) -> bytes:
@@ -63,7 +112,7 @@ def _to_onnx(function: Any) -> bytes:
 
 
 class _Erfc:
-    """TensorFlow's GELU uses erfc, which ONNX lacks. It becomes 1 − erf."""
+    """A tf2onnx rule that writes erfc as 1 − erf. GELU needs erfc, and ONNX lacks it."""
 
     @classmethod
     def version_9(cls, graph: Any, node: Any, **_: Any) -> None:

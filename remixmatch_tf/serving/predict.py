@@ -10,7 +10,7 @@ from typing import TextIO
 
 import numpy as np
 
-from remixmatch_tf import files
+from remixmatch_tf import files, receipts
 from remixmatch_tf.cells import path_cell, text_cell
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.errors import UserError
@@ -19,7 +19,7 @@ from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """`count` rows were written; `abstained` of them have no label."""
+    """What `predict` did: it wrote `count` rows, of which `abstained` have no label."""
 
     count: int
     abstained: int
@@ -38,6 +38,12 @@ class Summary:
         return "\n".join([*(f"Skipped {file}" for file in self.unreadable), f"{total}."])
 
 
+def check_output(output: Path) -> None:
+    """Refuses to replace any file but predictions that nobody has corrected or trained on."""
+    expected = "an earlier output of `predict` that nobody has edited or used as input"
+    files.check_replaceable(output, "--output", receipts.matches, expected)
+
+
 def predict(
     predictor: Predictor,
     images: Path,
@@ -50,8 +56,8 @@ def predict(
         raise UserError(f"--top_k={top_k} asks for no label. Give 1 or more.")
     if not 0 <= abstain_below <= 1:
         raise UserError(f"--abstain_below={abstain_below} is not a probability. Give 0 to 1.")
-    if output and output.exists() and not output.is_file():
-        raise UserError(f"--output={output} is not a file. Give a name such as labels.csv.")
+    if output:
+        check_output(output)
     names = [text_cell(name) for name in predictor.class_names]
     header = ["path", "label", "confidence"]
     for rank in range(2, min(top_k, len(names)) + 1):
@@ -88,3 +94,5 @@ def _opened(output: Path | None) -> Iterator[TextIO]:
     # Without the byte order mark, Excel misreads every name that is not ASCII.
     with files.staged(output) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
         yield stream
+        check_output(output)  # the user may have saved corrections while the images were read
+    receipts.issue(output)

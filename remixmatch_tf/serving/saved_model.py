@@ -2,6 +2,7 @@
 
 import glob
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -22,9 +23,44 @@ _DESCRIPTION = Path("assets.extra", "remixmatch.json")
 
 
 def eval_batch(image_shape: ImageShape) -> int:
-    """Images per inference call. Rounding can depend on it, so training evaluates with it too."""
+    """How many images go through the network at once.
+
+    Rounding can depend on this number, so training's evaluations use the same one.
+    """
     height, width, _ = image_shape
     return max(1, min(256, 2**19 // (height * width)))
+
+
+def check_output(output: Path) -> None:
+    """Refuses to replace anything but an empty folder or an earlier export."""
+    folder = Path(os.path.realpath(output))
+    try:
+        obstacle = _obstacle(folder)
+    except OSError as error:
+        obstacle = f"cannot be checked ({error.strerror})"
+    if obstacle:
+        example = output / "model" if os.path.isdir(folder) else f"{output}_new"
+        raise UserError(
+            f"{output} {obstacle}, so it was left alone. Export to a new folder, such as {example}."
+        )
+    files.check_writable(folder, "--output")
+
+
+def _obstacle(folder: Path) -> str | None:
+    """Why an export may not take this folder's place, if there is a reason."""
+    if not os.path.lexists(folder):
+        return None
+    # The folder is swapped for a new one, which would strand a shell that stands inside it.
+    if Path.cwd().is_relative_to(folder):
+        return "is the working directory or contains it"
+    if (folder / "run.json").exists():
+        return "is a run's folder"
+    if not folder.is_dir() or (any(folder.iterdir()) and not (folder / _DESCRIPTION).is_file()):
+        return "already exists and is not an exported model"
+    for name in ("variables", _DESCRIPTION.parent):
+        if (folder / name).is_symlink():  # saving would write through it, into another folder
+            return f"has a link in place of its {name} folder"
+    return None
 
 
 def write_saved_model(
@@ -35,19 +71,19 @@ def write_saved_model(
     output: Path,
     step: int,
 ) -> None:
-    """`logits` maps uint8 images (N, *image_shape) to float32 logits and reads `variables`."""
-    is_export = (output / _DESCRIPTION).is_file()
-    if output.exists() and not is_export and (not output.is_dir() or any(output.iterdir())):
-        raise UserError(
-            f"{output} already exists and is not an exported model, so it was left alone. "
-            "Export to a new or empty folder."
-        )
+    """Writes a model whose `logits` map uint8 images (N, *image_shape) to float32 logits.
+
+    `variables` are the ones that `logits` reads.
+    """
+    check_output(output)
     module = tf.Module()
     module.weights = list(variables)
     signatures = _signatures(logits, image_shape, class_names)
-    with files.staged(output.resolve()) as draft:
-        if is_export:  # keeps what the user added, such as TensorFlow Serving's warm-up requests
-            shutil.copytree(output, draft, symlinks=True)
+    folder = output.resolve()
+    with files.staged(folder) as draft:
+        if folder.is_dir():
+            # Keeps what the user added, such as TensorFlow Serving's warm-up requests.
+            shutil.copytree(folder, draft, symlinks=True)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         try:
             tf.saved_model.save(module, str(draft), signatures, options)
@@ -57,6 +93,7 @@ def write_saved_model(
 
 
 def describe(image_shape: ImageShape, class_names: Sequence[str], step: int) -> dict[str, Any]:
+    """The content of the JSON file that accompanies an export in any format."""
     return {
         "format": FORMAT,
         "image_shape": list(image_shape),

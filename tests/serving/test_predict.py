@@ -81,13 +81,13 @@ def test_unreadable_files_are_listed_and_the_rest_keep_their_labels(predictor, s
     assert str(summary).endswith("Labelled 299 of 300 images in labels.csv; 1 unreadable.")
 
 
-def test_a_failure_keeps_the_earlier_output(predictor):
-    Path("labels.csv").write_text("earlier")
+def test_a_failure_keeps_the_earlier_output(predictor, save_plain):
+    predict(predictor, save_plain(Path("a.png"), BLUE), Path("labels.csv"))
     Path("bad.png").touch()
+    before = {path: path.read_bytes() for path in Path().iterdir()}
     with pytest.raises(UserError, match=r"bad\.png"):
         predict(predictor, Path("bad.png"), Path("labels.csv"))
-    assert Path("labels.csv").read_text() == "earlier"
-    assert sorted(os.listdir()) == ["bad.png", "labels.csv"]
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 @pytest.mark.parametrize(

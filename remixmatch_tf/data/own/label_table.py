@@ -10,6 +10,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+from remixmatch_tf import receipts
 from remixmatch_tf.cells import looks_like_formula
 from remixmatch_tf.errors import UserError
 
@@ -27,7 +28,7 @@ _PLACEHOLDERS |= {"#N/A", "#NAME?", "#REF!", "#VALUE!"}
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """An empty `label` means unlabelled. The file need not exist."""
+    """An image's path and its label, which is empty if it has none. The file need not exist."""
 
     path: Path
     label: str
@@ -35,6 +36,8 @@ class Row:
 
 @dataclasses.dataclass(frozen=True)
 class _Line:
+    """A row of cells, with the number of the line on which it starts."""
+
     number: int
     cells: list[str]
 
@@ -43,7 +46,10 @@ class _Line:
 
 
 def read(table: Path, *, with_labels: bool = True) -> list[Row]:
-    """The rows in the file's order. Without `with_labels`, no label is read or checked."""
+    """The rows in the file's order. Without `with_labels`, no label is read or checked.
+
+    If `predict` wrote the table, it will not replace it from now on.
+    """
     header, lines = _split_header(_parse(table))
     if lines:
         path_column = _path_column(table, header, lines)
@@ -59,6 +65,7 @@ def read(table: Path, *, with_labels: bool = True) -> list[Row]:
     labels = [_class_name(line.cell(label_column)) for line in lines]
     _check_labels(table, lines, labels)
     paths = _locate(table, [line.cell(path_column) for line in lines])
+    receipts.cancel(table)
     return list(map(Row, paths, labels))
 
 
@@ -100,7 +107,10 @@ def _text_lines(table: Path) -> list[str]:
 
 
 def _evidence(table: Path, text: Sequence[str], delimiter: str) -> tuple[int, int, int]:
-    """For `delimiter`: whether it gives a header, and how many files and image names it finds."""
+    """Scores a candidate delimiter.
+
+    The score is whether it yields a header, then how many existing files and image names it finds.
+    """
     try:
         split = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
         rows = [[cell.strip() for cell in cells] for cells in split]
@@ -139,7 +149,10 @@ def _split_header(lines: list[_Line]) -> tuple[list[str], list[_Line]]:
 
 
 def _under_header(lines: list[_Line], index: int) -> tuple[list[str], list[_Line]]:
-    """Sorting a sheet can put rows above its header, and joining files repeats the header."""
+    """The headings in line `index`, and all rows of data.
+
+    Sorting a sheet can put rows above its header, and joining files repeats the header.
+    """
     header = list(map(_heading, lines[index].cells))
     above = [
         line
@@ -212,7 +225,7 @@ def _check_line(
 
 
 def _class_name(cell: str) -> str:
-    """Undoes `text_cell`."""
+    """The label in a cell, without the apostrophe that `text_cell` puts before a formula."""
     guarded = cell.startswith("'") and looks_like_formula(cell[1:])
     return unicodedata.normalize("NFC", cell[1:] if guarded else cell)
 
@@ -239,7 +252,7 @@ def _check_labels(table: Path, lines: Sequence[_Line], labels: Sequence[str]) ->
 
 
 def _gist(label: str) -> str | decimal.Decimal:
-    """Equal for labels that differ only in case, spacing, a final full stop or number format."""
+    """A key that ignores a label's case, spacing, final full stop and number format."""
     plain = unicodedata.normalize("NFKC", label).casefold()
     plain = "".join(c for c in plain if not c.isspace() and unicodedata.category(c) != "Cf")
     plain = plain.rstrip(".") or plain
@@ -251,8 +264,9 @@ def _slashed(cell: str) -> str:
 
 
 def _locate(table: Path, cells: Sequence[str]) -> list[Path]:
-    """Starts at the table's folder; `predict` writes paths that start at the working directory.
+    """The files that the cells name.
 
+    Relative paths start at the table's folder or else, as `predict`'s do, at the working directory.
     One start serves all rows, so that a missing file cannot be taken for its namesake elsewhere.
     """
     relative = [cell for cell in cells if not os.path.isabs(_slashed(cell))]
@@ -262,7 +276,7 @@ def _locate(table: Path, cells: Sequence[str]) -> list[Path]:
 
 
 def _existing(start: Path, cell: str) -> Path | None:
-    """Accents may be stored composed or not, whichever way the table has them."""
+    """The file that a cell names, if it exists, whichever Unicode form its accents have."""
     name = _slashed(cell)
     spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name), cell)
     return next(filter(os.path.exists, (start / each for each in spellings)), None)
