@@ -39,6 +39,11 @@ def warn(message: str) -> None:
     _write(f"Note: {message}", sys.stderr)
 
 
+def shows_bars() -> bool:
+    """Whether a library that draws its own progress bars should draw them."""
+    return sys.stderr.isatty() and not _is_quiet.get()
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -1,4 +1,4 @@
-"""The images and labels of one experiment, as the trainer takes them."""
+"""The images and labels of one run, as the trainer takes them."""
 
 import dataclasses
 import hashlib
@@ -20,8 +20,9 @@ _CHUNK_BYTES = 2**22
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    """uint8 images (N, height, width, 1 or 3) and int32 labels (N,), NO_LABEL where unknown.
+    """One part of the data, such as the labelled images or the test set.
 
+    Images are uint8 (N, height, width, 1 or 3). Labels are int32 (N,), and NO_LABEL if unknown.
     Streamed images stay on disk until they are indexed one by one, or given to `np.asarray`.
     """
 
@@ -34,7 +35,10 @@ class Part:
 
 @dataclasses.dataclass(frozen=True)
 class Data:
-    """Any part but `labeled` may be empty. Labels in `unlabeled` serve monitoring alone."""
+    """The images to train on and to score, with the names of their classes.
+
+    Any part but `labeled` may be empty. Labels in `unlabeled` are only used for monitoring.
+    """
 
     labeled: Part
     unlabeled: Part
@@ -88,7 +92,7 @@ class Data:
         return np.bincount(self.labeled.labels, minlength=len(self.class_names))
 
     def with_labeled(self, rows: np.ndarray) -> "Data":
-        """With these rows of the labelled part alone."""
+        """A copy whose labelled part has only these rows."""
         kept = Part(self.labeled.images[rows], self.labeled.labels[rows])
         return dataclasses.replace(self, labeled=kept, paths={})
 

@@ -61,7 +61,10 @@ def _crop_centre(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
 
 
 def _recolor(image: tf.Tensor, channels: int) -> tf.Tensor:
-    """Works in integers, so that every device and both readers agree."""
+    """Converts the pixels to the wanted channels, laying any transparency on white.
+
+    It works in integers, so that every device and both readers agree.
+    """
 
     def from_channels(given: int) -> tf.Tensor:
         color = tf.ensure_shape(image, [*image.shape[:-1], given])
@@ -94,7 +97,10 @@ def _jpeg(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _png(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
-    """Asked for alpha that a file of under 8 bits lacks, TensorFlow makes it nearly transparent."""
+    """Decodes a PNG, asking for an alpha channel only if the file has one.
+
+    TensorFlow makes a file of under 8 bits nearly transparent when asked for alpha that it lacks.
+    """
     color_type = file.number(25, 1)
     has_alpha = (color_type >= 4) | (find_png_chunk(file, b"tRNS") < file.size)
     with _within_limit(file.number(20, 4, big_endian=True), file.number(16, 4, big_endian=True)):
@@ -116,7 +122,10 @@ def _webp(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _gif(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
-    """TensorFlow paints transparent pixels black, so they are first made opaque and white."""
+    """Decodes a GIF after making its transparent colour opaque and white.
+
+    TensorFlow would paint transparent pixels black.
+    """
 
     def has_palette(flags: tf.Tensor) -> tf.Tensor:
         return flags >= 128
@@ -157,7 +166,10 @@ def _gif(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _bmp(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
-    """TensorFlow ignores the palette and the channel masks, and rejects trailing bytes."""
+    """Decodes a BMP, making up for what TensorFlow's decoder gets wrong.
+
+    That decoder ignores the palette and the channel masks, and rejects trailing bytes.
+    """
     start, header, width = file.number(10, 4), file.number(14, 4), file.number(18, 4)
     height = tf.minimum(file.number(22, 4), 2**32 - file.number(22, 4))  # negative if top-down
     bits, compression = file.number(28, 2), file.number(30, 4)

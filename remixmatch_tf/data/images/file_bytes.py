@@ -10,7 +10,10 @@ Position: TypeAlias = int | tf.Tensor
 
 
 class FileBytes:
-    """Positions and numbers are int64. Everything past the end of the file reads as zero."""
+    """A file's content, from which numbers can be read inside a TensorFlow graph.
+
+    Positions and numbers are int64. Everything past the end of the file reads as zero.
+    """
 
     def __init__(self, content: tf.Tensor) -> None:
         self.content = content

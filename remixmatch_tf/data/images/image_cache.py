@@ -11,7 +11,8 @@ import numpy as np
 
 from remixmatch_tf.data.images import image_files, pixel_file
 from remixmatch_tf.data.images.image_files import Unreadable
-from remixmatch_tf.data.images.pixel_file import Images, Shape, StoredImages
+from remixmatch_tf.data.images.pixel_file import Images, StoredImages
+from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.errors import UserError
 
@@ -23,7 +24,10 @@ _Result = np.ndarray | Unreadable
 
 @dataclasses.dataclass(frozen=True)
 class Decoded:
-    """`images[i]` was read from `paths[i]`; the other files asked for are in `unreadable`."""
+    """The images of some files, from the cache or freshly decoded.
+
+    `images[i]` was read from `paths[i]`. The other files asked for are in `unreadable`.
+    """
 
     paths: list[Path]
     images: Images
@@ -31,7 +35,10 @@ class Decoded:
 
 
 class ImageCache:
-    """Reads images at one shape. `warning` says why the folder could not be written, if so."""
+    """A reader that decodes image files to one shape and keeps the pixels on disk.
+
+    If the cache folder could not be written, `warning` says why.
+    """
 
     def __init__(self, storage: Storage, shape: Shape, streams: bool = False) -> None:
         self._storage, self._shape, self._streams = storage, shape, streams
@@ -117,7 +124,7 @@ class ImageCache:
 
 
 class _Known:
-    """The images of some entries, by their files' stamps."""
+    """An index of the images that are already in the cache, by their files' stamps."""
 
     def __init__(self, entries: Sequence[tuple[str, StoredImages]]) -> None:
         self._places = {
@@ -135,7 +142,7 @@ class _Known:
 
 
 def _stamp(path: Path) -> str:
-    """A hash of its real path, size and time of change. A missing file's matches nothing."""
+    """A hash of the file's real path, size and time of change; empty if the file is missing."""
     try:
         status = path.stat()
     except OSError:

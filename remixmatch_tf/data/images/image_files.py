@@ -16,8 +16,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 from PIL import ExifTags, Image, UnidentifiedImageError
-from tqdm import tqdm
 
+from remixmatch_tf import pictures
+from remixmatch_tf.console import Progress
+from remixmatch_tf.data.images import product_files
 from remixmatch_tf.data.images.decoding import MAX_PIXELS, ImageShape, fit
 from remixmatch_tf.errors import UserError
 
@@ -46,6 +48,8 @@ _MAX_THREADS = 8  # each may hold a whole decoded photo
 
 @dataclasses.dataclass(frozen=True)
 class Unreadable:
+    """A file that could not be read as an image, and the reason."""
+
     path: Path
     reason: str
 
@@ -55,7 +59,10 @@ class Unreadable:
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """`images[i]` was read from `paths[i]`; the other files asked for are in `unreadable`."""
+    """The result of reading several files.
+
+    `images[i]` was read from `paths[i]`. The other files asked for are in `unreadable`.
+    """
 
     paths: list[Path]
     images: np.ndarray
@@ -72,7 +79,7 @@ def find_images(root: Path) -> list[Path]:
 
 
 def iter_images(root: Path) -> Iterator[Path]:
-    """`find_images`, holding one folder's names at a time."""
+    """Like `find_images`, but it holds only one folder's names in memory at a time."""
     if not root.exists():
         raise UserError(f"{root} does not exist. Give the path of an image or a folder of images.")
     paths = _walk(root) if root.is_dir() else iter([root])
@@ -83,18 +90,24 @@ def iter_images(root: Path) -> Iterator[Path]:
 
 
 def find_labeled(root: Path) -> dict[str, list[Path]]:
-    """Each class folder's name and images, sorted by name. An empty folder is still a class."""
+    """Each class folder's name and images, sorted by name.
+
+    A folder without images is still a class, unless it holds this product's output.
+    """
     layout = f"Give one folder for each class, as in {root / 'cat' / '1.jpg'}."
     if not root.is_dir():
         raise UserError(f"{root} {'is a file' if root.exists() else 'does not exist'}. {layout}")
     folders, loose = _list(root)
     classes: dict[str, list[Path]] = collections.defaultdict(list)
     for folder in folders:
+        images = list(_walk(root / folder))
+        if not images and product_files.holds_output(root / folder):
+            continue
         try:
             folder.encode()
         except UnicodeEncodeError:
             raise UserError(f"The name {folder!a} in {root} is not UTF-8. Rename it.") from None
-        classes[_composed(folder)] += _walk(root / folder)
+        classes[_composed(folder)] += images
     if not any(classes.values()):
         raise UserError(f"{root} has no class folders with {_FORMAT_NAMES} files. {layout}")
     if loose:
@@ -164,10 +177,7 @@ def read_batches(
 
     remaining = iter(paths)
     threads = min(os.cpu_count() or 1, _MAX_THREADS)
-    with (
-        ThreadPoolExecutor(threads) as pool,
-        tqdm(desc="Images", total=total, unit="", delay=1, leave=False, disable=None) as bar,
-    ):
+    with ThreadPoolExecutor(threads) as pool, Progress(0, total, "image", "Images") as progress:
         while asked := list(itertools.islice(remaining, batch_size)):
             # A task for each small file would cost as much as reading it.
             size = -(-len(asked) // threads)
@@ -180,7 +190,7 @@ def read_batches(
                 images=np.array([results[i] for i in good], np.uint8).reshape(-1, *shape),
                 unreadable=[result for result in results if isinstance(result, Unreadable)],
             )
-            bar.update(len(asked))
+            progress.advance(len(asked))
 
 
 def unreadable_error(files: Sequence[Unreadable]) -> UserError:
@@ -192,7 +202,7 @@ def unreadable_error(files: Sequence[Unreadable]) -> UserError:
 
 
 def _walk(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Follows links, except those that lead round in a circle."""
+    """Yields the images at any depth. It follows links, except those that lead in a circle."""
     real = folder.resolve()
     if real not in ancestors:
         folders, files = _list(folder)
@@ -202,7 +212,7 @@ def _walk(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def _list(folder: Path) -> tuple[list[str], list[str]]:
-    """The names of the subfolders and of the images, sorted alike on every system."""
+    """The names of the subfolders and of the user's images, sorted alike on every system."""
     folders, files = [], []
     try:
         with os.scandir(folder) as entries:
@@ -211,7 +221,7 @@ def _list(folder: Path) -> tuple[list[str], list[str]]:
                     continue
                 if entry.is_dir():
                     folders.append(entry.name)
-                elif has_image_suffix(entry.name):
+                elif has_image_suffix(entry.name) and not pictures.is_stamped(entry.path):
                     files.append(entry.name)
     except OSError as error:
         raise UserError(
@@ -221,12 +231,15 @@ def _list(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def _composed(name: str) -> str:
-    """macOS stores é as two characters, other systems as one."""
+    """The name in one Unicode form: macOS stores é as two characters, other systems as one."""
     return unicodedata.normalize("NFC", name)
 
 
 def _sample(paths: Sequence[Path]) -> Iterator[tuple[Path, np.ndarray]]:
-    """At least one image. Unreadable files are left for the full reading to report."""
+    """Yields evenly spread images, and fails if none of them is readable.
+
+    Other unreadable files are left for the full reading to report.
+    """
     chosen = np.linspace(0, len(paths) - 1, min(len(paths), _SAMPLE_SIZE)).round().astype(int)
     unreadable = []
     for index in chosen:
@@ -258,7 +271,7 @@ def _traced_fit(shape: ImageShape) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def _pillow_quiet() -> contextlib.AbstractContextManager:
-    """Pillow warns of odd metadata and of sizes below our own limit."""
+    """Silences Pillow's warnings about odd metadata, and about sizes below our own limit."""
     return warnings.catch_warnings(action="ignore")
 
 
@@ -281,7 +294,10 @@ def _read(path: Path) -> np.ndarray | Unreadable:
 
 
 def _orientation(image: Image.Image) -> int:
-    """From EXIF alone, as in browsers and `decode`. Pillow turns a TIFF while loading it."""
+    """The orientation that EXIF gives, which is all that browsers and `decode` consult.
+
+    Pillow has already turned a TIFF while loading it.
+    """
     tags = Image.Exif()
     with contextlib.suppress(SyntaxError, struct.error):  # the pixels may still be sound
         tags.load(image.info.get("exif", b""))

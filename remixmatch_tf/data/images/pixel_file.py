@@ -20,18 +20,17 @@ import filelock
 import numpy as np
 
 from remixmatch_tf import files
+from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.errors import UserError
 
 FORMAT = 1  # raise it when the layout changes, or the pixels that a file decodes to
-
-Shape = tuple[int, int, int]
 
 _TRAILER = struct.Struct("<QI")
 _CHUNK_BYTES = 2**22
 
 
 class _OpenFile:
-    """It stays whole for its reader, even once another run has replaced or deleted it.
+    """A file held open, which stays readable even if another run replaces or deletes it.
 
     Reading leaves no pages mapped, so a process's memory doesn't grow as it goes through the file.
     """
@@ -57,7 +56,10 @@ class _OpenFile:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class StoredImages:
-    """Like a read-only uint8 array. Choosing rows reads nothing; `np.asarray` reads them."""
+    """Images on disk that behave like a read-only uint8 array.
+
+    Choosing rows reads nothing from the disk; `np.asarray` reads them.
+    """
 
     dtype: ClassVar[np.dtype] = np.dtype(np.uint8)
 
@@ -94,12 +96,12 @@ Images = np.ndarray | StoredImages
 
 
 def batches(images: Images, size: int) -> Iterator[np.ndarray]:
-    """One empty batch if there are no images."""
+    """Yields the images as arrays of up to `size`, or one empty array if there are none."""
     return (np.asarray(images[start : start + size]) for start in range(0, len(images) or 1, size))
 
 
 def load(path: Path, shape: Shape) -> tuple[str, StoredImages] | None:
-    """Its stamp and images; None if it is missing, damaged or of another format."""
+    """The file's stamp and images, or None if it is missing, damaged or of another format."""
     try:
         file = _OpenFile(path)
         body = file.size - _TRAILER.size
@@ -115,23 +117,26 @@ def load(path: Path, shape: Shape) -> tuple[str, StoredImages] | None:
 
 
 class Writer:
-    """Set `stamp` to whatever will tell if the images are still up to date."""
+    """Appends images to a new pixel file.
+
+    Set `stamp` to a text from which a later reader can tell whether the images are up to date.
+    """
 
     images: StoredImages
-    """All that were added, once the file is whole."""
+    """All the images that were added. It is set once the file is complete."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
         self.stamp = ""
 
     def add(self, images: np.ndarray) -> None:
-        """One image, or a batch."""
+        """Appends one image, or a batch of them."""
         self._stream.write(images.tobytes())
 
 
 @contextlib.contextmanager
 def writing(path: Path, shape: Shape) -> Iterator[Writer]:
-    """The file appears whole when the block ends, or not at all."""
+    """Yields a writer. The file appears whole when the block ends, or not at all."""
     with files.staged(path) as draft, draft.open("wb") as stream:
         writer = Writer(stream)
         yield writer

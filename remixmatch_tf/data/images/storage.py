@@ -9,18 +9,20 @@ from pathlib import Path
 
 import psutil
 
-from remixmatch_tf.data.images.pixel_file import Shape
+from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
 class Storage:
+    """Where decoded images are cached, and whether they are streamed from there."""
+
     cache_dir: Path
     stream: bool | None = None
-    """None leaves it to the size of the data."""
+    """If None, the images are streamed when they would fill over a quarter of the memory."""
 
     def streams(self, set_name: str, count: int, shape: Shape) -> bool:
-        """Refuses images that would not fit where they are to go."""
+        """Decides whether to stream, and refuses images that would not fit where they go."""
         is_large = count * math.prod(shape) > psutil.virtual_memory().total // 4
         if not (is_large if self.stream is None else self.stream):
             check_memory(set_name, count, shape)
@@ -36,7 +38,7 @@ class Storage:
 
 
 def check_memory(set_name: str, count: int, shape: Shape) -> None:
-    """Decoded images may take half of the memory: training may hold a second copy as a tensor."""
+    """Refuses images that need over half of the memory, as training may hold a second copy."""
     room = psutil.virtual_memory().total // 2
     _check_room(set_name, count, shape, room, "half of this machine's memory")
 

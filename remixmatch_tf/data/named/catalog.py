@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.images.shape import check_shape_flags
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import embedded, folders, splits
 from remixmatch_tf.data.named.names import DatasetName
-from remixmatch_tf.data.named.source import Source, check_shape_flags
+from remixmatch_tf.data.named.source import Source
 from remixmatch_tf.errors import UserError, did_you_mean
 
 _IN_MEMORY = Storage(Path(), stream=False)

@@ -5,8 +5,9 @@ import importlib.resources
 import numpy as np
 
 from remixmatch_tf.data.images.decoding import fit
+from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import check_memory
-from remixmatch_tf.data.named.source import Records, Shape, Source
+from remixmatch_tf.data.named.source import Records, Source
 
 NAME = "mnist5k"
 _SIDE = 28

@@ -7,8 +7,9 @@ import numpy as np
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.image_cache import ImageCache
 from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import Storage
-from remixmatch_tf.data.named.source import Records, Shape, Source
+from remixmatch_tf.data.named.source import Records, Source
 from remixmatch_tf.data.named.splits import mix_classes
 from remixmatch_tf.errors import UserError, did_you_mean
 

@@ -19,7 +19,10 @@ _ORIGINAL_SHIFTS = {"cifar10": 4, "cifar100": 4, "svhn": 4, "svhn_noextra": 4, "
 
 @dataclasses.dataclass(frozen=True)
 class DatasetName:
-    """`<set>.<seed>@<labels>-<valid>`, or `<set>-<valid>`, where `seed` and `labels` are None."""
+    """A parsed --dataset, of the form `<set>.<seed>@<labels>-<valid>`.
+
+    In the form `<set>-<valid>`, which keeps all labels, `seed` and `labels` are None.
+    """
 
     set: str
     seed: int | None

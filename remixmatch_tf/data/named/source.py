@@ -5,13 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from remixmatch_tf.data.images.pixel_file import Images, Shape
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.data.images.shape import Shape
 
 
 @dataclasses.dataclass(frozen=True)
 class Records:
-    """`read` takes distinct record numbers and returns their uint8 images in that order."""
+    """The training or test examples of a set, whose images are not decoded yet.
+
+    `read` takes distinct record numbers and returns their uint8 images in that order.
+    """
 
     labels: np.ndarray
     read: Callable[[np.ndarray], Images]
@@ -23,16 +26,12 @@ class Records:
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """`folds` are the set's official choices of labelled training records, if it has any."""
+    """A whole data set, before its training records are split.
+
+    `folds` are the set's official choices of labelled training records, if it has any.
+    """
 
     train: Records
     test: Records
     class_names: tuple[str, ...]
     folds: tuple[np.ndarray, ...] = ()
-
-
-def check_shape_flags(image_size: int, channels: int) -> None:
-    if image_size < 0:
-        raise UserError(f"--image_size={image_size} is negative. Give a side in pixels, or 0.")
-    if channels not in (0, 1, 3):
-        raise UserError(f"--channels={channels} is not possible. Give 1 (grey), 3 (colour) or 0.")

@@ -12,7 +12,7 @@ from remixmatch_tf.errors import UserError
 
 @dataclasses.dataclass(frozen=True)
 class Split:
-    """Record numbers. `valid` shares none with the other two."""
+    """The numbers of the records in each part. `valid` shares none with the other two."""
 
     labeled: np.ndarray
     unlabeled: np.ndarray
@@ -26,7 +26,10 @@ def split(
     labeled_in_pool: bool = True,
     folds: Sequence[np.ndarray] = (),
 ) -> Split:
-    """Divides the records that have these labels. Official `folds` serve their own label count."""
+    """Divides the records that have these labels into labelled, unlabelled and validation.
+
+    The set's official `folds` are used when the name asks for as many labels as a fold has.
+    """
     if name.labels is None:
         return _label_all(name, labels)
     labeled = _choose_labeled(name, labels, folds)

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import posixpath
-import sys
 import urllib.parse
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import promise
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.download import checksums, download_manager, downloader
 
+from remixmatch_tf.console import shows_bars
 from remixmatch_tf.data.named.tfds_builders import Builder, summary
 from remixmatch_tf.errors import UserError
 
@@ -38,7 +38,7 @@ def prepare(builder: Builder) -> None:
             f"{manual_dir} as the manual_dir, and run again:\n{instructions}"
         )
     missing: dict[str, Path] = {}
-    tfds.display_progress_bar(sys.stderr.isatty())
+    tfds.display_progress_bar(shows_bars())
     try:
         manual_dir.mkdir(parents=True, exist_ok=True)
         with (

@@ -12,15 +12,16 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core import hashing
-from tqdm import tqdm
 
+from remixmatch_tf.console import Progress
 from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.data.images import pixel_file
 from remixmatch_tf.data.images.decoding import fit
+from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import tfds_builders, tfds_download
 from remixmatch_tf.data.named.names import DatasetName
-from remixmatch_tf.data.named.source import Records, Shape, Source
+from remixmatch_tf.data.named.source import Records, Source
 from remixmatch_tf.data.named.tfds_builders import Builder
 from remixmatch_tf.errors import UserError
 
@@ -55,7 +56,10 @@ def names() -> list[str]:
 def open_set(
     name: DatasetName, data_dir: Path, image_size: int, channels: int, storage: Storage
 ) -> Source | None:
-    """None if TFDS has no such set. Whatever can be refused before a download is."""
+    """Opens a set, downloading it if need be. Returns None if TFDS has no such set.
+
+    Every check that needs no data is made before the download.
+    """
     base, colon, version = name.set.partition(":")
     recipe = _PAPERS.get(base, _Recipe(base, file_order=False))
     full_name = recipe.builder + colon + version
@@ -93,6 +97,8 @@ def open_set(
 
 @dataclasses.dataclass(frozen=True)
 class _Reader:
+    """Reads the labels and images of a prepared TFDS set."""
+
     builder: Builder
     recipe: _Recipe
     image_key: str
@@ -127,7 +133,10 @@ class _Reader:
         return Records(labels, read)
 
     def _stored(self, splits: tuple[str, ...], storage: Storage) -> pixel_file.StoredImages:
-        """Decoded once, since TFDS's files can be read only in order, and a resume must seek."""
+        """The splits' images, decoded once into a pixel file.
+
+        TFDS's own files can only be read in order, and a resumed run must start in the middle.
+        """
         folder = Path(self.builder.data_dir)
         file = storage.file(f"tfds {folder.resolve()} {splits}", self.shape)
         shards = [(path.name, path.stat()) for path in sorted(folder.iterdir())]
@@ -139,14 +148,12 @@ class _Reader:
             total = sum(self.builder.info.splits[split].num_examples for split in splits)
             with (
                 pixel_file.writing(file, self.shape) as writer,
-                tqdm(
-                    desc="Images", total=total, unit="", delay=1, leave=False, disable=None
-                ) as bar,
+                Progress(0, total, "image", "Images") as progress,
             ):
                 writer.stamp = stamp
                 for _, batch in self._images(splits):
                     writer.add(batch)
-                    bar.update(len(batch))
+                    progress.advance(len(batch))
         return writer.images
 
     def _images(self, splits: tuple[str, ...]) -> Iterator[tuple[slice, np.ndarray]]:
@@ -154,7 +161,10 @@ class _Reader:
         return self._batches(splits, self.image_key, self._fit, size)
 
     def _record_numbers(self, split: str) -> np.ndarray:
-        """TFDS sorts examples by a hash of their keys, and the papers' sets' keys are 0, 1, 2…"""
+        """Each stored example's position in the set's source files.
+
+        TFDS sorts examples by a hash of their keys, and the papers' sets' keys are 0, 1, 2…
+        """
         count = self.builder.info.splits[split].num_examples
         if not self.recipe.file_order:
             return np.arange(count)
@@ -216,7 +226,10 @@ def _shape(set_name: str, own: tuple[Any, ...], image_size: int, channels: int) 
 
 
 def _stl10_folds(name: DatasetName, data_dir: Path, records: int) -> tuple[np.ndarray, ...]:
-    """TFDS ignores the archive's fold file; a copy is kept so that downloads/ can be deleted."""
+    """Reads STL-10's official folds from the archive's fold file, which TFDS ignores.
+
+    A copy of that file is kept, so that downloads/ can be deleted.
+    """
     file = data_dir / "stl10" / "fold_indices.txt"
     extracted = next(data_dir.glob(f"downloads/extracted/*/stl10_binary/{file.name}"), None)
     if extracted and not file.exists():

@@ -16,7 +16,7 @@ _Files = list[tuple[bytes, Path]]  # each with the hash of its pixels
 
 
 def check(data: Data, paths: Mapping[str, Sequence[Path]]) -> list[str]:
-    """Warnings. `paths[part][i]` is the file of row i of that part of `data`."""
+    """Returns a warning for each fault. `paths[part][i]` is the file of that part's row i."""
     files = {
         part: list(zip(map(pixel_hash, getattr(data, part).images), paths[part], strict=True))
         for part in ("labeled", "unlabeled", "valid", "test")
@@ -32,7 +32,7 @@ def check(data: Data, paths: Mapping[str, Sequence[Path]]) -> list[str]:
 
 
 def listing(heading: str, items: Sequence[object], most: int = _LISTED) -> str:
-    """`heading` over the first few items."""
+    """The heading, with the first few items on lines below it."""
     rest = [f"and {len(items) - most:,} more"] if len(items) > most else []
     return "\n  ".join([heading, *map(str, items[:most]), *rest])
 

@@ -12,8 +12,8 @@ from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.arrays import NO_LABEL, Data, Part
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.image_cache import ImageCache
+from remixmatch_tf.data.images.shape import Shape, check_shape_flags
 from remixmatch_tf.data.images.storage import Storage, check_memory
-from remixmatch_tf.data.named.source import Shape, check_shape_flags
 from remixmatch_tf.data.own import audit, label_table
 from remixmatch_tf.data.own.label_table import Row
 from remixmatch_tf.errors import UserError, did_you_mean
