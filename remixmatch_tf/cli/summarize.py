@@ -1,6 +1,7 @@
 """`remixmatch summarize`."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -10,29 +11,42 @@ from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting import table as tables
-from remixmatch_tf.reporting.curves import plot_curves
-from remixmatch_tf.reporting.results import SCORED_REPORTS
+from remixmatch_tf.reporting.curves import check_plot, plot_curves
 from remixmatch_tf.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Summarize(Settings):
+    """The flags of `remixmatch summarize`."""
+
     heading: ClassVar[str] = "summarize DIR [--format=markdown] [--plot=curves.png]"
 
-    format: str = setting("text", "The table's form.", choices=tuple(tables.FORMATS))
+    format: str = setting(
+        "text", "The format to print the table in.", choices=tuple(tables.FORMATS)
+    )
     error: bool = setting(False, "Show error rates, as the papers do, instead of accuracy.")
-    last: int = setting(SCORED_REPORTS, "Score the median of this many reports.", at_least=1)
-    plot: str = setting("", "Draw the learning curves in this .png, .svg or .pdf file.")
-    plot_x: str = setting("kimg", "The curves' horizontal axis.", choices=("kimg", "seconds"))
+    last: int | None = setting(
+        None,
+        "Score each run by the median of its last N test accuracies. By default N is 20, as in "
+        "the papers, if those all lie in the run's last tenth. Otherwise it is 1.",
+        at_least=1,
+    )
+    plot: str = setting("", "Draw the learning curves in this .png, .jpg, .svg or .pdf file.")
+    plot_x: str = setting(
+        "kimg",
+        "What the curves' horizontal axis counts: labelled images seen, or training time.",
+        choices=("kimg", "seconds"),
+    )
 
 
 def summarize(arguments: Sequence[Argument]) -> None:
     flags, folders = [], []
     for each in arguments:
         # In `--error DIR`, the folder is not the switch's value.
-        if each.name in ("", "error", "noerror") and each.text and Path(each.text).is_dir():
+        if each.name in ("", "error", "noerror") and each.text and os.path.isdir(each.text):
             folders.append(each.text)
-            flags += [dataclasses.replace(each, text=None)] * bool(each.name)
+            if each.name:
+                flags.append(dataclasses.replace(each, text=None))
         elif each.name:
             flags.append(each)
         else:
@@ -41,10 +55,13 @@ def summarize(arguments: Sequence[Argument]) -> None:
         return
     if len(folders) != 1:
         raise UserError(f"Give one folder of runs. Usage: remixmatch {Summarize.heading}")
+    plot = Path(os.path.expanduser(command.plot))
+    if command.plot:
+        check_plot(plot)
     table = tables.summarize(Path(folders[0]), command.error, command.last)
     if command.plot:
-        plot_curves(table, Path(command.plot).expanduser(), command.plot_x)
+        plot_curves(table, plot, command.plot_x)
     print(table.render(command.format), end="")
     if command.format == "csv":
-        for note in table.notes:
+        for note in (table.heading, *table.notes):
             warn(note)

@@ -33,7 +33,7 @@ def escape_markdown(text: str) -> str:
 
 
 def _aligned(grid: Grid) -> Grid:
-    """Padded to equal widths, with a rule under the header."""
+    """The rows padded to equal widths, with a rule under the header."""
     widths = [max(map(_width, column)) for column in zip(*grid, strict=True)]
     header, *rows = (
         [cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]

@@ -2,12 +2,13 @@
 
 import collections
 import dataclasses
-import itertools
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from remixmatch_tf.reporting.results import Run
 
+_Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
 
 # Their defaults depend on the images, so each data set has its own usual value.
@@ -21,7 +22,7 @@ _USUAL = "usual"
 
 @dataclasses.dataclass(frozen=True)
 class Method:
-    """Its runs on any one task have equal settings."""
+    """One row of the table. Its runs on any one task have equal settings."""
 
     name: str
     runs: list[Run]
@@ -29,11 +30,20 @@ class Method:
 
 @dataclasses.dataclass(eq=False)
 class _Variant:
+    """The runs of one algorithm that agree in every setting that varies among its runs.
+
+    `values` holds those settings, and `named` lists the ones that appear in the row's name.
+    """
+
     values: dict[str, Any]
     runs: list[Run]
     named: list[str] = dataclasses.field(default_factory=list)
 
-    @property
+    @functools.cached_property
+    def texts(self) -> dict[str, str]:
+        return {name: _spelled(value) for name, value in self.values.items()}
+
+    @functools.cached_property
     def changed(self) -> frozenset[str]:
         return frozenset.intersection(*(run.changed for run in self.runs)) - _FOLLOW_DATA
 
@@ -42,16 +52,16 @@ class _Variant:
         return " ".join([self.runs[0].algorithm, *self.spelled(self.named)])
 
     def spelled(self, settings: Iterable[str]) -> list[str]:
-        return [f"{name}={_spelled(self.values[name])}" for name in settings]
+        return [f"{name}={self.texts[name]}" for name in settings]
 
     def differences(self, other: "_Variant") -> list[str]:
-        return [name for name in self.values if self.spelled([name]) != other.spelled([name])]
+        return [name for name, text in self.texts.items() if text != other.texts[name]]
 
 
-def grouped(runs: Iterable[Run], key: Callable[[Run], _Key]) -> dict[_Key, list[Run]]:
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
     groups = collections.defaultdict(list)
-    for run in runs:
-        groups[key(run)].append(run)
+    for item in items:
+        groups[key(item)].append(item)
     return dict(groups)
 
 
@@ -102,44 +112,58 @@ def _unablated(variants: list[_Variant]) -> _Variant:
 
     Counting changes alone would go wrong when an ablation of a preset restores a default.
     """
+    sharing = collections.Counter(item for variant in variants for item in variant.texts.items())
 
     def remoteness(variant: _Variant) -> tuple[bool, int, int]:
         changes = len(variant.changed) + sum(
             variant.values[name] != _USUAL for name in _FOLLOW_DATA & variant.values.keys()
         )
-        return changes > 0, sum(len(variant.differences(other)) for other in variants), changes
+        differences = sum(len(variants) - sharing[item] for item in variant.texts.items())
+        return changes > 0, differences, changes
 
     return min(variants, key=remoteness)
 
 
 def _name(variants: list[_Variant], plain: _Variant) -> None:
     """Names the likeliest causes of each variant's differences, and more until no names clash."""
-
-    def rank(variant: _Variant, name: str) -> int:
-        if None in (variant.values[name], plain.values[name]):
-            return 4  # it exists only through some other setting
-        if name not in variant.changed | plain.changed | _FOLLOW_DATA:
-            return 3
-        return 0 if name in _LEADING else 2 if name in _TRAILING else 1
-
-    def causes(variant: _Variant, other: _Variant) -> list[str]:
-        names = variant.differences(other)
-        best = min((rank(variant, name) for name in names), default=0)
-        return [name for name in names if rank(variant, name) == best]
-
     for variant in variants:
-        variant.named = causes(variant, plain)[:_NAMED_SETTINGS]
-    pairs = list(itertools.combinations(variants, 2))
-    while clashes := [(first, second) for first, second in pairs if first.name == second.name]:
-        # Every clash of a round is judged by the same names, so that a sweep is named alike.
-        for first, second in clashes:
-            setting = causes(first, second)[0]
-            for variant in (first, second):
-                if setting in variant.differences(plain) and setting not in variant.named:
-                    variant.named.append(setting)
+        ranks = {name: _rank(name, variant, plain) for name in variant.differences(plain)}
+        best = min(ranks.values(), default=0)
+        variant.named = [name for name in ranks if ranks[name] == best][:_NAMED_SETTINGS]
+    while True:
+        by_name = grouped(variants, lambda variant: tuple(variant.spelled(variant.named)))
+        if len(by_name) == len(variants):
+            return
+        for namesakes in by_name.values():
+            _tell_apart(namesakes, plain)
+
+
+def _rank(name: str, variant: _Variant, plain: _Variant) -> int:
+    """The lower the rank, the likelier it is that the user set out to vary this setting."""
+    if None in (variant.values[name], plain.values[name]):
+        return 4  # it exists only through some other setting
+    if name not in variant.changed and name not in plain.changed and name not in _FOLLOW_DATA:
+        return 3
+    if name in _TRAILING:
+        return 2
+    return 0 if name in _LEADING else 1
+
+
+def _tell_apart(namesakes: list[_Variant], plain: _Variant) -> None:
+    """Adds the best setting that splits these variants to their names, then splits each part."""
+    if len(namesakes) == 1:
+        return
+    varying = [name for name in plain.texts if len({each.texts[name] for each in namesakes}) > 1]
+    setting = min(varying, key=lambda name: min(_rank(name, each, plain) for each in namesakes))
+    for text, part in grouped(namesakes, lambda each: each.texts[setting]).items():
+        if text != plain.texts[setting]:
+            for variant in part:
+                variant.named.append(setting)
+        _tell_apart(part, plain)
 
 
 def _notes(variants: list[_Variant], plain: _Variant) -> list[str]:
+    """Sentences that give the differences which the rows' names leave out."""
     notes = []
     if off_default := [name for name in plain.values if name in plain.changed]:
         notes.append(f"{plain.name} alone has {', '.join(plain.spelled(off_default))}.")
@@ -161,7 +185,7 @@ def _notes(variants: list[_Variant], plain: _Variant) -> list[str]:
 
 
 def _order(variant: _Variant) -> list[tuple[str, float, str]]:
-    """The plain name first, and K=2 before K=16."""
+    """A sort key that puts the plain name first, and K=2 before K=16."""
     values = [(name, variant.values[name]) for name in variant.named]
     return [(name, v if isinstance(v, int | float) else 0, str(v)) for name, v in values]
 

@@ -16,7 +16,9 @@ from remixmatch_tf.runs import folder as run_folder
 from remixmatch_tf.runs import history
 
 SCORED_REPORTS = 20
+"""The papers score a run by the median of this many last test accuracies."""
 
+_SETTLED_SHARE = 0.1  # of a run; the papers' median covers 2% of theirs, or 5% on ImageNet
 _NOT_METHOD_SETTINGS = ("algorithm", "dataset", "seed", "rerun")
 _SET_BY_BUDGET = ("cached_views", "cached_pool")
 
@@ -30,6 +32,8 @@ class Task(NamedTuple):
 
 
 class Report(NamedTuple):
+    """One evaluation during training: when it happened, and the test accuracy in percent."""
+
     kimg: float
     seconds: float
     accuracy: float
@@ -37,7 +41,11 @@ class Report(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """`settings` leaves out the seeds, so repeats of one experiment have equal ones."""
+    """A finished run, as far as the table needs to know it.
+
+    `settings` leaves out the seeds, so repeats of one experiment have equal settings. `changed`
+    names those that differ from the algorithm's defaults. `last` is the value of --last.
+    """
 
     algorithm: str
     task: Task
@@ -45,7 +53,20 @@ class Run:
     settings: dict[str, Any]
     changed: frozenset[str]
     reports: tuple[Report, ...]
-    scored_reports: int = SCORED_REPORTS
+    last: int | None = None
+
+    @property
+    def scored_reports(self) -> int:
+        """How many of the last reports make up the score.
+
+        The papers' median smooths the noise of a run that has levelled off. In a short run it would
+        reach back to where accuracy was still rising, and favour methods that start fast.
+        """
+        if self.last is not None:
+            return self.last
+        window = self.reports[-SCORED_REPORTS:]
+        is_settled = window[0].kimg >= (1 - _SETTLED_SHARE) * window[-1].kimg
+        return SCORED_REPORTS if len(window) == SCORED_REPORTS and is_settled else 1
 
     @property
     def score(self) -> float:
@@ -53,13 +74,13 @@ class Run:
 
     @property
     def is_scored_too_early(self) -> bool:
-        """The median covers the first half of training, and lies over a point below the end."""
+        """Whether the median reaches into the first half of training and costs over a point."""
         first, last = self.reports[-self.scored_reports :][0], self.reports[-1]
         return first.kimg <= last.kimg / 2 and last.accuracy - self.score > 1
 
 
 class _LeftOutError(Exception):
-    """Its message says why a run has no score."""
+    """Raised for a run that has no score. Its message says why."""
 
 
 def collect(root: Path) -> tuple[list[Run], list[str]]:
@@ -124,12 +145,13 @@ def _read(folder: Path) -> Run:
     else:
         task, split = Task(f"own {record.get('data_fingerprint', 'data')[:8]}", None, 0), None
     # One budget resolves to a slightly different number of updates each time.
-    length = {} if given.get("time_budget") else {"updates": planned}
-    if not length:
+    if given.get("time_budget"):
         given = {name: value for name, value in given.items() if name not in _SET_BY_BUDGET}
+    else:
+        given["updates"] = planned
     settings = {
         name: str(value) if isinstance(value, list | dict) else value
-        for name, value in (given | length).items()
+        for name, value in given.items()
         if name not in _NOT_METHOD_SETTINGS
     }
     changed = frozenset(record["changed"]).intersection(settings)
@@ -137,7 +159,10 @@ def _read(folder: Path) -> Run:
 
 
 def _kind_of_teacher(folder: Path) -> str:
-    """Each split has its own teacher, so teachers with the same settings count as one."""
+    """A name that all teachers with the same settings share.
+
+    Each split has its own teacher, so the teachers' paths would put every student in its own row.
+    """
     if not (folder / "run.json").is_file():
         return str(folder)
     settings = _stored(folder / "run.json", run_folder.FORMAT)["settings"]

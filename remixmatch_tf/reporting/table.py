@@ -1,10 +1,12 @@
 """The papers' table: a row for each method, a column for each data set and label count."""
 
+import collections
 import dataclasses
 import math
 import statistics
 from pathlib import Path
 
+from remixmatch_tf.console import counted
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting import grids
 from remixmatch_tf.reporting.methods import grouped, sort_into_methods
@@ -38,21 +40,43 @@ class Cell:
 
     @property
     def deviation_within_split(self) -> float | None:
-        """Pooled over the splits; None if no split was run twice."""
+        """The deviation between runs of one split, pooled; None if no split was run twice."""
         freedom = len(self.runs) - len(self.splits)
-        squares = sum((run.score - _mean_score(own)) ** 2 for own in self.splits for run in own)
+        squares = sum(
+            len(own) * statistics.pvariance([run.score for run in own]) for own in self.splits
+        )
         return math.sqrt(squares / freedom) if freedom else None
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """`rows[method][column]` is a cell, where there are runs. `error` shows 100 − accuracy."""
+    """The scores of some runs, by method and task.
+
+    `rows[method][column]` is a cell if the method has runs on that task. With `error`, the table
+    shows 100 − accuracy.
+    """
 
     columns: list[str]
     rows: dict[str, dict[str, Cell]]
     notes: list[str]
     error: bool = False
-    last: int = SCORED_REPORTS
+
+    @property
+    def heading(self) -> str:
+        """Says what the figures measure, and how each run was scored."""
+        runs = (run for _, _, cell in self._cells() for run in cell.runs)
+        counts = collections.Counter(run.scored_reports for run in runs)
+        if len(counts) > 1:
+            scoring = (
+                f"the median of the last {SCORED_REPORTS} reports for "
+                f"{counted(counts[SCORED_REPORTS], 'long run')}, "
+                f"and the last report for {counted(counts[1], 'short run')}"
+            )
+        elif 1 in counts:
+            scoring = "at the end of each run"
+        else:
+            scoring = f"the median of each run's last {max(counts)} reports"
+        return f"Test {self.measure} (%), {scoring}."
 
     @property
     def measure(self) -> str:
@@ -62,7 +86,7 @@ class Table:
         return 100 - accuracy if self.error else accuracy
 
     def render(self, format: str = "text") -> str:
-        """Ends with a newline. CSV has a line for each cell, and no place for the notes."""
+        """The table as text that ends with a newline. CSV has a line per cell, and no notes."""
         if format not in FORMATS:
             raise UserError(f"--format={format}: must be one of {', '.join(FORMATS)}.")
         if format == "csv":
@@ -70,9 +94,8 @@ class Table:
         grid, escaped = (
             (grids.as_text, str) if format == "text" else (grids.as_markdown, grids.escape_markdown)
         )
-        median = f"the median of each run's last {self.last} reports"
         blocks = [
-            f"Test {self.measure} (%), {median if self.last > 1 else 'at the end of each run'}.\n"
+            f"{self.heading}\n"
             "Mean ± sample standard deviation over splits, or over seeds if there is one split.",
             grid(self._scores()),
         ]
@@ -100,7 +123,9 @@ class Table:
 
     def _score(self, cell: Cell) -> str:
         runs, splits = len(cell.runs), len(cell.splits)
-        count = _counted(runs, "run") + (f", {_counted(splits, 'split')}" if splits < runs else "")
+        count = counted(runs, "run")
+        if splits < runs:
+            count += f", {counted(splits, 'split')}"
         deviation = "" if cell.deviation is None else f" ± {cell.deviation:.2f}"
         return f"{self.measured(cell.mean):.2f}{deviation} ({count})"
 
@@ -122,13 +147,17 @@ class Table:
         return records
 
 
-def summarize(root: Path | str, error: bool = False, last: int = SCORED_REPORTS) -> Table:
-    """The table of the finished runs at any depth under `root`."""
+def summarize(root: Path | str, error: bool = False, last: int | None = None) -> Table:
+    """The table of the finished runs at any depth under `root`.
+
+    A run's score is the median of its `last` test accuracies. By default that is 20 of them if
+    those all lie in the last tenth of the run, and otherwise only the final one.
+    """
     root = Path(root).expanduser()
-    if last < 1:
+    if last is not None and last < 1:
         raise UserError(f"--last={last} leaves no report to score. Give 1 or more.")
     runs, left_out = collect(root)
-    runs = [dataclasses.replace(run, scored_reports=last) for run in runs]
+    runs = [dataclasses.replace(run, last=last) for run in runs]
     methods, notes = sort_into_methods(runs)
     titles = _titles({run.task for run in runs})
     rows = {
@@ -139,11 +168,11 @@ def summarize(root: Path | str, error: bool = False, last: int = SCORED_REPORTS)
         for method in methods
     }
     notes = [*_too_early(rows), *notes, *left_out]
-    return Table(list(titles.values()), rows, notes, error, last)
+    return Table(list(titles.values()), rows, notes, error)
 
 
 def _too_early(rows: dict[str, dict[str, Cell]]) -> list[str]:
-    """The papers' median assumes a long run with many reports."""
+    """A note that names the cells whose scores --last pulls down, if there are any."""
     cells = [
         f"{method} on {column}"
         for method, own in rows.items()
@@ -158,10 +187,14 @@ def _too_early(rows: dict[str, dict[str, Cell]]) -> list[str]:
 
 
 def _titles(tasks: set[Task]) -> dict[Task, str]:
-    """Spelled like --dataset without the seed; the validation size only where it must be."""
+    """Each task's column title, spelled like --dataset without the seed.
+
+    The validation size is added only where two columns would otherwise have the same title.
+    """
+    sharing = collections.Counter((task.set, task.labels) for task in tasks)
     titles = {}
     for task in sorted(tasks, key=lambda task: (task.set, task.labels or math.inf, task.valid)):
-        has_twin = sum((other.set, other.labels) == (task.set, task.labels) for other in tasks) > 1
+        has_twin = sharing[task.set, task.labels] > 1
         labels = "" if task.labels is None else f"@{task.labels}"
         titles[task] = task.set + labels + (f"-{task.valid}" if has_twin else "")
     return titles
@@ -169,7 +202,3 @@ def _titles(tasks: set[Task]) -> dict[Task, str]:
 
 def _mean_score(runs: list[Run]) -> float:
     return statistics.fmean(run.score for run in runs)
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -218,6 +218,7 @@ def test_a_diverging_run_stops_without_saving(flags, command, tmp_path):
 
 def test_summarize(finished, command, tmp_path):
     error = 100 - statistics.median(report["test"] for report in history(finished))
-    printed = command("summarize", "--error", finished.parent, "--plot=curves.png")
+    printed = command("summarize", "--error", finished.parent, "--plot=curves.png", "--last=20")
     assert f"{error:.2f}" in printed.out
     assert Image.open(tmp_path / "curves.png").width > 300
+    assert f"{history(finished)[-1]['test']:.2f}" in command("summarize", finished.parent).out

@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.reporting import methods
+from remixmatch_tf.reporting.results import collect
 from remixmatch_tf.reporting.table import summarize
+from remixmatch_tf.runs.folder import FORMAT
 
 
 def means(root):
@@ -24,9 +27,47 @@ def edit(path, **changes):
 
 
 def test_a_score_is_the_median_of_the_last_twenty(write_run):
-    run = write_run([0] * 30 + list(range(61, 80)) + [100])
+    run = write_run([0] * 1004 + list(range(61, 80)) + [100])
     assert means(run) == [("remixmatch", {"digits@40": 70.5})]
     assert summarize(run, last=1).rows["remixmatch"]["digits@40"].mean == 100
+
+
+@pytest.mark.parametrize("reports", [2, 9, 32, 150])
+def test_short_runs_are_ranked_by_where_they_end(write_run, tmp_path, reports):
+    write_run([70] * reports, algorithm="fast")
+    write_run([10] * (reports - 1) + [90], algorithm="good")
+    assert means(tmp_path) == [("fast", {"digits@40": 70}), ("good", {"digits@40": 90})]
+    assert not summarize(tmp_path).notes
+
+
+def test_the_heading_says_how_the_runs_were_scored(write_run, tmp_path):
+    def heading(root, **options):
+        return summarize(root, **options).render().splitlines()[0].partition(", ")[2]
+
+    short, long = write_run([50] * 32), write_run([50] * 200)
+    assert heading(short) == "at the end of each run."
+    assert heading(long) == "the median of each run's last 20 reports."
+    assert heading(tmp_path, last=5) == "the median of each run's last 5 reports."
+    assert heading(tmp_path) == (
+        "the median of the last 20 reports for 1 long run, and the last report for 1 short run."
+    )
+
+
+def test_naming_rows_takes_work_in_proportion_to_their_number(write_run, tmp_path):
+    def calls(runs):
+        counter = itertools.count()
+        sys.setprofile(lambda *_: next(counter))
+        try:
+            rows, _ = methods.sort_into_methods(runs)
+        finally:
+            sys.setprofile(None)
+        assert len({row.name for row in rows}) == len(runs)
+        return next(counter)
+
+    for number in range(400):  # most rows begin with the same name, and need `lr` to differ
+        write_run(90, K=2 + number % 2, lr=number / 1000)
+    runs, _ = collect(tmp_path)
+    assert calls(runs) < 12 * calls(runs[:40])
 
 
 def test_a_median_of_early_training_gets_a_note(write_run, tmp_path):
@@ -34,7 +75,7 @@ def test_a_median_of_early_training_gets_a_note(write_run, tmp_path):
     write_run([10, 98], "digits.1@250-1", algorithm="quickmatch")
     write_run([10, 97.5, 98], algorithm="converged")
     write_run([10] * 40 + [90] * 19 + [98], algorithm="long")
-    table = summarize(tmp_path)
+    table = summarize(tmp_path, last=20)
     assert table.rows["quickmatch"]["digits@40"].mean == 54
     assert table.notes[0] == (
         "The median reaches back to early training and understates quickmatch on digits@40; "
@@ -171,7 +212,7 @@ def test_runs_without_a_score_are_left_out_with_a_note(write_run, tmp_path):
     (write_run(50) / "run.json").write_text("{")
     (write_run(50) / "run.json").unlink()
     edit(write_run(50) / "stats/history.json", reports=[{"updates": 1}])
-    edit(write_run(50) / "run.json", format=2)
+    edit(write_run(50) / "run.json", format=FORMAT + 1)
     write_run(float("nan"))
     table = summarize(tmp_path)
     assert len(table.rows["remixmatch"]["digits@40"].runs) == 1
