@@ -1,6 +1,7 @@
-"""From the command line's words, flagfiles and presets to typed values."""
+"""Turns the command line's words, flagfiles and presets into typed values."""
 
 import dataclasses
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,15 @@ _PARSERS: dict[type, tuple[Any, str]] = {
     str: (absl_flags.ArgumentParser(), "text"),
 }
 _LARGEST_FLAGFILE = 2**20
+_DEEPEST_NESTING = 100
 
 
 @dataclasses.dataclass(frozen=True)
 class Argument:
-    """`--name=text`, `--name text` or `--name`. A word that follows no flag has no name."""
+    """One flag as it was written: `--name=text`, `--name text` or `--name`.
+
+    A word that follows no flag is an argument with an empty name.
+    """
 
     name: str
     text: str | None
@@ -35,13 +40,18 @@ class Argument:
 
 @dataclasses.dataclass(frozen=True)
 class Assignment:
+    """A flag with its typed value, and the flagfile that set it if one did."""
+
     name: str
     value: Any
     source: Path | None
 
 
 def presets() -> dict[str, Path]:
-    """The shipped flagfiles: inside the package once installed, beside it in a checkout."""
+    """The shipped flagfiles by name.
+
+    They lie inside the package once it is installed, and beside it in a checkout.
+    """
     package = Path(__file__).parent.parent
     folder = package / "flags" if (package / "flags").is_dir() else package.parent / "flags"
     paths = sorted(folder.rglob("*.cfg"))
@@ -49,21 +59,27 @@ def presets() -> dict[str, Path]:
 
 
 def expand(words: Sequence[str], within: tuple[Path, ...] = ()) -> list[Argument]:
-    """Puts each flagfile's and preset's flags where it stands. absl would lose their origin."""
+    """Replaces each --flagfile and --preset by the flags that it holds.
+
+    absl can do this too, but it forgets which file each flag came from.
+    """
     expanded = []
     for argument in _paired(words, within[-1] if within else None):
         if argument.name not in ("flagfile", "preset"):
             expanded.append(argument)
             continue
         path = _locate(argument)
-        if path.resolve() in (outer.resolve() for outer in within):
+        lines = _lines(path)
+        if os.path.realpath(path) in map(os.path.realpath, within):
             raise UserError(f"{path} includes itself{argument.place}. Remove that line.")
-        expanded += expand(_lines(path), (*within, path))
+        if len(within) == _DEEPEST_NESTING:
+            raise UserError(f"{path} lies {len(within)} flagfiles deep. Merge some of them.")
+        expanded += expand(lines, (*within, path))
     return expanded
 
 
 def parse(arguments: Sequence[Argument], flags: Mapping[str, Flag]) -> list[Assignment]:
-    """In the order given. Values are typed here; their ranges are checked by whoever uses them."""
+    """Gives each argument its flag's type, keeping their order. Settings check the ranges later."""
     assignments = []
     for argument in arguments:
         name, text = argument.name, argument.text
@@ -108,12 +124,12 @@ def _is_flag(word: str) -> bool:
 
 
 def _locate(argument: Argument) -> Path:
-    """A flagfile that names another gives its path from its own folder."""
+    """The file that a --flagfile or --preset names. Paths in a flagfile start at its folder."""
     if not argument.text:
         raise UserError(f"--{argument.name} needs a value. Write --{argument.name}=VALUE.")
     if argument.name == "flagfile":
         base = argument.source.parent if argument.source else Path()
-        return base / Path(argument.text).expanduser()
+        return base / os.path.expanduser(argument.text)
     known = presets()
     if argument.text not in known:
         folder = argument.text.removesuffix("/") + "/"
@@ -134,6 +150,8 @@ def _lines(path: Path) -> list[str]:
         raise UserError(f"--flagfile={path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise UserError(f"--flagfile={path} is not UTF-8 text. Save it as UTF-8.") from error
+    except ValueError as error:
+        raise UserError(f"--flagfile={str(path)!r} is not a path. Correct it.") from error
     if len(text) > _LARGEST_FLAGFILE:
         raise UserError(f"--flagfile={path} is over 1 MiB. Give a file with one flag a line.")
     lines = [line.strip() for line in text.splitlines()]

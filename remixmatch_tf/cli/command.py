@@ -1,4 +1,4 @@
-"""The small commands' shared reading of flags."""
+"""Reads the flags of a command that has a single group of settings."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -14,7 +14,10 @@ Command = TypeVar("Command", bound=Settings)
 def read_command(
     kind: type[Command], arguments: Sequence[Argument], required: Sequence[str]
 ) -> Command | None:
-    """The command's settings; None after answering --help. Its `heading` is its usage."""
+    """Returns the command's settings, or prints its help and returns None if --help was given.
+
+    The class's `heading` serves as the usage line.
+    """
     if wants_help(arguments):
         print(f"Usage: remixmatch {kind.heading}\n\n{describe(kind)}")
         return None

@@ -1,4 +1,4 @@
-"""Flags as --help shows them."""
+"""Formats flags as --help shows them."""
 
 import textwrap
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ _HELP_COLUMN = 26
 
 
 def describe(group: type[Settings], defaults: Mapping[str, Any] | None = None) -> str:
+    """A paragraph for each of the group's flags. `defaults` overrides the values shown."""
     return "\n".join(
         textwrap.fill(
             meaning(flag),
@@ -27,11 +28,16 @@ def describe(group: type[Settings], defaults: Mapping[str, Any] | None = None) -
 
 
 def spelled(flag: Flag, value: Any) -> str:
+    """The flag as one would type it to give it this value."""
     if flag.kind is bool:
-        return f"--{'[no]' if value is None else 'no' * (not value)}{flag.name}"
+        if value is None:
+            return f"--[no]{flag.name}"
+        return f"--{flag.name}" if value else f"--no{flag.name}"
     return f"--{flag.name}={'' if value is None else value}"
 
 
 def meaning(flag: Flag) -> str:
-    choices = ", ".join(map(str, flag.spec.choices))
-    return flag.spec.help + f" One of {choices}." * bool(choices)
+    """The flag's help text, followed by its choices if it has any."""
+    if choices := ", ".join(map(str, flag.spec.choices)):
+        return f"{flag.spec.help} One of {choices}."
+    return flag.spec.help
