@@ -62,7 +62,7 @@ def make_trainer(algorithm, data=None, network=None, **flags):
         network or config.architecture.build,
         data.image_shape,
         len(data.class_names),
-        config.algorithm.heads(),
+        config.algorithm.head_plan(),
         config.run.seed,
     )
     return Task(classifier, data).trainer(config, claim_devices(config))

@@ -2,19 +2,23 @@
 
 import abc
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
+import keras
 import numpy as np
 import tensorflow as tf
 
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.losses import ramp
+from remixmatch_tf.networks.heads import Served
 from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import Settings, setting
 
 Tensors = Mapping[str, tf.Tensor]
 
 POOL_LABELS = "pool_labels"
+POOL_ROWS = "pool_rows"
 
 # Defaults of the shared flags in the repositories whose defaults are not ReMixMatch's.
 MIXMATCH_REPOSITORY: Mapping[str, Any] = {"labeled_in_pool": False}
@@ -28,35 +32,107 @@ FIXMATCH_REPOSITORY: Mapping[str, Any] = {
 }
 
 
-class Views(NamedTuple):
-    """The unlabelled input of one update. View 0 is weak; the others follow --strong."""
+@dataclasses.dataclass(frozen=True)
+class _Unpackable:
+    """A dataclass that unpacks like a named tuple of its positional fields.
+
+    Keyword-only fields are left out, so adding one never breaks `images, labels, views = batch`.
+    """
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, each.name) for each in dataclasses.fields(self) if not each.kw_only)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return tuple(self)[index]
+
+    def _replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Views(_Unpackable):
+    """The augmented copies of its images that an algorithm needs for one update."""
 
     number: int
-    """Independent augmentations of each unlabelled image."""
+    """How many independent views each unlabelled image gets."""
     ratio: int = 1
-    """Unlabelled images per labelled image."""
+    """How many unlabelled images there are for each labelled one."""
+    _: dataclasses.KW_ONLY
+    strengths: tuple[str, ...] = ()
+    """Each of those views as "weak" or "strong". If it is empty, --anchoring decides."""
+    labeled: tuple[str, ...] = ()
+    """Further views of the labelled images, each "weak" or "strong"."""
+
+    def __post_init__(self) -> None:
+        for name, given in (("strengths", self.strengths), ("labeled", self.labeled)):
+            if not isinstance(given, Sequence) or any(x not in ("weak", "strong") for x in given):
+                raise UserError(
+                    f"Views has {name}={given!r}. Give a tuple with 'weak' or 'strong' for each "
+                    "view, such as ('strong',)."
+                )
+        if self.strengths and len(self.strengths) != self.number:
+            raise UserError(
+                f"Views asks for {self.number} views but has {len(self.strengths)} strengths. "
+                "Give one strength for each view."
+            )
 
 
-class Batch(NamedTuple):
-    """One replica's augmented images, in [-1, 1], and one-hot labels."""
+@dataclasses.dataclass(frozen=True)
+class Batch(_Unpackable):
+    """One replica's share of an update. Its images are augmented, and lie in [-1, 1]."""
 
     images: tf.Tensor
+    """The labelled images."""
     labels: tf.Tensor
+    """Their classes, one-hot."""
     views: tuple[tf.Tensor, ...]
+    """The views of the unlabelled images."""
+    _: dataclasses.KW_ONLY
+    labeled_views: tuple[tf.Tensor, ...] = ()
+    """The further views of the labelled images that `Views.labeled` asks for."""
+    labeled_rows: tf.Tensor | None = None
+    """Each image's int64 row in the labelled set, or -1 for a pool image that a teacher labels."""
+    pool_rows: tf.Tensor | None = None
+    """Each unlabelled image's int64 row in the pool. It is None if there are no views."""
 
 
 class Context(NamedTuple):
+    """What a loss can read besides the network and the batch."""
+
     step: tf.Tensor
     """Labelled images seen before this update, as a float."""
     duration: tf.Tensor
     """Labelled images in the whole run, as a float."""
     state: Tensors
+    """The current values of the arrays from `initial_state` and `initial_banks`."""
     draws: Tensors
+    """The random numbers that `draw` returned for this update."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sizes:
+    """The sizes of a run's data, from which an algorithm shapes its banks."""
+
+    classes: int
+    labeled: int
+    """The number of labelled images, which `Batch.labeled_rows` stays below."""
+    pool: int
+    """The number of unlabelled images, which `Batch.pool_rows` stays below."""
+    batch: int
+    """Labelled images in one update, over all replicas."""
+    labels: np.ndarray
+    """The class number of each labelled image."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Loss:
+    """What an algorithm computed from one batch."""
+
     total: tf.Tensor
+    """The scalar that training minimises."""
     metrics: Tensors = dataclasses.field(default_factory=dict)
     """TensorBoard scalars. A vector's tag has `{}` where the index goes."""
     state: Tensors = dataclasses.field(default_factory=dict)
@@ -67,10 +143,22 @@ class Loss:
     """The weight of each guess in the loss."""
     pool_labels: tf.Tensor | None = None
     """With `keeps_pool_labels`: a class to store for each unlabelled image, or -1 to store none."""
+    rows: Tensors = dataclasses.field(default_factory=dict)
+    """Tensors for `update_banks`. Replicas' values are joined along the first axis."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    """Everything that one pass of the network computes, in float32."""
+
+    logits: tf.Tensor
+    embedding: tf.Tensor
+    heads: Mapping[str, Any]
+    """What each of the algorithm's heads returned, by the head's name."""
 
 
 class Network(Protocol):
-    """The model, as forward passes that return float32 logits."""
+    """The model as a loss sees it: forward passes whose results are float32."""
 
     def __call__(
         self,
@@ -80,7 +168,7 @@ class Network(Protocol):
         head: str | None = None,
         float32: bool = False,
     ) -> tf.Tensor:
-        """A training pass, normalised by its own batch.
+        """Returns the logits of a training pass, which is normalised by its own batch.
 
         `update_statistics` marks the pass that moves BatchNorm's moving statistics. `head` picks
         one of the algorithm's heads instead of the classes. `float32` overrides --precision.
@@ -93,61 +181,120 @@ class Network(Protocol):
         update_statistics: int | None = None,
         heads: Sequence[str | None] = (),
     ) -> list[tf.Tensor]:
-        """The same as a call for each batch, but a compiled step can run them as one pass.
+        """Does the same as a call for each batch, but lets a compiled step run them as one pass.
 
-        `update_statistics` is the marked batch's place, from 0. `heads` has one for each batch.
+        `update_statistics` is the index of the marked batch. `heads` names a head for each batch,
+        with None for the classes.
         """
 
     def teacher(
         self, images: tf.Tensor, *, training: bool = True, update_statistics: bool = False
     ) -> tf.Tensor:
-        """A pass of the averaged weights; with `training` off, on the moving statistics."""
+        """Returns the averaged weights' logits, which carry no gradient.
+
+        With `training` off, the pass uses the moving statistics and no dropout.
+        """
+
+    def outputs(
+        self,
+        images: tf.Tensor,
+        *,
+        averaged: bool = False,
+        training: bool = True,
+        update_statistics: bool = False,
+    ) -> Outputs:
+        """Returns the logits, the embedding and every head's output, all from one pass.
+
+        With `averaged`, the pass uses the averaged weights and carries no gradient.
+        """
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Algorithm(Settings, abc.ABC):
-    """A method's hyper-parameters, as fields, and its loss."""
+    """A training method: its hyper-parameters, as fields, and its loss."""
 
     defaults: ClassVar[Mapping[str, Any]] = {}
-    """Its own defaults for shared flags."""
+    """Its own defaults for the flags that all algorithms share."""
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    """Defaults that apply under one value of --strong."""
+    """Further defaults, each of which applies under one value of --strong."""
     keeps_pool_labels: ClassVar[bool] = False
-    """The state then has `pool_labels`: a class for each image of the pool, at first -1."""
+    """If true, the state has the bank `pool_labels`: a class for each pool image, at first -1."""
 
     @abc.abstractmethod
-    def views(self) -> Views: ...
+    def views(self) -> Views:
+        """Says which augmented views each batch must hold."""
 
     @abc.abstractmethod
-    def loss(self, net: Network, batch: Batch, context: Context) -> Loss: ...
+    def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
+        """Computes one replica's loss. It is traced once, so it must have no side effects."""
 
-    def heads(self) -> dict[str, int]:
-        """Extra dense layers on the network's embedding, with their widths."""
+    def heads(self) -> Mapping[str, Any]:
+        """Names the extra layers that read the network's embedding.
+
+        Each is the width of a dense layer, a Keras layer, or a function
+        `(embedding_width, class_count) -> layer`.
+        """
         return {}
 
+    def served_head(self) -> str | None:
+        """Names the head that is evaluated and exported. None means the network's own logits."""
+        return None
+
+    def head_plan(self) -> dict[str, Any]:
+        """Returns `heads` and `served_head` as the one value that a `Classifier` takes."""
+        plan = dict(self.heads())
+        for name, head in plan.items():
+            if isinstance(head, keras.Layer):
+                # The classifier makes it again once the run's seed governs the initialisers.
+                plan[name] = lambda *_, name=name: self.heads()[name]
+        if (served := self.served_head()) is not None:
+            if served not in plan:
+                raise UserError(
+                    f"served_head() names {served!r}, but heads() has {list(plan)}. Name one of "
+                    "those, or return None to serve the network's own logits."
+                )
+            plan[served] = Served(plan[served])
+        return plan
+
     def idle_flags(self) -> set[str]:
-        """Those of its own that have no effect."""
+        """Returns those of its own flags that have no effect at the other flags' values."""
         return {name for name, flag in self.flags().items() if flag.spec.inert}
 
     def fitted(self, label_counts: np.ndarray) -> Self:
-        """With the settings that depend on each class's number of labels resolved."""
+        """Returns a copy with the settings that depend on each class's number of labels."""
         return self
 
     def initial_state(self, class_count: int) -> dict[str, np.ndarray]:
-        """Float arrays that pass from one update to the next, and into checkpoints."""
+        """Returns float arrays that pass from one update to the next, and into checkpoints."""
         return {}
 
+    def initial_banks(self, sizes: Sizes) -> dict[str, np.ndarray]:
+        """Returns further arrays of the state, whose shapes or values depend on the data."""
+        return {POOL_LABELS: np.full(sizes.pool, -1)} if self.keeps_pool_labels else {}
+
+    def update_banks(self, state: Tensors, rows: Tensors) -> Tensors:
+        """Returns new values for entries of the state, given every replica's `Loss.rows`.
+
+        It runs after each loss, on a state that already has the averages of `Loss.state`.
+        """
+        if not self.keeps_pool_labels:
+            return {}
+        stored, given = state[POOL_LABELS], tf.cast(rows[POOL_LABELS], tf.float32)
+        # An image may be in a batch twice. A maximum then has one outcome, unlike a scatter.
+        newest = tf.math.unsorted_segment_max(given, rows[POOL_ROWS], stored.shape[0])
+        return {POOL_LABELS: tf.where(newest >= 0, newest, stored)}
+
     def draw(self, key: Key, batch: Batch) -> Tensors:
-        """All the random numbers that one call of `loss` needs."""
+        """Returns all the random numbers that one call of `loss` needs."""
         return {}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RampedAlgorithm(Algorithm):
-    """A baseline whose unlabelled term is phased in over a share of the run."""
+    """An algorithm whose unlabelled term is phased in over a share of the run."""
 
     warmup_pos: float = setting(
-        0.4, "Share of the run over which the unlabelled term ramps up.", at_least=0
+        0.4, "Share of the run over which the unlabelled loss rises to its full weight.", at_least=0
     )
 
     def warmup(self, context: Context) -> tf.Tensor:
@@ -155,4 +302,4 @@ class RampedAlgorithm(Algorithm):
 
 
 def unused_smoothing(default: float) -> Any:
-    return setting(default, "No effect, as in the original.", inert=True)
+    return setting(default, "Has no effect; the original code accepts it too.", inert=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from remixmatch_tf.augment.autoaugment import AutoAugment
@@ -37,15 +38,19 @@ class Treatment:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """The treatment of the labelled images, and that of each view of the unlabelled ones."""
+
     labeled: Treatment
     views: tuple[Treatment, ...]
     crop: int = 0
     """The side of a random crop that comes first, and that an image's views share."""
+    labeled_views: tuple[Treatment, ...] = ()
+    """Further views of the labelled images."""
 
     @property
     def cta(self) -> CTAugment | None:
         """The policy that learns its rates, if any view has one."""
-        policies = (treatment.policy for treatment in (self.labeled, *self.views))
+        policies = (each.policy for each in (self.labeled, *self.views, *self.labeled_views))
         return next((each for each in policies if isinstance(each, CTAugment)), None)
 
 
@@ -92,8 +97,21 @@ class Augmentation(Settings):
             shift=shift if self.shift is None else self.shift,
         )
 
-    def plan(self, views: int, set_name: str = "", noised: bool = False) -> Plan:
-        """`noised` gives the labelled images a strong policy, whatever the flags."""
+    def plan(
+        self,
+        views: int,
+        set_name: str = "",
+        noised: bool = False,
+        *,
+        strengths: Sequence[str] = (),
+        labeled_views: Sequence[str] = (),
+    ) -> Plan:
+        """Returns the treatments for an algorithm with this many views of each unlabelled image.
+
+        `noised` gives the labelled images a strong policy, whatever the flags. `strengths` replaces
+        --anchoring with "weak" or "strong" for each view, and `labeled_views` has one of those
+        words for each further view of the labelled images.
+        """
         fields = self.augment.split(".")
         table = "svhn" if "svhn" in set_name else "cifar10"
         named = named_policies(self.augment, table)
@@ -125,12 +143,22 @@ class Augmentation(Settings):
                 dataclasses.replace(strong, flip=base.flip, shift=base.shift) if is_strong else base
             )
 
-        unlabeled = [view(weak[1], first), *[view(weak[-1], others)] * views][:views]
-        return Plan(self._allowed(labeled), tuple(map(self._allowed, unlabeled)), self.crop)
+        if strengths:
+            is_strong = [each == "strong" for each in strengths]
+        else:
+            is_strong = [others if number else first for number in range(views)]
+        unlabeled = [view(weak[-1] if n else weak[1], each) for n, each in enumerate(is_strong)]
+        further = [view(weak[0], each == "strong") for each in labeled_views]
+        return Plan(
+            self._allowed(labeled),
+            tuple(map(self._allowed, unlabeled)),
+            self.crop,
+            tuple(map(self._allowed, further)),
+        )
 
-    def cautions(self, views: int) -> list[str]:
+    def cautions(self, views: int, strengths: Sequence[str] = ()) -> list[str]:
         """Where the plan leaves out something that the flags seem to ask for."""
-        fields, plan, found = self.augment.split("."), self.plan(views), []
+        fields, plan, found = self.augment.split("."), self.plan(views, strengths=strengths), []
         if len(fields) == 3 and fields[1] not in _WEAK_FIELDS:
             found.append(f"In --augment={self.augment}, view 0 gets only the flip and shift.")
         is_meant = self.strong != "none" and self.anchoring != "weak.weak"

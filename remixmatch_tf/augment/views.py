@@ -20,8 +20,10 @@ def make_views(
     key: Key,
     static: bool,
 ) -> dict[str, tf.Tensor | tuple[tf.Tensor, ...]]:
-    """From uint8 to float `images` and `views`; with CTAugment, also `probe` and `probe_bins`.
+    """Turns uint8 images into the float `images` and `views` of an update.
 
+    A plan with further labelled views adds `labeled_views`, and one with CTAugment adds `probe` and
+    `probe_bins`.
     `static` picks the form of the ops that XLA can compile. The pixels are the same.
     """
     labeled = random_crop(labeled, plan.crop, key.fold("labeled/crop"))
@@ -33,15 +35,28 @@ def make_views(
         probe, made["probe_bins"] = plan.cta.probe(weak, key.fold("probe"), static)
         made["probe"] = to_float(probe)
 
+    if plan.labeled_views:
+        own_key = key.fold("labeled_views")
+        made["labeled_views"] = _views(plan.labeled_views, labeled, rates, own_key, static)
+    return {**made, "views": _views(plan.views, unlabeled, rates, key, static)}
+
+
+def _views(
+    treatments: tuple[Treatment, ...],
+    images: tf.Tensor,
+    rates: tf.Tensor | None,
+    key: Key,
+    static: bool,
+) -> tuple[tf.Tensor, ...]:
     views: list[tf.Tensor] = []
     # Views with the same treatment go through it as one batch.
-    for treatment, alike in itertools.groupby(plan.views):
+    for treatment, alike in itertools.groupby(treatments):
         count, view_key = len(list(alike)), key.fold(f"view{len(views)}")
-        copies = tf.tile(unlabeled, [count, 1, 1, 1])
+        copies = tf.tile(images, [count, 1, 1, 1])
         weak = flip_and_shift(copies, view_key, treatment.flip, treatment.shift)
         strong = _strengthen(treatment, weak, rates, view_key.fold("strong"), static)
         views += tf.split(strong, count)
-    return {**made, "views": tuple(views)}
+    return tuple(views)
 
 
 def _strengthen(

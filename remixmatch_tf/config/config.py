@@ -65,8 +65,19 @@ class Config:
 
     @property
     def plan(self) -> Plan:
-        views, is_student = self.algorithm.views().number, self.self_training.is_student
-        return self.augmentation.plan(views, self.set_name, noised=is_student)
+        views = self.algorithm.views()
+        if views.labeled and self.transfer.is_cached:
+            raise UserError(
+                f"{self.algorithm_name} needs further views of the labelled images, which cached "
+                "features don't have. Give --backbone_mode=frozen or finetune, or an --arch."
+            )
+        return self.augmentation.plan(
+            views.number,
+            self.set_name,
+            noised=self.self_training.is_student,
+            strengths=views.strengths,
+            labeled_views=views.labeled,
+        )
 
     @property
     def uses_pool(self) -> bool:

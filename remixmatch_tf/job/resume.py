@@ -34,7 +34,7 @@ def record_of(config: Config, data: Data, classifier: Classifier, own_network: b
         data_fingerprint=data.fingerprint(),
         image_shape=list(data.image_shape),
         class_names=list(data.class_names),
-        heads=config.algorithm.heads(),
+        heads=classifier.describe_heads(),
         backbone_digest=classifier.backbone.digest if classifier.backbone else "",
     )
 

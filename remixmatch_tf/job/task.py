@@ -31,7 +31,12 @@ class Task:
 
     @classmethod
     def of(cls, config: Config, data: Data, network: keras.Model | ModelMaker | None) -> Self:
-        task = (data.image_shape, len(data.class_names), config.algorithm.heads(), config.run.seed)
+        task = (
+            data.image_shape,
+            len(data.class_names),
+            config.algorithm.head_plan(),
+            config.run.seed,
+        )
         crop = config.augmentation.crop
         if network is not None:
             return cls(Classifier(network, *task, crop=crop), data)

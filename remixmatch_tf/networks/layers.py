@@ -1,12 +1,19 @@
 """The pieces that the networks share."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 Outputs = dict[str, tf.Tensor]
+
+
+def layers_in(layers: Sequence[keras.Layer]) -> list[keras.Layer]:
+    """Returns these layers together with all the layers inside them."""
+    # Keras has no public way to reach the layers inside a layer that is not a model.
+    return [inner for layer in layers for inner in layer._flatten_layers()]
 
 
 class Head(keras.layers.Layer):

@@ -8,48 +8,51 @@ import keras
 import tensorflow as tf
 
 from remixmatch_tf.networks.batch_norm import BatchNorm, Groups
-from remixmatch_tf.networks.layers import Chain
-
-_POLICIES = {"bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
+from remixmatch_tf.networks.heads import Heads
+from remixmatch_tf.networks.layers import Chain, layers_in
+from remixmatch_tf.networks.precision import POLICIES, lowered_layers
 
 
 @dataclasses.dataclass(frozen=True)
 class Mode:
+    """The way in which a pass is computed."""
+
     precision: str = "float32"
     synchronized: bool = False
+    """BatchNorm measures the batches of all replicas together."""
     groups: Groups | None = None
-    """None takes the fused kernel, which is the faster one unless the pass is compiled."""
-
-
-def layers_in(layers: Sequence[keras.Layer]) -> list[keras.Layer]:
-    # Keras has no public way to reach the layers inside a layer that is not a model.
-    return [inner for layer in layers for inner in layer._flatten_layers()]
+    """None selects BatchNorm's fused kernel, which is faster unless the pass is compiled."""
 
 
 class Modes:
-    def __init__(self, model: keras.Model, class_count: int) -> None:
-        def may_give_logits(layer: keras.Layer) -> bool:
-            is_leaf = len(layers_in([layer])) == 1
-            return (class_count,) in [weight.shape[-1:] for weight in layer.weights if is_leaf]
+    """A switch that puts a model and its heads into a `Mode`. Heads keep their own precision."""
 
-        layers, last = layers_in(model.layers), layers_in(model.layers[-1:])
-        # The logits stay float32: 16-bit ones would blur the loss.
-        self._policies = [
-            (layer, layer.dtype_policy)
-            for layer in layers
-            if layer not in last and not may_give_logits(layer)
-        ]
+    def __init__(
+        self, model: keras.Model, heads: Heads, input_shape: Sequence[int], class_count: int
+    ) -> None:
+        self._task = (model, input_shape, class_count)
+        self._lowered: dict[str, list[tuple[keras.Layer, keras.DTypePolicy]]] = {}
+        layers = layers_in([*model.layers, *heads.layers.values()])
         kinds = (BatchNorm, keras.layers.BatchNormalization)
         self._norms = [(layer, layer.synchronized) for layer in layers if isinstance(layer, kinds)]
         self._own_norms = [layer for layer in layers if isinstance(layer, BatchNorm)]
-        # A user's model may relate the images of a batch in ways that cannot be seen from here.
-        self.takes_groups = isinstance(model, Chain) and len(self._own_norms) == len(self._norms)
+        # A user's model or head may relate the images of a batch in ways that cannot be seen here.
+        is_built_in = isinstance(model, Chain) and heads.are_dense
+        self.takes_groups = is_built_in and len(self._own_norms) == len(self._norms)
+
+    def prepare(self, precision: str) -> None:
+        """Chooses the layers to lower. That may trace the model, so call it outside any step."""
+        if precision not in self._lowered:
+            layers = lowered_layers(*self._task, precision) if precision in POLICIES else []
+            self._lowered[precision] = [(layer, layer.dtype_policy) for layer in layers]
 
     @contextlib.contextmanager
     def using(self, mode: Mode) -> Iterator[None]:
-        policies = self._policies if mode.precision in _POLICIES else []
+        self.prepare(mode.precision)
+        # Their own policies were noted beforehand, as another replica may be mid-pass by now.
+        policies = self._lowered[mode.precision]
         for layer, _ in policies:
-            layer.dtype_policy = _POLICIES[mode.precision]
+            layer.dtype_policy = POLICIES[mode.precision]
         for layer, _ in self._norms:
             layer.synchronized = mode.synchronized
         for layer in self._own_norms:

@@ -1,19 +1,24 @@
 """The network as an algorithm sees it during one update."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import tensorflow as tf
 
+from remixmatch_tf.algorithms.base import Outputs
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.batch_norm import Groups
 from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.networks.heads import unknown_head
 from remixmatch_tf.networks.modes import Mode
 from remixmatch_tf.rng import Key
 
 
 class Passes:
-    """Implements `algorithms.base.Network`, and keeps the statistics of the marked passes."""
+    """The `Network` that a loss is given. It keeps the statistics that the marked passes leave."""
 
     def __init__(
         self, classifier: Classifier, state: Mapping[str, tf.Tensor], key: Key, mode: Mode
@@ -45,8 +50,16 @@ class Passes:
         update_statistics: int | None = None,
         heads: Sequence[str | None] = (),
     ) -> list[tf.Tensor]:
-        """A GPU idles between the kernels of small passes; a CPU keeps them in its cache."""
+        """Joins the passes in a compiled step only, since a GPU idles between small kernels.
+
+        On a CPU separate passes are faster, because each fits in the cache.
+        """
         heads = heads or [None] * len(batches)
+        if len(heads) != len(batches):
+            raise UserError(
+                f"net.each has {len(batches)} batches but {len(heads)} heads. Name one head for "
+                "each batch, with None for the classes."
+            )
         are_alike = all(images.shape == batches[0].shape for images in batches)
         if self._mode.groups and self._classifier.modes.takes_groups and are_alike:
             groups = Groups(len(batches), update_statistics or 0)
@@ -60,35 +73,60 @@ class Passes:
     def teacher(
         self, images: tf.Tensor, *, training: bool = True, update_statistics: bool = False
     ) -> tf.Tensor:
-        logits, statistics = self._classifier.apply(
-            self._averaged,
-            self.statistics if update_statistics else self._statistics_before,
-            self._standard(images),
-            key=next(self._keys) if training else None,
-            mode=self._mode,
-        )
-        if update_statistics:
-            self.statistics = statistics
+        apply = self._classifier.apply
+        logits = self._run(apply, self._averaged, images, training, update_statistics, self._mode)
         return tf.stop_gradient(logits[0])
+
+    def outputs(
+        self,
+        images: tf.Tensor,
+        *,
+        averaged: bool = False,
+        training: bool = True,
+        update_statistics: bool = False,
+    ) -> Outputs:
+        apply, weights = self._classifier.apply_all, self._averaged if averaged else self.weights
+        results = self._run(apply, weights, images, training, update_statistics, self._mode)
+        if averaged:
+            results = tf.nest.map_structure(tf.stop_gradient, results)
+        return Outputs(results["logits"], results["embedding"], _HeadOutputs(results["heads"]))
 
     def _train(
         self, images: tf.Tensor, update_statistics: bool, heads: Sequence[str | None], mode: Mode
     ) -> list[tf.Tensor]:
-        logits, statistics = self._classifier.apply(
-            self.weights,
+        apply = functools.partial(self._classifier.apply, heads=heads)
+        return self._run(apply, self.weights, images, True, update_statistics, mode)
+
+    def _run(
+        self,
+        apply: Callable,
+        weights: Sequence[tf.Tensor],
+        images: tf.Tensor,
+        training: bool,
+        update_statistics: bool,
+        mode: Mode,
+    ) -> Any:
+        results, statistics = apply(
+            weights,
             self.statistics if update_statistics else self._statistics_before,
             self._standard(images),
-            key=next(self._keys),
-            heads=heads,
+            key=next(self._keys) if training else None,
             mode=mode,
         )
         if update_statistics:
             self.statistics = statistics
-        return logits
+        return results
 
     def _standard(self, images: tf.Tensor) -> tf.Tensor:
-        """By whole rows of pixels: a CPU broadcasts over three channels several times slower."""
+        # This works on whole rows of pixels, as a CPU is slow to broadcast over three channels.
         _, height, width, channels = images.shape
         mean, std = (tf.tile(each, [width]) for each in (self._mean, self._std))
         rows = tf.reshape(images, [-1, width * channels])
         return tf.reshape((rows - mean) / std, [-1, height, width, channels])
+
+
+class _HeadOutputs(dict[str, Any]):
+    """The outputs of a pass's heads, which explain a request for a head that doesn't exist."""
+
+    def __missing__(self, name: str) -> Any:
+        raise unknown_head(name, self)

@@ -1,8 +1,8 @@
-"""One update as pure functions of the training state, to which the trainer adds `duration`.
+"""One update, as pure functions of the training state and the run's `duration`.
 
-`propose` is one replica's share of the work. Its results are averaged over replicas, and `commit`
-turns them into the next state. The order is the one that the golden data fixes: weight average,
-kernel decay, passes and optimiser, then statistics and trackers.
+`propose` is one replica's share of the work. Its results are averaged or gathered over replicas,
+and `commit` turns them into the next state. The order is the original code's: weight average,
+kernel decay, passes and optimiser, then the statistics and the algorithm's state.
 """
 
 from collections.abc import Mapping
@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.algorithms.base import POOL_LABELS, Batch, Context, Loss
+from remixmatch_tf.algorithms import checked
+from remixmatch_tf.algorithms.base import Batch, Context, Loss, Sizes
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import NO_LABEL
+from remixmatch_tf.data.arrays import NO_LABEL, Data
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
 from remixmatch_tf.optim import loss_scale
@@ -24,33 +25,41 @@ from remixmatch_tf.training.passes import Passes
 State = Mapping[str, tf.Tensor]
 
 TOTAL_LOSS = "losses/total"
-_STORED_LABELS = f"algorithm/{POOL_LABELS}"
 
 
 class Proposal(NamedTuple):
+    """What one replica computed from its batch."""
+
     averaged: dict[str, Any]
-    """The gradient, the new statistics and trackers, and the metrics."""
+    """The gradient, the new statistics, the algorithm's new state, and the metrics."""
     gathered: dict[str, tf.Tensor]
-    """One row per image, joined in replica order: CTAugment's probe, and new pool labels."""
+    """Rows that are joined in replica order: CTAugment's probe, and the algorithm's own."""
 
 
 class Step:
+    """The arithmetic of one update. It holds no state of its own."""
+
     def __init__(self, config: Config, classifier: Classifier, mode: Mode) -> None:
         self._mode = mode
         self._config = config
         self._classifier = classifier
+        classifier.modes.prepare(mode.precision)
         self._cta = config.plan.cta
         self._scales_loss = config.run.precision == "float16" or classifier.has_float16_layers
 
-    def initial_state(self, pool_size: int) -> dict[str, np.ndarray]:
-        """Counters are int64, since a compiled GPU step cannot reach an int32 variable."""
-        trackers = self._config.algorithm.initial_state(self._classifier.class_count)
-        if self._config.algorithm.keeps_pool_labels:
-            trackers = {**trackers, POOL_LABELS: np.full(pool_size, -1)}
+    def initial_state(self, data: Data) -> dict[str, np.ndarray]:
+        """Returns the first state. It has no int32, which a compiled GPU step cannot reach."""
+        sizes = Sizes(
+            classes=self._classifier.class_count,
+            labeled=len(data.labeled),
+            pool=len(data.unlabeled),
+            batch=self._config.schedule.batch,
+            labels=data.labeled.labels.copy(),
+        )
         slots = self._config.optimizer.initial_slots(self._classifier.weights.size)
         state = {"updates": np.zeros((), np.int64), **self._classifier.initial_state()}
         state |= _prefixed("optimizer/", slots)
-        state |= _prefixed("algorithm/", {k: np.asarray(v, "float32") for k, v in trackers.items()})
+        state |= _prefixed("algorithm/", checked.initial_state(self._config.algorithm, sizes))
         if self._scales_loss:
             state |= loss_scale.initial_state()
         if self._cta:
@@ -62,7 +71,14 @@ class Step:
         state = {**state, **self._averaged_and_decayed(state)}
         key = Key.of(config.run.seed, state["updates"], replica)
         labels = tf.one_hot(inputs["labels"], self._classifier.class_count)
-        batch = Batch(inputs["images"], labels, inputs["views"])
+        batch = Batch(
+            inputs["images"],
+            labels,
+            inputs["views"],
+            labeled_views=inputs.get("labeled_views", ()),
+            labeled_rows=inputs.get("labeled_rows"),
+            pool_rows=inputs.get("pool_rows"),
+        )
         context = Context(
             self._images_seen(state),
             state["duration"],
@@ -74,7 +90,7 @@ class Step:
         with tf.GradientTape() as tape:
             tape.watch(state["weights"])
             net = Passes(self._classifier, state, key.fold("passes"), self._mode)
-            loss = algorithm.loss(net, batch, context)
+            loss = checked.loss(algorithm, net, batch, context)
             total = loss.total + self._classifier.penalty(net.weights)
             scaled = total * scale
         gradient = tape.gradient(scaled, state["weights"], unconnected_gradients="zero") / scale
@@ -82,20 +98,18 @@ class Step:
         averaged = {
             "gradient": gradient,
             "statistics": self._classifier.statistics.pack(net.statistics),
-            "trackers": dict(loss.state),
+            "algorithm": checked.changes(loss.state, context.state, "Loss.state"),
             "metrics": {**loss.metrics, **_guess_metrics(loss, inputs), TOTAL_LOSS: total},
         }
-        gathered = {}
+        gathered = _prefixed("algorithm/", checked.rows_to_gather(algorithm, loss, batch))
         if self._cta:
             probabilities = tf.nn.softmax(net.teacher(inputs["probe"], training=False))
             proximity = tf.reduce_sum(probabilities * labels, -1)
-            gathered = {"bins": inputs["probe_bins"], "proximity": proximity}
-        if algorithm.keeps_pool_labels:
-            gathered |= {"pool_rows": inputs["pool_rows"], POOL_LABELS: loss.pool_labels}
+            gathered |= {"bins": inputs["probe_bins"], "proximity": proximity}
         return Proposal(averaged, gathered)
 
     def commit(self, state: State, proposal: Proposal) -> tuple[State, dict[str, tf.Tensor]]:
-        """The entries of the state that change, and the update's metrics."""
+        """Returns the entries of the state that change, and the update's metrics."""
         optimizer, (averaged, gathered) = self._config.optimizer, proposal
         changes = self._averaged_and_decayed(state)
         weights, gradient, rate = changes["weights"], averaged["gradient"], self._rate(state)
@@ -110,9 +124,9 @@ class Step:
         direction, slots = optimizer.direction(gradient, _under("optimizer/", state), layout)
         changes["weights"] = weights - self._weight_rates(state) * direction
         changes["statistics"] = self._statistics(state, averaged["statistics"])
-        changes |= _prefixed("optimizer/", slots) | _prefixed("algorithm/", averaged["trackers"])
-        if POOL_LABELS in gathered:
-            changes[_STORED_LABELS] = _relabeled(state[_STORED_LABELS], gathered)
+        changes |= _prefixed("optimizer/", slots) | _prefixed("algorithm/", averaged["algorithm"])
+        own, rows = _under("algorithm/", {**state, **changes}), _under("algorithm/", gathered)
+        changes |= _prefixed("algorithm/", checked.updated_banks(self._config.algorithm, own, rows))
         if self._cta:
             bins, proximity = gathered["bins"], gathered["proximity"]
             changes["cta/rates"] = self._cta.update(state["cta/rates"], bins, proximity)
@@ -133,8 +147,11 @@ class Step:
         return {"ema": ema, "weights": weights}
 
     def _statistics(self, state: State, moved: tf.Tensor) -> tf.Tensor:
-        """The layers' momentum is fixed before the run's length is known, so --bn_span lengthens
-        the move that they made."""
+        """Returns the new statistics, with the momentum that --bn_span allows.
+
+        The layers' own momentum is fixed before the run's length is known. So a lower one is had
+        by scaling up the move that they made.
+        """
         network, before = self._config.architecture, state["statistics"]
         if not network.bn_span or self._classifier.backbone:
             return moved
@@ -142,7 +159,7 @@ class Step:
         return before + (moved - before) * ((1 - momentum) / (1 - network.bn_momentum))
 
     def _decay(self, most: float, span: float, state: State) -> tf.Tensor | float:
-        """Lowered, if need be, until its moving average covers only that share of the run."""
+        """Returns `most`, or the lower decay whose average covers the share `span` of the run."""
         if not span:
             return most
         updates = span * state["duration"] / self._config.schedule.batch
@@ -165,16 +182,8 @@ class Step:
         return self._config.optimizer.rate(progress, images)
 
 
-def _relabeled(stored: tf.Tensor, gathered: State) -> tf.Tensor:
-    """An image may be in a batch twice. A maximum then has one outcome, unlike a scatter."""
-    newest = tf.math.unsorted_segment_max(
-        tf.cast(gathered[POOL_LABELS], tf.float32), gathered["pool_rows"], stored.shape[0]
-    )
-    return tf.where(newest >= 0, newest, stored)
-
-
 def _guess_metrics(loss: Loss, inputs: Mapping[str, Any]) -> dict[str, tf.Tensor]:
-    """Hidden labels are read here alone, so no algorithm can learn from them.
+    """Scores the guesses. Only this reads the hidden labels, so no algorithm can learn from them.
 
     A `shares/` pair is a numerator and a denominator, divided only after averaging over updates.
     """

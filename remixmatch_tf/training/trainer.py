@@ -51,7 +51,7 @@ class Trainer:
         self._batches: Iterator[Inputs] | None = None
         self._memory_is_unchecked, self._kept_bytes = devices.kind == "CPU", 0
 
-        initial = self._step.initial_state(len(feed.data.unlabeled))
+        initial = self._step.initial_state(feed.data)
         if moments := feed.input_moments():
             initial["input_mean"], initial["input_std"] = moments
         in_step = self.placement.augments_in_step
@@ -148,8 +148,7 @@ class Trainer:
             replica = tf.cast(context.replica_id_in_sync_group, tf.int64)
             own = propose(state, _values(self._on_device), inputs, replica)
             averaged = context.all_reduce("MEAN", own.averaged)
-            gathered = context.all_gather(own.gathered, 0) if own.gathered else {}
-            return self._assign(*commit(state, Proposal(averaged, gathered)))
+            return self._assign(*commit(state, Proposal(averaged, _gathered(own.gathered))))
 
         results = self._strategy.run(
             tf.autograph.experimental.do_not_convert(on_replica), (inputs,)
@@ -191,8 +190,20 @@ class Trainer:
         return self._strategy.experimental_local_results(self.variables[name])[0]
 
 
+def _gathered(own: State) -> dict[str, tf.Tensor]:
+    """Joins every replica's rows. Their number stays known while tracing, as on one replica."""
+    if not own:
+        return {}
+    context = tf.distribute.get_replica_context()
+    joined = context.all_gather(own, 0)
+    for name, rows in own.items():
+        if rows.shape.is_fully_defined():
+            joined[name].set_shape([rows.shape[0] * context.num_replicas_in_sync, *rows.shape[1:]])
+    return joined
+
+
 def _per_replica(arrays: Mapping[str, np.ndarray]) -> dict[str, tf.Variable]:
-    """Each replica assigns its own copy. They stay equal, as all commit the same proposal."""
+    """Makes variables with a copy on each replica. All commit one proposal, so they stay equal."""
     return {
         name: tf.Variable(
             array,

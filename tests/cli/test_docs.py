@@ -3,12 +3,12 @@ import runpy
 
 import numpy as np
 import pytest
-from tiny import ROOT
+from tiny import ROOT, final_state
 
 import remixmatch_tf as rm
 
 DOCS = ROOT / "docs"
-OWN_MODEL, NEW_ALGORITHM = re.findall(
+OWN_MODEL, NEW_ALGORITHM, MEMORY_BANK = re.findall(
     r"```python\n(.*?)```", (DOCS / "python.md").read_text(encoding="utf-8"), re.DOTALL
 )
 
@@ -47,6 +47,20 @@ def test_the_new_algorithm_example_learns():
     assert result.run_dir.name.startswith("EntropyMinimization_")
     assert rm.evaluate(result.run_dir).accuracy == result.accuracy
     assert "EntropyMinimization" in rm.summarize("experiments").render("text")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_the_memory_bank_example_learns_and_queues_every_replica_s_rows(replicas):
+    result = run(MEMORY_BANK.replace("batch=32,", f"batch=32, replicas={replicas},"))["result"]
+    assert result.accuracy > 50
+    # The mean of two replicas' unit vectors would be shorter than 1.
+    queue = final_state(result.run_dir)["algorithm/z"]
+    np.testing.assert_allclose(np.linalg.norm(queue, axis=1), 1, atol=1e-4)
+    assert len(np.unique(queue, axis=0)) == 5 * 32
+
+    rm.export(result.run_dir, "again")
+    assert rm.evaluate(result.run_dir).accuracy == result.accuracy
 
 
 def test_the_flag_reference_is_current():

@@ -72,8 +72,10 @@ class Feed(abc.ABC):
     ) -> dict[str, Any]:
         """Everything that one replica needs for one update."""
         rows = self._rows(held, functools.partial(self._sample, update, replica), self._share)
-        inputs = {"labels": rows.labels}
-        if self._config.algorithm.keeps_pool_labels:
+        inputs = {"labels": rows.labels, "labeled_rows": rows.labeled}
+        if rows.taught is not None:
+            inputs["labeled_rows"] = tf.concat([rows.labeled, -tf.ones_like(rows.taught)], 0)
+        if rows.pool is not None:
             inputs["pool_rows"] = rows.pool
         if "hidden_labels" in held:
             inputs["hidden_labels"] = tf.gather(held["hidden_labels"], rows.pool)

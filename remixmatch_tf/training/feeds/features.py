@@ -48,11 +48,22 @@ def pool_treatments(config: Config, count: int) -> list[Treatment]:
     The plan's treatments take turns. The strong one comes first, because the unaugmented image can
     already stand in for a weak view.
     """
-    views = config.plan.views
-    if config.transfer.neighbors and len(views) > 1:
-        views = views[1:]  # a blend takes the place of the first
+    views = list(config.plan.views)
+    blended = _blended_view(config)
+    if config.transfer.neighbors and len(views) > 1 and blended is not None:
+        del views[blended]
     distinct = list(dict.fromkeys(reversed(views))) or [Treatment()]
+    if config.algorithm.views().strengths:
+        distinct.sort(key=lambda treatment: not treatment.is_strong)
     return [distinct[number % len(distinct)] for number in range(count)]
+
+
+def _blended_view(config: Config) -> int | None:
+    """Returns the number of the view that a blend replaces: the one that guesses are made from."""
+    strengths = config.algorithm.views().strengths
+    if not strengths:
+        return 0
+    return strengths.index("weak") if "weak" in strengths else None
 
 
 class FeatureFeed(Feed):
@@ -83,7 +94,7 @@ class FeatureFeed(Feed):
         views = []
         for number, treatment in enumerate(self._plan.views):
             slots = [slot for slot, each in enumerate(self._treatments, 1) if each == treatment]
-            if number == 0 and "blends" in held:  # the view that the algorithms guess from
+            if number == _blended_view(self._config) and "blends" in held:
                 view = tf.gather(held["blends"], rows.pool)
             else:
                 view = _any_of(held["pool"], rows.pool, key.fold(number), [0, *slots])
