@@ -1,4 +1,4 @@
-"""The name table: one line per algorithm."""
+"""The built-in algorithms, by the names that --algorithm takes."""
 
 from remixmatch_tf.algorithms.adamatch import AdaMatch
 from remixmatch_tf.algorithms.base import Algorithm

@@ -13,11 +13,14 @@ from remixmatch_tf.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AdaMatch(WeightedGuesses):
-    """The prior and the threshold follow the model's predictions for labelled images."""
+    """FixMatch with a prior and a threshold that follow the labelled images' predictions."""
 
     align: bool = align_setting(True)
     confidence: float = setting(
-        0.95, "The threshold, relative to labelled images' confidence.", at_least=0, at_most=1
+        0.95,
+        "Use a guess only if it reaches this share of the labelled images' mean confidence.",
+        at_least=0,
+        at_most=1,
     )
 
     own_prior: ClassVar[str] = ""

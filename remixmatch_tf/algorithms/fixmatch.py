@@ -15,27 +15,32 @@ from remixmatch_tf.algorithms.base import (
     Views,
 )
 from remixmatch_tf.algorithms.common.alignment import AligningAlgorithm
-from remixmatch_tf.losses import (
-    cross_entropy,
-    hard_labels,
-)
+from remixmatch_tf.losses import cross_entropy, hard_labels
 from remixmatch_tf.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FixMatch(AligningAlgorithm):
-    """Confident predictions on a weak view become labels for a strong one."""
+    """A method that makes confident predictions on a weak view the labels of a strong one."""
 
-    confidence: float = setting(0.95, "Least probability of a used guess.", at_least=0, at_most=1)
+    confidence: float = setting(
+        0.95, "Use a guess only if its probability is at least this.", at_least=0, at_most=1
+    )
     wu: float = setting(1.0, "Weight of the unlabelled loss.", at_least=0)
-    uratio: int = setting(7, "Unlabelled images per labelled image.", at_least=1)
-    T: float = setting(1.0, "Sharpening temperature.", above=0, extension=True)
+    uratio: int = setting(
+        7, "Number of unlabelled images in a batch for each labelled one.", at_least=1
+    )
+    T: float = setting(
+        1.0, "Temperature that sharpens the guesses; lower is sharper.", above=0, extension=True
+    )
     soft_labels: bool = setting(
-        False, "Train on the sharpened guess, and threshold the unsharpened one.", extension=True
+        False,
+        "Train on the sharpened probabilities, not one class; --confidence tests the unsharpened.",
+        extension=True,
     )
     guess_from: str = setting(
         "live",
-        "The weights that guess; ema uses moving statistics, ema_train the batch's.",
+        "Weights that guess. Averaged ones use moving (ema) or batch (ema_train) statistics.",
         choices=("live", "ema", "ema_train"),
         extension=True,
     )

@@ -12,11 +12,16 @@ from remixmatch_tf.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FlexMatch(WeightedGuesses):
-    """A class with few confident guesses so far gets a lower threshold."""
+    """FixMatch with a lower threshold for classes that have had few confident guesses."""
 
-    confidence: float = setting(0.95, "The highest threshold.", at_least=0, at_most=1)
+    confidence: float = setting(
+        0.95,
+        "The threshold of the best-learnt class; the others get lower ones.",
+        at_least=0,
+        at_most=1,
+    )
     threshold_warmup: bool = setting(
-        True, "Thresholds stay low while most images have had no confident guess."
+        True, "Keep the thresholds low while most images have had no confident guess."
     )
 
     keeps_pool_labels: ClassVar[bool] = True

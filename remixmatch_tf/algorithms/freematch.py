@@ -17,11 +17,18 @@ _QUANTILE = 0.8
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FreeMatch(WeightedGuesses):
-    """Thresholds follow the model's own confidence, overall and by class."""
+    """FixMatch with thresholds that follow the model's confidence, overall and by class."""
 
-    w_fair: float = setting(0.001, "Weight of the fairness term.", at_least=0)
-    threshold_cap: float = setting(1.0, "The highest overall threshold.", above=0, at_most=1)
-    use_quantile: bool = setting(False, f"It tracks the {_QUANTILE} quantile, not the mean.")
+    w_fair: float = setting(
+        0.001, "Weight of the fairness term, which keeps the predicted classes diverse.", at_least=0
+    )
+    threshold_cap: float = setting(
+        1.0, "Never let the overall threshold rise above this.", above=0, at_most=1
+    )
+    use_quantile: bool = setting(
+        False,
+        f"Let the threshold follow the confidences' {_QUANTILE} quantile instead of their mean.",
+    )
 
     tracks_more: ClassVar[bool] = True
 

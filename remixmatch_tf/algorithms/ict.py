@@ -17,20 +17,19 @@ from remixmatch_tf.algorithms.base import (
     Views,
 )
 from remixmatch_tf.algorithms.common.mixing import blend_reversed
-from remixmatch_tf.losses import (
-    cross_entropy,
-    squared_error,
-)
+from remixmatch_tf.losses import cross_entropy, squared_error
 from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ICT(RampedAlgorithm):
-    """A mixture of images matches the same mixture of the averaged weights' predictions."""
+    """A method that trains a mixture of images on the same mixture of their guesses."""
 
     consistency_weight: float = setting(50.0, "Weight of the unlabelled loss.", at_least=0)
-    beta: float = setting(0.5, "MixUp draws from Beta(beta, beta).", above=0)
+    beta: float = setting(
+        0.5, "MixUp draws each mixing ratio from the distribution Beta(beta, beta).", above=0
+    )
 
     defaults: ClassVar[Mapping[str, Any]] = MIXMATCH_REPOSITORY
 

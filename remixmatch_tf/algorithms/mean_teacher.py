@@ -16,16 +16,13 @@ from remixmatch_tf.algorithms.base import (
     Views,
     unused_smoothing,
 )
-from remixmatch_tf.losses import (
-    cross_entropy,
-    squared_error,
-)
+from remixmatch_tf.losses import cross_entropy, squared_error
 from remixmatch_tf.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MeanTeacher(RampedAlgorithm):
-    """One view matches the averaged weights' prediction on another."""
+    """A method that trains one view to match the averaged weights' prediction on another."""
 
     consistency_weight: float = setting(50.0, "Weight of the unlabelled loss.", at_least=0)
     smoothing: float = unused_smoothing(0.001)

@@ -29,16 +29,27 @@ from remixmatch_tf.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MixMatch(Algorithm):
-    """Sharpened guesses, averaged over views, then MixUp with the labelled images."""
+    """A method that averages and sharpens guesses, then applies MixUp to all the images."""
 
-    beta: float = setting(0.5, "MixUp draws from Beta(beta, beta).", above=0)
-    w_match: float = setting(100.0, "Weight of the mixed unlabelled loss.", at_least=0)
-    nu: int = setting(2, "Views of each unlabelled image.", at_least=1, extension=True)
-    T: float = setting(0.5, "Sharpening temperature.", above=0, extension=True)
-    warmup_kimg: int = setting(1024, "Ramp-up of w_match, in kimg.", at_least=0, extension=True)
+    beta: float = setting(
+        0.5, "MixUp draws each mixing ratio from the distribution Beta(beta, beta).", above=0
+    )
+    w_match: float = setting(
+        100.0, "Weight of the loss on unlabelled images after MixUp.", at_least=0
+    )
+    nu: int = setting(2, "Number of views of each unlabelled image.", at_least=1, extension=True)
+    T: float = setting(
+        0.5, "Temperature that sharpens the guesses; lower is sharper.", above=0, extension=True
+    )
+    warmup_kimg: int = setting(
+        1024,
+        "Raise --w_match from 0 over this many times 1,024 labelled images.",
+        at_least=0,
+        extension=True,
+    )
     mixmode: str = setting(
         "xxy.yxy",
-        "What labelled (x) and unlabelled (y) images are mixed with.",
+        "What the labelled (x) and unlabelled (y) images are mixed with.",
         choices=MIX_MODES,
         extension=True,
     )

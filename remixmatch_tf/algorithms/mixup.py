@@ -17,9 +17,7 @@ from remixmatch_tf.algorithms.base import (
     Views,
 )
 from remixmatch_tf.algorithms.common.mixing import blend_reversed
-from remixmatch_tf.losses import (
-    cross_entropy,
-)
+from remixmatch_tf.losses import cross_entropy
 from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import setting
 
@@ -28,7 +26,9 @@ from remixmatch_tf.settings import setting
 class Mixup(Algorithm):
     """MixUp among labelled images, and among unlabelled ones with predictions for labels."""
 
-    beta: float = setting(0.5, "MixUp draws from Beta(beta, beta).", above=0)
+    beta: float = setting(
+        0.5, "MixUp draws each mixing ratio from the distribution Beta(beta, beta).", above=0
+    )
 
     defaults: ClassVar[Mapping[str, Any]] = {**MIXMATCH_REPOSITORY, "augment": "d.d"}
 

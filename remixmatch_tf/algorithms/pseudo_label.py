@@ -16,19 +16,18 @@ from remixmatch_tf.algorithms.base import (
     Views,
     unused_smoothing,
 )
-from remixmatch_tf.losses import (
-    cross_entropy,
-    hard_labels,
-)
+from remixmatch_tf.losses import cross_entropy, hard_labels
 from remixmatch_tf.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PseudoLabel(RampedAlgorithm):
-    """The predicted class of an image becomes its label."""
+    """A method that uses an unlabelled image's predicted class as its label."""
 
     consistency_weight: float = setting(1.0, "Weight of the unlabelled loss.", at_least=0)
-    threshold: float = setting(0.95, "Probability that a guess must exceed.", at_least=0, at_most=1)
+    threshold: float = setting(
+        0.95, "A guess counts as confident if its probability exceeds this.", at_least=0, at_most=1
+    )
     smoothing: float = unused_smoothing(0.1)
 
     defaults: ClassVar[Mapping[str, Any]] = {**MIXMATCH_REPOSITORY, "augment": "d.d"}

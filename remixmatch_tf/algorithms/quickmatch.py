@@ -27,7 +27,7 @@ from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import setting
 
 _EPSILON = 1e-6
-_FEWEST_PER_CLASS = 4  # a smaller batch's true classes are far from the prior
+_FEWEST_PER_CLASS = 4  # in a smaller batch, the true classes may be far from the prior
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,14 +37,20 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
     It has no threshold: in a short run few guesses are ever confident.
     """
 
-    uratio: int = setting(4, "Unlabelled images per labelled image.", at_least=1)
+    uratio: int = setting(
+        4, "Number of unlabelled images in a batch for each labelled one.", at_least=1
+    )
     wu: float = setting(3.0, "Weight of the unlabelled loss.", at_least=0)
-    T: float = setting(0.5, "Sharpening temperature.", above=0)
-    w_rot: float = setting(2.0, "Weight of the rotation loss.", at_least=0)
-    beta: float = setting(0.75, "MixUp draws from Beta(beta, beta); 0 doesn't mix.", at_least=0)
+    T: float = setting(0.5, "Temperature that sharpens the guesses; lower is sharper.", above=0)
+    w_rot: float = setting(
+        2.0, "Weight of the loss for telling how an image was rotated.", at_least=0
+    )
+    beta: float = setting(
+        0.75, "MixUp draws each mixing ratio from Beta(beta, beta). 0 turns MixUp off.", at_least=0
+    )
     balance: int = setting(
         3,
-        "Times that each batch of aligned guesses is scaled to the prior.",
+        "With --align, rescale each batch of guesses to the class proportions this many times.",
         at_least=0,
         at_most=99,
     )
@@ -71,14 +77,14 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
 
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         (weak, strong), draws, count = batch.views, context.draws, batch.images.shape[0]
-        # Evaluation runs these weights on such images, so this pass has the statistics for it.
+        # Evaluation runs the averaged weights on plain images, so this pass's statistics suit it.
         logits, state = self.aligned(net.teacher(weak, update_statistics=True), context.state)
         guess = tf.nn.softmax(logits / self.T)
         is_a_sample = guess.shape[0] >= _FEWEST_PER_CLASS * guess.shape[1]
-        for _ in range(self.balance if self.align and is_a_sample else 0):
-            guess = normalize(
-                guess * context.state["p_data"] / (tf.reduce_mean(guess, 0) + _EPSILON)
-            )
+        if self.align and is_a_sample:
+            prior = context.state["p_data"]
+            for _ in range(self.balance):
+                guess = normalize(guess * prior / (tf.reduce_mean(guess, 0) + _EPSILON))
 
         images, targets = tf.concat([batch.images, strong], 0), tf.concat([batch.labels, guess], 0)
         if self.beta:

@@ -39,23 +39,40 @@ _EPSILON = 1e-6
 class ReMixMatch(Algorithm):
     """MixMatch with distribution alignment and augmentation anchoring."""
 
-    K: int = setting(1, "Strong views of each unlabelled image.", at_least=1)
-    beta: float = setting(0.75, "MixUp draws from Beta(beta, beta).", above=0)
-    w_match: float = setting(1.5, "Weight of the mixed unlabelled loss.", at_least=0)
-    w_kl: float = setting(0.5, "Weight of the pre-MixUp loss.", at_least=0)
-    w_rot: float = setting(0.5, "Weight of the rotation loss.", at_least=0)
-    warmup_kimg: int = setting(1024, "Ramp-up of w_match and w_kl, in kimg.", at_least=0)
+    K: int = setting(1, "Number of strong views of each unlabelled image.", at_least=1)
+    beta: float = setting(
+        0.75, "MixUp draws each mixing ratio from the distribution Beta(beta, beta).", above=0
+    )
+    w_match: float = setting(
+        1.5, "Weight of the loss on unlabelled images after MixUp.", at_least=0
+    )
+    w_kl: float = setting(0.5, "Weight of the loss on one strong view without MixUp.", at_least=0)
+    w_rot: float = setting(
+        0.5, "Weight of the loss for telling how an image was rotated.", at_least=0
+    )
+    warmup_kimg: int = setting(
+        1024,
+        "Raise --w_match and --w_kl from 0 over this many times 1,024 labelled images.",
+        at_least=0,
+    )
     redux: str = setting(
         "1st",
-        "Guess from the weak view, the next view, or the mean of all.",
+        "Guess from the weak view (1st), the next view (swap) or the mean of all views.",
         choices=("1st", "swap", "mean"),
     )
-    use_dm: bool = setting(True, "Align the guesses to the class prior.")
-    use_xe: bool = setting(True, "Cross-entropy on unlabelled images, not squared error.")
-    T: float = setting(0.5, "Sharpening temperature.", above=0, extension=True)
+    use_dm: bool = setting(
+        True, "Rescale the guesses so that their classes have the expected proportions."
+    )
+    use_xe: bool = setting(
+        True, "Use cross-entropy on unlabelled images, instead of squared error."
+    )
+    T: float = setting(
+        0.5, "Temperature that sharpens the guesses; lower is sharper.", above=0, extension=True
+    )
     p_unlabeled: str = setting(
         "",
-        "The pool's class prior: weights such as 1,2,1, or labels; empty tracks the labels.",
+        "The pool's class proportions, such as 1,2,1, or the word labels to copy the labelled "
+        "set's. If empty, a moving average of the labels is used.",
         extension=True,
     )
 
@@ -99,9 +116,12 @@ class ReMixMatch(Algorithm):
         images = mix([batch.images, *batch.views], _MIX_MODE, context.draws)
         targets = mix([batch.labels, *tf.unstack(guesses)], _MIX_MODE, context.draws)
         rotated, turns = rotate_quarters(batch.views[1])
-        passes = [(each, None) for each in interleave(images)]
-        passes += [(batch.views[1], None)] * bool(self.w_kl)
-        batches, heads = zip(*passes, *[(rotated, "rotation")] * bool(self.w_rot), strict=True)
+        passes: list[tuple[tf.Tensor, str | None]] = [(each, None) for each in interleave(images)]
+        if self.w_kl:
+            passes.append((batch.views[1], None))
+        if self.w_rot:
+            passes.append((rotated, "rotation"))
+        batches, heads = zip(*passes, strict=True)
         outputs = net.each(batches, update_statistics=len(images) - 1, heads=heads)
         logits, unmixed = interleave(outputs[: len(images)]), outputs[len(images) :]
         labeled = mean(cross_entropy(targets[0], logits[0]))
@@ -135,7 +155,7 @@ class ReMixMatch(Algorithm):
         return Loss(total, metrics, tracked, guess=guesses[0])
 
     def _raw_guesses(self, net: Network, views: tuple[tf.Tensor, ...]) -> tf.Tensor:
-        """Probabilities (view, image, class). `1st` is augmentation anchoring (section 3.2)."""
+        """Returns probabilities by view, image and class. `1st` is anchoring (section 3.2)."""
         sources = views[:1] if self.redux == "1st" else views
         predicted = tf.stop_gradient(tf.nn.softmax(tf.stack(net.each(sources))))
         if self.redux == "swap":

@@ -14,10 +14,14 @@ from remixmatch_tf.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SoftMatch(WeightedGuesses):
-    """A guess of less than average confidence counts less, along a Gaussian."""
+    """FixMatch with a Gaussian weight for less confident guesses, in place of a threshold."""
 
     align: bool = align_setting(True)
-    n_sigma: float = setting(2.0, "The Gaussian is this many times narrower.", above=0)
+    n_sigma: float = setting(
+        2.0,
+        "Make the guesses' Gaussian weighting this many times narrower than their spread.",
+        above=0,
+    )
 
     own_prior: ClassVar[str] = ""
     tracks_more: ClassVar[bool] = True

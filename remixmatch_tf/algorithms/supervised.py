@@ -15,18 +15,16 @@ from remixmatch_tf.algorithms.base import (
     Network,
     Views,
 )
-from remixmatch_tf.losses import (
-    cross_entropy,
-)
+from remixmatch_tf.losses import cross_entropy
 from remixmatch_tf.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Supervised(Algorithm):
-    """Cross-entropy on the labelled images, with label smoothing."""
+    """The baseline: cross-entropy on the labelled images, with label smoothing."""
 
     smoothing: float = setting(
-        0.001, "Share of each label spread over all classes.", at_least=0, at_most=1
+        0.001, "Spread this share of each label evenly over all classes.", at_least=0, at_most=1
     )
 
     defaults: ClassVar[Mapping[str, Any]] = SUPERVISED_SCRIPTS

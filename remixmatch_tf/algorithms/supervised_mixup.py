@@ -17,18 +17,18 @@ from remixmatch_tf.algorithms.base import (
     Views,
 )
 from remixmatch_tf.algorithms.common.mixing import blend_reversed
-from remixmatch_tf.losses import (
-    cross_entropy,
-)
+from remixmatch_tf.losses import cross_entropy
 from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SupervisedMixup(Algorithm):
-    """Cross-entropy on mixtures of labelled images."""
+    """A baseline that trains on mixtures of the labelled images alone."""
 
-    beta: float = setting(0.5, "MixUp draws from Beta(beta, beta).", above=0)
+    beta: float = setting(
+        0.5, "MixUp draws each mixing ratio from the distribution Beta(beta, beta).", above=0
+    )
 
     defaults: ClassVar[Mapping[str, Any]] = SUPERVISED_SCRIPTS
 

@@ -27,18 +27,28 @@ _LONGEST_ANNEALING_KIMG = 16384
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class UDA(AligningAlgorithm):
-    """A strong view matches the sharpened prediction on a weak one."""
+    """A method that trains a strong view to match the sharpened prediction on a weak one."""
 
-    confidence: float = setting(0.95, "Least probability of a used guess.", at_least=0, at_most=1)
+    confidence: float = setting(
+        0.95, "Use a guess only if its probability is at least this.", at_least=0, at_most=1
+    )
     wu: float = setting(1.0, "Weight of the unlabelled loss.", at_least=0)
-    uratio: int = setting(7, "Unlabelled images per labelled image.", at_least=1)
-    we: float = setting(0.0, "Weight of the weak view's entropy.", at_least=0)
-    temperature: float = setting(1.0, "Sharpening temperature.", above=0)
+    uratio: int = setting(
+        7, "Number of unlabelled images in a batch for each labelled one.", at_least=1
+    )
+    we: float = setting(
+        0.0, "Weight of the entropy of the predictions on the weak view.", at_least=0
+    )
+    temperature: float = setting(
+        1.0, "Temperature that sharpens the guesses; lower is sharper.", above=0
+    )
     tsa: str = setting(
-        "no", "Schedule of training signal annealing.", choices=("no", "exp", "linear", "log")
+        "no",
+        "Schedule of training signal annealing, which skips well-learnt labelled images.",
+        choices=("no", "exp", "linear", "log"),
     )
     tsa_pos: int = setting(
-        8, "Annealing ends after 2^tsa_pos / 1024 of the run.", at_least=0, at_most=30
+        8, "End the annealing after 2^tsa_pos / 1024 of the run.", at_least=0, at_most=30
     )
 
     defaults: ClassVar[Mapping[str, Any]] = {**FIXMATCH_REPOSITORY, "augment": "d.d.rac"}
@@ -76,7 +86,7 @@ class UDA(AligningAlgorithm):
         return Loss(total, metrics, state, guess, mask)
 
     def annealing_threshold(self, context: Context, class_count: int) -> tf.Tensor:
-        """Rises from chance to 1."""
+        """Returns the probability, rising from chance to 1, above which an image is skipped."""
         length = tf.minimum(context.duration / 1024, _LONGEST_ANNEALING_KIMG) * 2**self.tsa_pos
         time = context.step / length
         share = {

@@ -28,12 +28,19 @@ from remixmatch_tf.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VAT(RampedAlgorithm):
-    """Predictions hold under the small change of input that alters them most."""
+    """A method that makes predictions resist the small change of input that alters them most."""
 
     vat: float = setting(0.3, "Weight of the adversarial loss.", at_least=0)
-    vat_eps: float = setting(6.0, "Length of the perturbation.", at_least=0)
+    vat_eps: float = setting(
+        6.0, "Euclidean length of the adversarial change to each image.", at_least=0
+    )
     entmin_weight: float = setting(0.06, "Weight of the predictions' entropy.", at_least=0)
-    vat_xi: float = setting(1e-6, "Length of the probe.", above=0, extension=True)
+    vat_xi: float = setting(
+        1e-6,
+        "Length of the tiny random change from which the adversarial one is found.",
+        above=0,
+        extension=True,
+    )
     smoothing: float = unused_smoothing(0.1)
 
     defaults: ClassVar[Mapping[str, Any]] = {**MIXMATCH_REPOSITORY, "augment": "d.d"}
@@ -63,7 +70,7 @@ class VAT(RampedAlgorithm):
     def perturbation(
         self, net: Network, images: tf.Tensor, target: tf.Tensor, noise: tf.Tensor
     ) -> tf.Tensor:
-        """One round of power iteration (section 3.3)."""
+        """Finds the adversarial change by one round of power iteration (section 3.3)."""
         probe = self.vat_xi * _unit(noise)
         with tf.GradientTape() as tape:
             tape.watch(probe)
@@ -72,7 +79,7 @@ class VAT(RampedAlgorithm):
 
 
 def _unit(directions: tf.Tensor) -> tf.Tensor:
-    """Each image scaled to length 1. Dividing by the peak first keeps squares from underflowing."""
+    """Scales each image to length 1. Dividing by its peak first keeps squares from underflowing."""
     axes = [1, 2, 3]
     directions /= tf.reduce_max(tf.abs(directions), axes, keepdims=True) + 1e-12
     return directions / tf.sqrt(tf.reduce_sum(tf.square(directions), axes, keepdims=True) + 1e-6)

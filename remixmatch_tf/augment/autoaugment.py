@@ -14,6 +14,8 @@ from remixmatch_tf.rng import Key
 
 @dataclasses.dataclass(frozen=True)
 class AutoAugment:
+    """A strong policy that draws a pair of ops from a fixed table."""
+
     policy: str = "cifar10"
     cutout_pixels: int = 0
     idle: frozenset[Op] = frozenset()  # still drawn, but they change nothing
@@ -25,14 +27,14 @@ class AutoAugment:
             )
 
     def augment(self, images: tf.Tensor, key: Key, static: bool) -> tf.Tensor:
-        """uint8 in, float32 in [-1, 1] out."""
+        """Augments uint8 images, and returns them as float32 in [-1, 1]."""
         chosen, strengths = self.draw(images.shape[0], key)
         possible = frozenset(map(Op, self.table()[..., 0].flat)) - self.idle
         images = magnitudes.apply(images, chosen, strengths, key, possible, static)
         return magnitudes.zero_square(images, self.cutout_pixels, key.fold("cutout"))
 
     def draw(self, images: int, key: Key) -> tuple[tf.Tensor, tf.Tensor]:
-        """Ops and magnitudes, both (images, 2); a skipped op is the identity."""
+        """Draws ops and magnitudes, both shaped (images, 2); a skipped op is the identity."""
         table = self.table()
         rows = tf.gather(table, key.fold("row").integers([images], len(table)))
         drawn, tenths, strengths = tf.unstack(rows, axis=-1)
@@ -40,7 +42,7 @@ class AutoAugment:
         return tf.where(applied, drawn, int(Op.IDENTITY)), strengths
 
     def table(self) -> np.ndarray:
-        """(sub-policy, turn, 3): the op, its probability in tenths and its magnitude."""
+        """Returns, for each sub-policy and turn, the op, its chance in tenths and its magnitude."""
         words = np.reshape(TABLES[self.policy].split(), [-1, 3])
         steps = [(Op[name.upper()], int(tenths), int(strength)) for name, tenths, strength in words]
         return np.array(steps, np.int32).reshape(-1, 2, 3)

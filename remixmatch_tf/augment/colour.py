@@ -52,7 +52,7 @@ def solarize(images: tf.Tensor, threshold: tf.Tensor) -> tf.Tensor:
 
 
 def grey(images: tf.Tensor) -> tf.Tensor:
-    """The luminance, in one channel."""
+    """Returns the luminance, in one channel."""
     if images.shape[3] == 1:
         return images
     luma = tf.reduce_sum(_wide(images) * _LUMA_WEIGHTS, 3, keepdims=True)
@@ -60,20 +60,20 @@ def grey(images: tf.Tensor) -> tf.Tensor:
 
 
 def mean_grey(images: tf.Tensor) -> tf.Tensor:
-    """The mean luminance, as one pixel."""
+    """Returns the mean luminance, as one pixel."""
     area = images.shape[1] * images.shape[2]
     total = tf.reduce_sum(tf.cast(grey(images), tf.int64), [1, 2], keepdims=True)
     return tf.cast((total + area // 2) // area, tf.uint8)
 
 
 def smooth(images: tf.Tensor) -> tf.Tensor:
-    """The 3×3 mean in which the centre counts five times."""
+    """Returns the 3×3 mean in which the centre counts five times."""
     total = _box_sum(images, 1) + 4 * _wide(images)
     return _keep_border(images, (total + 6) // 13, 1)
 
 
 def blur(images: tf.Tensor) -> tf.Tensor:
-    """The mean of the 16 pixels on the rim of a 5×5 square."""
+    """Returns the mean of the 16 pixels on the rim of a 5×5 square."""
     total = _box_sum(images, 2) - _box_sum(images, 1)
     return _keep_border(images, tf.bitwise.right_shift(total + 8, 4), 2)
 
@@ -87,7 +87,7 @@ def _box_sum(images: tf.Tensor, reach: int) -> tf.Tensor:
 
 
 def _keep_border(images: tf.Tensor, filtered: tf.Tensor, reach: int) -> tf.Tensor:
-    """Pillow copies the pixels where the kernel doesn't fit."""
+    """Keeps the original pixels along the border, where the kernel doesn't fit, as Pillow does."""
     inner = np.zeros([*images.shape[1:3], 1], bool)
     inner[reach:-reach, reach:-reach] = True
     return tf.where(inner, tf.cast(filtered, tf.uint8), images)

@@ -10,7 +10,7 @@ _STEPS = 256  # positions are whole 256ths of a pixel, so that every device roun
 
 
 def random_crop(images: tf.Tensor, side: int, key: Key) -> tf.Tensor:
-    """A random box of each uint8 image, resized bilinearly to a square; a `side` of 0 is none."""
+    """Resizes a random box of each uint8 image to a square. A `side` of 0 changes nothing."""
     if not side:
         return images
     count, height, width, _ = images.shape
@@ -26,7 +26,7 @@ def central_crop(images: tf.Tensor, side: int) -> tf.Tensor:
 
 
 def draw_boxes(count: int, height: int, width: int, key: Key) -> list[tf.Tensor]:
-    """Top, left, rows and columns. As in the original, the height is uniform, not the area."""
+    """Draws tops, lefts, heights and widths. As in the original, the height is uniform."""
 
     def between(name: str, low: tf.Tensor | float, high: tf.Tensor | float) -> tf.Tensor:
         return low + key.fold(name).uniform([count]) * (high - low)
@@ -41,7 +41,7 @@ def draw_boxes(count: int, height: int, width: int, key: Key) -> list[tf.Tensor]
 
 
 def _positions(start: tf.Tensor, length: tf.Tensor, side: int) -> tf.Tensor:
-    """Where the centres of `side` new pixels fall among the box's own."""
+    """Returns where the centres of `side` new pixels fall among the box's own."""
     centres = (2 * tf.range(side) + 1) * (_STEPS // 2)
     within = tf.cast(centres, tf.int64) * tf.cast(length[:, None], tf.int64) // side - _STEPS // 2
     last = (length[:, None] - 1) * _STEPS

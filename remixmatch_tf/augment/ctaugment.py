@@ -1,4 +1,4 @@
-"""CTAugment: ops at the strengths that the model has been seeing through (ReMixMatch, §3.2.2).
+"""CTAugment: ops at strengths that the model still classifies well (ReMixMatch, §3.2.2).
 
 The rates are one array (op, argument, bin), padded with zeros. An op's first argument is its
 level; only rescale has a second, its filter.
@@ -36,6 +36,8 @@ _IDLE = {
 
 @dataclasses.dataclass(frozen=True)
 class CTAugment:
+    """A strong policy that learns a rate for each strength of each op, and draws by those rates."""
+
     depth: int = 2
     threshold: float = 0.8
     decay: float = 0.99
@@ -58,13 +60,13 @@ class CTAugment:
         return self.apply(images, chosen, levels, key, static)
 
     def probe(self, images: tf.Tensor, key: Key, static: bool) -> tuple[tf.Tensor, tf.Tensor]:
-        """Like `augment` at uniform levels; also gives the bins to hand to `update`."""
+        """Augments at uniformly drawn levels, and also returns the bins that `update` needs."""
         chosen = key.fold("ops").integers([images.shape[0], self.depth], len(Op))
         levels = _uniform(key.fold("levels"), [images.shape[0], self.depth, 2])
         return self.apply(images, chosen, levels, key, static), bins_of(chosen, levels)
 
     def update(self, rates: tf.Tensor, bins: tf.Tensor, proximity: tf.Tensor) -> tf.Tensor:
-        """rate ← decay·rate + (1 − decay)·proximity at each image's bins, image after image."""
+        """Sets rate ← decay·rate + (1 − decay)·proximity at the bins of each image in turn."""
         scores = tf.broadcast_to(tf.cast(proximity, tf.float32)[:, None, None], tf.shape(bins))
         hits = tf.one_hot(tf.reshape(bins, [-1]), _IS_BIN.size)
         # Unrolled, a score is decayed once for every later visit to its bin.
@@ -74,7 +76,7 @@ class CTAugment:
         return kept * rates + tf.reshape(tf.reduce_sum(hits * gains[:, None], 0), _IS_BIN.shape)
 
     def weights(self, rates: tf.Tensor) -> tf.Tensor:
-        """Each bin's relative chance in training: zero below the threshold, and in the padding."""
+        """Returns each bin's relative chance, which is 0 below the threshold and in the padding."""
         rates = tf.cast(rates, tf.float64)
         if self.variant == "paper":
             best = tf.argmax(rates, -1)
@@ -86,7 +88,7 @@ class CTAugment:
         return tf.where(_IS_BIN & (relative >= self.threshold), relative, tf.zeros_like(relative))
 
     def draw_levels(self, chosen: tf.Tensor, rates: tf.Tensor, key: Key) -> tf.Tensor:
-        """Training levels in [0, 1), (N, depth, argument), for the ops `chosen` (N, depth)."""
+        """Draws levels in [0, 1), shaped (N, depth, argument), for the ops `chosen` (N, depth)."""
         weights, choices = self.weights(rates), _BIN_COUNTS
         if self.variant == "remixmatch":  # it draws the interval between two neighbouring bins
             weights, choices = (
@@ -116,7 +118,7 @@ class CTAugment:
         return images
 
     def describe(self, rates: np.ndarray) -> str:
-        """One line of sampling weights for each op."""
+        """Returns one line of sampling weights for each op."""
         weights = self.weights(rates).numpy()
         return "\n".join(
             f"{op.name.lower():20}"
@@ -125,7 +127,7 @@ class CTAugment:
         )
 
     def named_rates(self, rates: np.ndarray) -> dict[str, np.ndarray]:
-        """The rate vectors without their padding, by names such as "rescale filter"."""
+        """Returns the rates without their padding, by names such as "rescale filter"."""
         return {
             op.name.lower() + suffix: row
             for op in Op
@@ -134,21 +136,21 @@ class CTAugment:
 
 
 def bins_of(chosen: tf.Tensor, levels: tf.Tensor) -> tf.Tensor:
-    """Places (N, depth, argument) in the flattened rates; -1 where an op lacks the argument."""
+    """Returns each level's index in the flattened rates, or -1 if the op lacks that argument."""
     counts = tf.gather(_BIN_COUNTS.astype(np.float64), chosen)
     first = (chosen[..., None] * 2 + [0, 1]) * _MOST_BINS
     return tf.where(counts > 0, first + tf.cast(levels * counts * 0.999, tf.int32), -1)
 
 
 def final_cutout(images: tf.Tensor, key: Key) -> tf.Tensor:
-    """The cutout at level 1, which FixMatch adds to its strong view."""
+    """Applies the cutout at level 1, which FixMatch adds to its strong view."""
     count, height, width, _ = images.shape
     size = int(_ranges(height, width)[Op.CUTOUT, 1])
     return geometry.cutout(images, size, key.integers([count], height * width))
 
 
 def _ranges(height: int, width: int) -> np.ndarray:
-    """Each op's amounts at levels 0 and 1."""
+    """Returns each op's amounts at levels 0 and 1."""
     ranges = dict.fromkeys(ops.ENHANCEMENTS, (0.1, 2.0)) | {
         Op.CUTOUT: (1, 1 + 0.499 * min(height, width)),
         Op.POSTERIZE: (1, 8.999),

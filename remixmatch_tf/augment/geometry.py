@@ -14,7 +14,7 @@ def take_pixels(images: tf.Tensor, sources: tf.Tensor) -> tf.Tensor:
 
 
 def rotation(degrees: tf.Tensor, height: int, width: int) -> tf.Tensor:
-    """Matrices for `warp` that turn anticlockwise about the centre, by whole degrees."""
+    """Returns matrices for `warp` that turn anticlockwise about the centre, by whole degrees."""
     # A table, because the last bits of a sine depend on the device.
     angles = np.radians(np.arange(360))
     cos, sin, x, y = np.cos(angles), np.sin(angles), width / 2, height / 2
@@ -39,7 +39,7 @@ def warp(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
 
 
 def square(size: tf.Tensor, centre: tf.Tensor, height: int, width: int) -> tf.Tensor:
-    """True (N, H, W, 1) within size // 2 before, and less than that after, pixel `centre`."""
+    """Returns a mask (N, H, W, 1) of the square around pixel `centre`, whose side is even."""
     half = tf.reshape(tf.cast(size, tf.int32) // 2, [-1, 1, 1])
     centre = tf.reshape(centre, [-1, 1, 1])
     x, y = _grid(height, width)

@@ -23,7 +23,7 @@ def apply(
     possible: frozenset[Op],
     static: bool,
 ) -> tf.Tensor:
-    """Applies the ops `chosen` (N, turns), with random signs; uint8 in, [-1, 1] out."""
+    """Applies the ops `chosen` (N, turns), with random signs, taking uint8 to [-1, 1]."""
     count, height, width, _ = images.shape
     negative = key.fold("sign").integers(chosen.shape, 2)
     amounts = tf.gather_nd(_amounts(), tf.stack([chosen, magnitudes, negative], -1))
@@ -42,7 +42,7 @@ def apply(
 
 
 def zero_square(images: tf.Tensor, size: int, key: Key) -> tf.Tensor:
-    """The cutout that ends a policy, on images in [-1, 1]."""
+    """Applies the cutout that ends a policy to images in [-1, 1]."""
     if not size:
         return images
     count, height, width, _ = images.shape
@@ -51,12 +51,12 @@ def zero_square(images: tf.Tensor, size: int, key: Key) -> tf.Tensor:
 
 
 def _truncated(images: tf.Tensor) -> tf.Tensor:
-    """The original's trip through float32 rounds down, which takes 1 from the values 1 to 47."""
+    """Subtracts 1 from the values 1 to 47, as the original's rounding from float32 does."""
     return images - tf.cast((images > 0) & (images <= _LAST_TRUNCATED), tf.uint8)
 
 
 def _amounts() -> np.ndarray:
-    """Amounts by op, magnitude and sign."""
+    """Returns a table of amounts by op, magnitude and sign."""
     m = np.arange(LARGEST_MAGNITUDE + 1)
     by_op = dict.fromkeys(ops.ENHANCEMENTS, 0.1 + 0.18 * m) | {
         Op.CUTOUT: 2 * m,

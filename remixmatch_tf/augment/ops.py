@@ -1,4 +1,4 @@
-"""The 19 image ops, and giving each image of a batch its own."""
+"""The 19 image operations, applied so that each image of a batch gets its own."""
 
 import enum
 import functools
@@ -13,7 +13,7 @@ from remixmatch_tf.augment.rescale import rescale
 
 
 class Op(enum.IntEnum):
-    """Each comment says what the op's amount means."""
+    """An image operation. Each comment says what that op's amount means."""
 
     AUTOCONTRAST = 0  # share of the way to the result
     BLUR = 1  # share
@@ -37,7 +37,7 @@ class Op(enum.IntEnum):
 
 
 class Edit(NamedTuple):
-    """One op for each image."""
+    """One op for each image of a batch, with its arguments."""
 
     op: tf.Tensor  # int32
     amount: tf.Tensor  # float64, so that a device's rounding can't tip it to another pixel value
@@ -109,7 +109,7 @@ def _all_at_once(images: tf.Tensor, edit: Edit, ops: tuple[Op, ...]) -> tf.Tenso
 
 @tf.function(autograph=False)
 def _in_chunks(images: tf.Tensor, edit: Edit, ops: tuple[Op, ...]) -> tf.Tensor:
-    """Equal chunks let every batch size share one compilation."""
+    """Edits the images in equal chunks, so that all batch sizes share one compilation."""
     count = images.shape[0]
 
     def split(whole: tf.Tensor, filler: int = 0) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""From the augmentation flags to the treatment of each view."""
+"""Turns the augmentation flags into a treatment for each view."""
 
 import dataclasses
 import re
@@ -21,15 +21,15 @@ _MOST_OPS = 16
 
 @dataclasses.dataclass(frozen=True)
 class Treatment:
-    """What happens to the images of one view, in this order."""
+    """The augmentation of one view. Its steps apply in the order of the fields."""
 
     flip: bool = False
     shift: int = 0
     policy: Policy | None = None
     cutout: bool = False
-    """CTAugment's final cutout. The other policies carry their own."""
+    """Whether CTAugment's final cutout follows. The other policies include their own."""
     grey: float = dataclasses.field(default=0.0, repr=False)
-    """The share of images that then lose their colour. The repr names stored feature caches."""
+    """The share of images made grey. It stays out of the repr, which names stored caches."""
 
     @property
     def is_strong(self) -> bool:
@@ -56,41 +56,73 @@ class Plan:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Augmentation(Settings):
+    """The settings that decide how images are augmented."""
+
     heading: ClassVar[str] = "Augmentation"
 
     augment: str = setting(
-        "d.d.d", "labelled.view0[.others], each x, m, d, ra, rac, racM, rN_M_P, aa or aac."
+        "d.d.d",
+        "Augmentation of the labelled images, the first view and the other views, joined by "
+        "dots. Each is x, m, d, ra, rac, racM, rN_M_P, aa or aac.",
     )
     strong: str = setting(
-        "none", "The strong policy.", choices=("cta", "randaugment", "autoaugment", "none")
+        "none",
+        "The policy that augments strong views.",
+        choices=("cta", "randaugment", "autoaugment", "none"),
     )
-    strong_labeled: bool = setting(True, "Labelled images get the strong policy too.")
+    strong_labeled: bool = setting(True, "Apply the strong policy to labelled images too.")
     anchoring: str = setting(
         "weak.strong",
-        "Strength of view 0 and of the others.",
+        "Strength of the first unlabelled view, then of the others.",
         choices=("weak.strong", "weak.weak", "strong.weak", "strong.strong"),
     )
-    cutout: bool = setting(False, "Strong views end with a cutout.")
-    flip: bool | None = setting(None, "Weak views may be mirrored; default: unless digits.")
-    color_ops: bool = setting(True, "Strong views may change colour, brightness and contrast.")
+    cutout: bool = setting(False, "Blank out a random square of each strong view.")
+    flip: bool | None = setting(
+        None, "Mirror images at random. It is on by default, except for data sets of digits."
+    )
+    color_ops: bool = setting(True, "Let strong views change colour, brightness and contrast.")
     grey: float = setting(
-        0.0, "Share of labelled images and strong views made grey.", at_least=0, at_most=1
+        0.0, "Make this share of the labelled images and strong views grey.", at_least=0, at_most=1
     )
     shift: int | None = setting(
-        None, "Largest weak shift in pixels; default: side / 8.", at_least=0, at_most=1024
+        None,
+        "Shift images at random by up to this many pixels. The default is an eighth of the side.",
+        at_least=0,
+        at_most=1024,
     )
-    crop: int = setting(0, "Train on random crops of this side, not shifts.", at_least=0)
-    cta_variant: str = setting("remixmatch", "Whose CTAugment.", choices=VARIANTS)
-    adepth: int = setting(2, "CTAugment's ops per image.", at_least=0, at_most=_MOST_OPS)
-    ath: float = setting(0.8, "CTAugment's threshold.", at_least=0, at_most=1)
-    adecay: float = setting(0.99, "Decay of CTAugment's rates.", at_least=0, below=1)
+    crop: int = setting(
+        0,
+        "Train on random crops, resized to this side, instead of shifts. 0 turns it off.",
+        at_least=0,
+    )
+    cta_variant: str = setting(
+        "remixmatch", "Which code release or paper CTAugment follows.", choices=VARIANTS
+    )
+    adepth: int = setting(
+        2,
+        "Number of operations that CTAugment applies to each image.",
+        at_least=0,
+        at_most=_MOST_OPS,
+    )
+    ath: float = setting(
+        0.8,
+        "CTAugment drops an operation's strengths that score below this.",
+        at_least=0,
+        at_most=1,
+    )
+    adecay: float = setting(
+        0.99,
+        "Decay of the moving average by which CTAugment scores each strength.",
+        at_least=0,
+        below=1,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         named_policies(self.augment)
 
     def fitted(self, flip: bool, shift: int) -> Self:
-        """With the data set's weak augmentation wherever the flags left it open."""
+        """Returns a copy with the data set's flip and shift, unless the flags set them."""
         return dataclasses.replace(
             self,
             flip=flip if self.flip is None else self.flip,
@@ -157,7 +189,7 @@ class Augmentation(Settings):
         )
 
     def cautions(self, views: int, strengths: Sequence[str] = ()) -> list[str]:
-        """Where the plan leaves out something that the flags seem to ask for."""
+        """Lists what the flags seem to ask for, but the plan leaves out."""
         fields, plan, found = self.augment.split("."), self.plan(views, strengths=strengths), []
         if len(fields) == 3 and fields[1] not in _WEAK_FIELDS:
             found.append(f"In --augment={self.augment}, view 0 gets only the flip and shift.")
@@ -181,11 +213,13 @@ class Augmentation(Settings):
         if self.strong == "cta" and self.adepth:
             return CTAugment(self.adepth, self.ath, self.adecay, self.cta_variant)
         field = {"randaugment": "ra", "autoaugment": "aa"}.get(self.strong)
-        return _policy(field + "c" * cutout, table) if field else None
+        if field is None:
+            return None
+        return _policy(f"{field}c" if cutout else field, table)
 
 
 def named_policies(augment: str, table: str = "cifar10") -> list[RandAugment | AutoAugment | None]:
-    """The policy that each field of --augment names, if any."""
+    """Returns the policy that each field of --augment names, if any."""
     fields = augment.split(".")
     if len(fields) not in (2, 3):
         raise UserError(
@@ -197,12 +231,12 @@ def named_policies(augment: str, table: str = "cifar10") -> list[RandAugment | A
 
 
 def family(policy: RandAugment | AutoAugment) -> str:
-    """The policy's name as a value of --strong."""
+    """Returns the policy's name as a value of --strong."""
     return "randaugment" if isinstance(policy, RandAugment) else "autoaugment"
 
 
 def implied_flags(augment: str) -> dict[str, str | bool]:
-    """The values of other flags that go with the policies which --augment names."""
+    """Returns the values of other flags that go with the policies which --augment names."""
     labeled, *_, last = named_policies(augment)
     if not (policy := last or labeled):
         return {}
@@ -225,9 +259,9 @@ def _with_cutout(
 
 def _policy(field: str, table: str) -> RandAugment | AutoAugment:
     if field in ("aa", "aac"):
-        return AutoAugment(table, _CUTOUT_PIXELS * (field == "aac"))
+        return AutoAugment(table, _CUTOUT_PIXELS if field == "aac" else 0)
     if field in ("ra", "rac"):
-        return RandAugment(cutout_pixels=_CUTOUT_PIXELS * (field == "rac"))
+        return RandAugment(cutout_pixels=_CUTOUT_PIXELS if field == "rac" else 0)
     if match := re.fullmatch("rac([0-9]+)", field):
         return RandAugment(magnitudes=(1, int(match[1]) - 1), cutout_pixels=_CUTOUT_PIXELS)
     if match := re.fullmatch("r([0-9]+)_([0-9]+)_([0-9]+)", field):

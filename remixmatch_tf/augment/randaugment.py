@@ -15,6 +15,8 @@ OPS = frozenset(Op) - {Op.BLUR, Op.CUTOUT, Op.INVERT, Op.RESCALE, Op.SMOOTH}
 
 @dataclasses.dataclass(frozen=True)
 class RandAugment:
+    """A strong policy that draws `count` ops, and applies each with a probability."""
+
     count: int = 2
     magnitudes: tuple[int, int] = (1, 9)  # both ends included
     probability: float = 0.5
@@ -31,14 +33,14 @@ class RandAugment:
             )
 
     def augment(self, images: tf.Tensor, key: Key, static: bool) -> tf.Tensor:
-        """uint8 in, float32 in [-1, 1] out."""
+        """Augments uint8 images, and returns them as float32 in [-1, 1]."""
         chosen, strengths = self.draw(images.shape[0], key)
         images = magnitudes.apply(images, chosen, strengths, key, OPS - self.idle, static)
         size = max(self.cutout_pixels, self.cutout_percent * min(images.shape[1:3]) // 100)
         return magnitudes.zero_square(images, size, key.fold("cutout"))
 
     def draw(self, images: int, key: Key) -> tuple[tf.Tensor, tf.Tensor]:
-        """Ops and magnitudes, both (images, count); a skipped op is the identity."""
+        """Draws ops and magnitudes, both shaped (images, count); a skipped op is the identity."""
         shape, (low, high) = [images, self.count], self.magnitudes
         drawn = tf.gather(sorted(map(int, OPS)), key.fold("ops").integers(shape, len(OPS)))
         applied = key.fold("applied").uniform(shape) < self.probability

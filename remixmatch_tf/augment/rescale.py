@@ -17,7 +17,7 @@ _WEIGHT_BITS = 22
 
 
 def rescale(images: tf.Tensor, margin: tf.Tensor, method: tf.Tensor) -> tf.Tensor:
-    """`margin` is the share of the side cut from each edge; `method` is a place in FILTERS."""
+    """Cuts the share `margin` from each edge, and enlarges the rest with FILTERS[method]."""
     for axis in (2, 1):  # Pillow rounds to uint8 between the passes, so their order matters
         images = _enlarge(images, margin, method, axis)
     return images
@@ -40,7 +40,7 @@ def _enlarge(images: tf.Tensor, margin: tf.Tensor, method: tf.Tensor, axis: int)
 
 @functools.cache
 def _tables(side: int) -> tuple[np.ndarray, np.ndarray]:
-    """Sources (margin, tap, side) and weights (margin, filter, tap, side) for one axis."""
+    """Returns sources (margin, tap, side) and weights (margin, filter, tap, side) for one axis."""
     margins = np.arange(round(side * LARGEST_MARGIN) + 1)[:, None, None]
     kept = side - 2 * margins
     step = kept / side

@@ -27,7 +27,7 @@ def _take_grid(images: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Ten
 
 
 def _shifted(count: int, side: int, shift: int, key: Key) -> tf.Tensor:
-    """For each image, a random window on the reflect-padded positions along one axis."""
+    """Draws for each image a window on the reflect-padded positions along one axis."""
     padded = np.pad(np.arange(side, dtype=np.int32), shift, mode="reflect")
     windows = np.lib.stride_tricks.sliding_window_view(padded, side)
     return tf.gather(windows, key.integers([count], len(windows)))

@@ -19,26 +19,36 @@ _WIDEST_LAYER = 16384
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Architecture(Settings):
+    """The settings that choose and size a built-in network."""
+
     heading: ClassVar[str] = "Network"
 
     arch: str = setting(
         "resnet",
-        "The network.",
+        "The kind of network to train.",
         choices=("resnet", "quick", "shake", "cnn13", "convnet", "resnet50"),
     )
-    filters: int = setting(32, "Width of the first stage.", at_least=1)
-    repeat: int = setting(4, "Blocks in each stage of resnet and shake.", at_least=1)
-    scales: int = setting(0, "Stages; 0 means ceil(log2(width)) - 2.", at_least=0, at_most=12)
-    dropout: float = setting(0.0, "Dropout before the last layer.", at_least=0, below=1)
+    filters: int = setting(32, "Number of channels in the network's first stage.", at_least=1)
+    repeat: int = setting(4, "Number of blocks in each stage of resnet and shake.", at_least=1)
+    scales: int = setting(
+        0,
+        "Number of stages. 0 derives it from the image width: 3 for 32 pixels, 4 for 64.",
+        at_least=0,
+        at_most=12,
+    )
+    dropout: float = setting(0.0, "Dropout rate before the last layer.", at_least=0, below=1)
     bn_momentum: float = setting(
         0.999, "Momentum of BatchNorm's moving statistics.", at_least=0, below=1
     )
     bn_span: float = setting(
-        0.0, "Lowers it until they average this share of the run; 0 doesn't.", at_least=0
+        0.0,
+        "Shorten BatchNorm's moving average to cover at most this share of the run. "
+        "0 leaves --bn_momentum as it is.",
+        at_least=0,
     )
 
     def fitted(self, image_shape: tuple[int, int, int]) -> Self:
-        """With the number of stages resolved."""
+        """Returns a copy with the number of stages that suits these images, unless it is set."""
         automatic = max(math.ceil(math.log2(image_shape[1])) - 2, 1)
         return dataclasses.replace(self, scales=self.scales or automatic)
 

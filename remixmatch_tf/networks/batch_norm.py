@@ -11,21 +11,27 @@ import tensorflow as tf
 
 @dataclasses.dataclass(frozen=True)
 class Groups:
-    """A batch of `count` equal parts, each normalised alone. Part `kept` moves the statistics."""
+    """A batch's division into `count` equal parts that are normalised separately.
+
+    The part with the index `kept` is the one that moves the statistics.
+    """
 
     count: int = 1
     kept: int = 0
 
 
 class BatchNorm(keras.layers.Layer):
-    """Keras's own layer accumulates the biased variance, and runs as many separate passes."""
+    """A batch normalisation layer that matches the original code's.
+
+    Keras's own layer accumulates the biased variance, and is slower as it takes many separate ops.
+    """
 
     def __init__(self, momentum: float, epsilon: float = 1e-3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.momentum, self.epsilon = momentum, epsilon
         self.synchronized = False
         self.groups: Groups | None = None
-        """Set while a compiled pass is traced."""
+        """How the batch is divided. It is set only while a compiled pass is traced."""
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         def vector(name: str, initializer: str, trainable: bool) -> keras.Variable:
@@ -64,7 +70,10 @@ class BatchNorm(keras.layers.Layer):
         return outputs
 
     def _by_group(self, inputs: tf.Tensor, groups: Groups) -> tuple[tf.Tensor, ...]:
-        """One read gives both moments, and the gradient needs only `inputs`, in their own type."""
+        """Normalises each group by itself, with little memory traffic.
+
+        One read gives both moments, and the gradient keeps only `inputs`, in their own type.
+        """
         rows = tf.reshape(inputs, [groups.count, -1, inputs.shape[-1]])
         values = tf.stop_gradient(tf.cast(rows, tf.float32))
         # Measured from one of its own values, a channel far from zero loses no precision.
@@ -91,7 +100,7 @@ class BatchNorm(keras.layers.Layer):
         return outputs, mean[groups.kept, 0], _unbiased(variance[groups.kept, 0], rows.shape[1])
 
     def _over_all_replicas(self, inputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        """What the fused kernel would give for their joint batch, by a single exchange."""
+        """Normalises as if the replicas' batches were one, with a single exchange between them."""
         context, values = tf.distribute.get_replica_context(), tf.cast(inputs, tf.float32)
         own_mean, own_variance = tf.nn.moments(values, [0, 1, 2])
         shared = context.all_reduce("MEAN", tf.stack([own_mean, own_mean**2, own_variance]))

@@ -17,7 +17,7 @@ def layers_in(layers: Sequence[keras.Layer]) -> list[keras.Layer]:
 
 
 class Head(keras.layers.Layer):
-    """From a feature map to the embedding and the logits."""
+    """A network's last layer, which turns a feature map into the embedding and the logits."""
 
     def __init__(
         self,
@@ -36,9 +36,9 @@ class Head(keras.layers.Layer):
 
 
 class IdleBiasConv(keras.layers.Conv2D):
-    """For a bias that reaches the loss only through BatchNorm, which subtracts it again.
+    """A convolution whose bias has no effect in training, as BatchNorm subtracts it again.
 
-    Its gradient is zero, so training skips the sum over the whole feature map that would say so.
+    The bias's gradient is zero, so this layer saves the sum over the feature map that computes it.
     """
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -47,14 +47,14 @@ class IdleBiasConv(keras.layers.Conv2D):
 
 
 def he_conv(filters: int, size: int, stride: int = 1, bias: bool = True) -> keras.layers.Layer:
-    """A convolution whose initial variance follows its fan-out. BatchNorm must follow a bias."""
+    """Makes a convolution with He's fan-out initialisation. With `bias`, BatchNorm must follow."""
     initializer = keras.initializers.RandomNormal(stddev=math.sqrt(2 / (size * size * filters)))
     kind = IdleBiasConv if bias else keras.layers.Conv2D
     return kind(filters, size, stride, "same", use_bias=bias, kernel_initializer=initializer)
 
 
 def block_plan(filters: int, scales: int, repeat: int) -> list[tuple[int, int, int]]:
-    """(input width, output width, stride) of each residual block after a 16-channel stem."""
+    """Lists each residual block's input width, output width and stride, after a stem of 16."""
     widths = [filters << stage for stage in range(scales) for _ in range(repeat)]
     return [
         (([16, *widths])[index], width, 2 if index and index % repeat == 0 else 1)
@@ -63,7 +63,7 @@ def block_plan(filters: int, scales: int, repeat: int) -> list[tuple[int, int, i
 
 
 class Chain(keras.Model):
-    """Layers applied in turn.
+    """A model that applies its layers in turn.
 
     Unlike a functional model's, its variables keep the order in which the layers were listed,
     whatever the Keras version. Checkpoints rely on that.

@@ -8,7 +8,7 @@ from remixmatch_tf.networks.layers import Chain, Head, Outputs, he_conv
 
 
 def quick_net(head: Head, filters: int, scales: int, momentum: float) -> Chain:
-    """Two convolutions a stage, for minutes on a CPU. Pooling early keeps the wide maps few."""
+    """Makes a small network for minutes on a CPU, with two convolutions in each stage."""
     chain = []
     for stage in range(scales):
         first, second = (he_conv(filters << stage, 3, bias=False) for _ in range(2))
@@ -33,7 +33,7 @@ def cnn13(head: Head, filters: int, momentum: float) -> Chain:
 
 
 class ConvolutionalHead(keras.layers.Layer):
-    """Logits as the mean of a map with one channel per class."""
+    """A last layer whose logits are the mean of a map with one channel per class."""
 
     def __init__(self, class_count: int, dropout: float) -> None:
         super().__init__()

@@ -10,6 +10,8 @@ _SLOPE = 0.1
 
 
 class ResidualBlock(keras.layers.Layer):
+    """A block of two pre-activated convolutions, whose result is added to its input."""
+
     def __init__(
         self, input_width: int, width: int, stride: int, momentum: float, activate_shortcut: bool
     ) -> None:

@@ -13,6 +13,8 @@ _EPSILON = 1e-5
 
 
 class NormalizedConv(keras.layers.Layer):
+    """A convolution followed by BatchNorm."""
+
     def __init__(
         self, width: int, size: int, momentum: float, stride: int = 1, padding: str = "same"
     ) -> None:
@@ -27,6 +29,8 @@ class NormalizedConv(keras.layers.Layer):
 
 
 class Bottleneck(keras.layers.Layer):
+    """A residual block that narrows its input, convolves it, and widens it again."""
+
     def __init__(self, width: int, stride: int, momentum: float, projects: bool) -> None:
         super().__init__()
         wide = width * _EXPANSION

@@ -9,7 +9,7 @@ from remixmatch_tf.rng import Key
 
 
 class HalvingShortcut(keras.layers.Layer):
-    """Half the channels come from the even pixels and half from the odd ones."""
+    """A shortcut that halves the size, with half its channels from even pixels and half from odd."""
 
     def __init__(self, width: int, momentum: float) -> None:
         super().__init__()
@@ -25,6 +25,8 @@ class HalvingShortcut(keras.layers.Layer):
 
 
 class ShakeBlock(keras.layers.Layer):
+    """A residual block with two branches, which training mixes in a random ratio."""
+
     def __init__(self, input_width: int, width: int, stride: int, momentum: float) -> None:
         super().__init__()
 

@@ -14,29 +14,40 @@ _EPSILON = 1e-6
 
 
 def align_setting(default: bool) -> bool:
-    return setting(default, "Align the guesses to the class prior.", extension=True)
+    return setting(
+        default,
+        "Rescale the guesses so that their classes have the expected proportions.",
+        extension=True,
+    )
 
 
 def tracking_setting(default: float) -> float:
     return setting(
-        default, "Decay of the method's moving averages.", at_least=0, below=1, extension=True
+        default,
+        "Decay of the moving averages that the method keeps of its guesses.",
+        at_least=0,
+        below=1,
+        extension=True,
     )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AligningAlgorithm(Algorithm):
-    """Can scale its guesses so that their average over the pool meets a prior."""
+    """An algorithm that can rescale its guesses so that their average meets a class prior."""
 
     align: bool = align_setting(False)
     p_unlabeled: str = setting(
-        "", "That prior: weights such as 1,2,1, or labels; empty is the method's.", extension=True
+        "",
+        "Class proportions for --align, such as 1,2,1, or the word labels to copy the labelled "
+        "set's. If empty, the method chooses.",
+        extension=True,
     )
     tracking: float = tracking_setting(0.999)
 
     own_prior: ClassVar[str] = FROM_LABELS
-    """Stands in for an empty --p_unlabeled. If it is empty too, the prior starts out uniform."""
+    """The prior used when --p_unlabeled is empty. If this is empty too, it starts uniform."""
     tracks_more: ClassVar[bool] = False
-    """It has moving averages even without alignment."""
+    """Whether the algorithm keeps moving averages even without alignment."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,7 +73,7 @@ class AligningAlgorithm(Algorithm):
         return self.tracking * average + (1 - self.tracking) * newest
 
     def aligned(self, logits: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
-        """The logits of normalize(softmax(logits) · p_data / p_model), and the new p_model."""
+        """Returns logits for softmax(logits) · p_data / p_model, and the new p_model."""
         if not self.align:
             return logits, {}
         seen, before = tf.reduce_mean(tf.nn.softmax(logits), 0), state["p_model"]

@@ -11,7 +11,7 @@ MIX_MODES = ("xxy.yxy", "xx.yy", "xx.yxy", "xx.yx", "xx.", ".yy", "xxy.", ".yxy"
 
 
 def blend(first: tf.Tensor, second: tf.Tensor, lambdas: tf.Tensor) -> tf.Tensor:
-    """Row by row, a mixture that stays nearer to `first` (equations 9 to 11)."""
+    """Mixes row by row, always staying nearer to `first` (equations 9 to 11)."""
     share = tf.reshape(tf.maximum(lambdas, 1 - lambdas), [-1] + [1] * (first.shape.rank - 1))
     return share * first + (1 - share) * second
 
@@ -22,7 +22,7 @@ def blend_reversed(rows: tf.Tensor, lambdas: tf.Tensor) -> tf.Tensor:
 
 
 def draw_mixes(key: Key, mode: str, batch: int, views: int, beta: float) -> dict[str, tf.Tensor]:
-    """The `lambda<i>` and `perm<i>` that `mix` needs."""
+    """Draws the `lambda<i>` and `perm<i>` that `mix` needs."""
     draws = {}
     for number, (mixed, _, _) in enumerate(_mixes(mode, views)):
         rows = batch * len(mixed)
@@ -44,7 +44,7 @@ def mix(batches: Sequence[tf.Tensor], mode: str, draws: Mapping[str, tf.Tensor])
 
 
 def _mixes(mode: str, views: int) -> list[tuple[list[int], list[int], list[int]]]:
-    """Each mix of a mode, as batch numbers: those mixed, their partners, and those kept."""
+    """Lists a mode's mixes. Each names the batches mixed, their partners, and those kept."""
     labeled, unlabeled = [0], list(range(1, views + 1))
     both = labeled + unlabeled
     if mode == "xxy.yxy":

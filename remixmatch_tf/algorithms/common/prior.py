@@ -8,12 +8,12 @@ FROM_LABELS = "labels"
 
 
 def spelled_out(text: str, label_counts: np.ndarray) -> str:
-    """The flag's value, with `labels` replaced by the labelled set's own proportions."""
+    """Returns the flag's value, with `labels` replaced by the labelled set's proportions."""
     return ",".join(map(str, label_counts)) if text == FROM_LABELS else text
 
 
 def parse_prior(text: str, class_count: int | None = None) -> np.ndarray:
-    """Probabilities from weights such as `1,2,1`."""
+    """Turns weights such as `1,2,1` into probabilities."""
     malformed = UserError(
         f"--p_unlabeled={text}: give one weight per class, none negative and not all zero, "
         f"such as 1,2,1; or the word {FROM_LABELS}."

@@ -7,7 +7,7 @@ import tensorflow as tf
 def rotate_quarters(images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Turns the batch's quarters by 0°, 180°, 90° and 270°; returns them with one-hot labels.
 
-    Of an oblong image every quarter keeps the central square, so the outline gives nothing away.
+    An oblong image keeps only its central square, so that its outline doesn't reveal the turn.
     """
     count, height, width, _ = images.shape
     side = min(height, width)

@@ -13,16 +13,22 @@ from remixmatch_tf.settings import setting
 
 
 class Logits(NamedTuple):
+    """The logits of the labelled images and of the two unlabelled views."""
+
     labeled: tf.Tensor
     weak: tf.Tensor
-    """Without gradient."""
+    """These carry no gradient."""
     strong: tf.Tensor
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WeightedGuesses(AligningAlgorithm):
+    """An algorithm with FixMatch's pass and loss, which gives each guess its own weight."""
+
     wu: float = setting(1.0, "Weight of the unlabelled loss.", at_least=0)
-    uratio: int = setting(7, "Unlabelled images per labelled image.", at_least=1)
+    uratio: int = setting(
+        7, "Number of unlabelled images in a batch for each labelled one.", at_least=1
+    )
 
     defaults: ClassVar[Mapping[str, Any]] = {**FIXMATCH_REPOSITORY, "augment": "d.d.rac"}
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {"cta": {"augment": "d.d.d"}}
@@ -45,7 +51,7 @@ class WeightedGuesses(AligningAlgorithm):
         state: Tensors,
         monitors: Tensors,
     ) -> Loss:
-        """The mean counts guesses of no weight too."""
+        """Returns FixMatch's loss with these weights. Guesses of weight 0 count in its mean."""
         mask = tf.cast(weights, tf.float32)
         labeled = tf.reduce_mean(cross_entropy(batch.labels, logits.labeled))
         unlabeled = tf.reduce_mean(mask * cross_entropy(hard_labels(guess), logits.strong))

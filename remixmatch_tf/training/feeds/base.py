@@ -44,9 +44,9 @@ class Feed(abc.ABC):
     """
 
     streams = False
-    """Some images are read from disk as they are needed, and so are missing from `arrays`."""
+    """Whether some images are read from disk as they are needed, and so are missing from `arrays`."""
     is_light = False
-    """An update on its batches costs so little that the overhead of running it dominates."""
+    """Whether an update costs so little that the overhead of running it dominates."""
 
     def __init__(self, config: Config, data: Data, replicas: int) -> None:
         self.data = data
@@ -59,18 +59,18 @@ class Feed(abc.ABC):
 
     @abc.abstractmethod
     def input_moments(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The mean and deviation that the network takes out of its inputs, if any."""
+        """Returns the mean and deviation that the network takes out of its inputs, if any."""
 
     @abc.abstractmethod
     def views(
         self, held: Held, rows: Rows, update: tf.Tensor, key: Key, static: bool
     ) -> dict[str, Any]:
-        """The network's inputs for these rows. `static` asks for ops that XLA can compile."""
+        """Returns the network's inputs for these rows. `static` asks for ops that XLA can compile."""
 
     def inputs(
         self, held: Held, update: tf.Tensor, replica: tf.Tensor, static: bool
     ) -> dict[str, Any]:
-        """Everything that one replica needs for one update."""
+        """Returns everything that one replica needs for one update."""
         rows = self._rows(held, functools.partial(self._sample, update, replica), self._share)
         inputs = {"labels": rows.labels, "labeled_rows": rows.labeled}
         if rows.taught is not None:
@@ -85,7 +85,7 @@ class Feed(abc.ABC):
     def dataset(
         self, held: Mapping[str, tf.Variable], first_update: int, replicas: range
     ) -> tf.data.Dataset:
-        """The inputs of these `replicas` in turn, for each update from `first_update` on."""
+        """Returns the inputs of these `replicas` in turn, for each update from `first_update`."""
 
         def inputs(position: tf.Tensor) -> dict[str, Any]:
             values = {name: variable.value() for name, variable in held.items()}

@@ -32,18 +32,18 @@ class Features:
     """What the head subtracts from each feature, and then divides it by."""
 
     def sizes(self) -> dict[str, int]:
-        """The flags that would give the same features with no time budget."""
+        """Returns the flags that would give the same features with no time budget."""
         return {"cached_views": self.pool.shape[1] - 1, "cached_pool": max(len(self.pool), 1)}
 
     def with_labeled(self, rows: np.ndarray) -> Self:
-        """With only these rows of the labelled images."""
+        """Returns a copy with only these rows of the labelled images."""
         plain, blends = self.plain.with_labeled(rows), self.blends
         blends = (blends[0][rows], blends[1]) if blends else None
         return dataclasses.replace(self, plain=plain, labeled=self.labeled[rows], blends=blends)
 
 
 def pool_treatments(config: Config, count: int) -> list[Treatment]:
-    """How to augment each of `count` cached views of the pool.
+    """Says how to augment each of `count` cached views of the pool.
 
     The plan's treatments take turns. The strong one comes first, because the unaugmented image can
     already stand in for a weak view.
@@ -108,7 +108,7 @@ class FeatureFeed(Feed):
 def _any_of(
     table: tf.Tensor, rows: tf.Tensor, key: Key, columns: list[int] | None = None
 ) -> tf.Tensor:
-    """From each of the rows, one of the columns at random."""
+    """Picks one of the columns at random from each of the rows."""
     choices = tf.constant(columns or list(range(table.shape[1])), tf.int64)
     drawn = tf.gather(choices, key.integers(rows.shape, choices.shape[0]))
     return tf.gather_nd(table, tf.stack([rows, drawn], 1))
