@@ -54,6 +54,7 @@ py_binary(
         "benchmarks",
         "cli",
         "data",
+        "job",
         "networks",
         "pretrained",
         "reporting",

@@ -18,7 +18,6 @@ from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.job.time_budget import rehearse
 from remixmatch_tf.training.distributed.devices import claim_devices
-from remixmatch_tf.training.evaluation import Evaluator
 
 
 def first_update() -> None:
@@ -40,9 +39,10 @@ def reports() -> None:
     pool = random_data(10_000).unlabeled.images
     labels = np.arange(len(pool)) % 10
     data = rm.Data.from_arrays(pool[:250], labels[:250], pool, test=(pool, labels))
+    config = config.fitted(data.image_shape)
     task = Task.of(config, data, None)
     trainer = task.trainer(config, claim_devices(config))
-    costs = rehearse(config, task, trainer, Evaluator(task.classifier, data))
+    costs = rehearse(config, task, trainer)
     updates = paper.schedule.updates
     share = 1 - updates * costs.update / costs.total(paper.schedule, 0, updates)
     print(f"{costs}\nEverything but the updates: {share:.2%} of the run")

@@ -13,10 +13,11 @@ import tensorflow as tf
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import Config
+from remixmatch_tf.console import quietly
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job.job import run_experiment
-from remixmatch_tf.job.resume import record_of
+from remixmatch_tf.job.records import record_of
 from remixmatch_tf.job.run import Run
+from remixmatch_tf.job.stages import Request, run_job
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
@@ -28,13 +29,13 @@ from remixmatch_tf.training.tensorboard import Board
 def write_curves(config: Config, task: Task, log: dict, run: Run) -> None:
     trainer, batch = task.trainer(config, claim_devices(config)), config.schedule.batch
     trainer.step_function.get_concrete_function(None)  # tracing names the metrics
-    plan, history = config.fitted(task.data.image_shape).plan, History(run.folder.stats, 0)
+    plan, history = config.plan, History(run.folder.stats, 0)
     with contextlib.closing(Board(run.folder.tf, plan, task.data)) as board:
         board.settings(run.record.settings | {"replayed_on": log["device"]})
         for done, packed in log["points"].items():
             trainer.metrics.reset()
             trainer.metrics.add(tf.constant(packed))
-            board.scalars(int(done) * batch, trainer.metrics.means())
+            board.scalars(int(done) * batch, trainer.metrics.summary())
         for report in log["reports"]:
             step = report["updates"] * batch
             history.add({"step": step} | report)
@@ -52,15 +53,16 @@ def collect(bundle: Path, output: Path, run_dir: Path) -> None:
     config = resolve(expand([f"--flagfile={bundle / 'flags.cfg'}", f"--run_dir={run_dir}"])).config
     if config.schedule.time_budget:
         config = config.lasting(log["updates"])
-    task = Task.of(config, config.data.load(), None)
-    record = record_of(config, task.data, task.classifier, own_network=False)
+    data = config.data.load()
+    config = config.fitted(data.image_shape)
+    task = Task.of(config, data, None)
+    record = record_of(config, task)
     if record.data_fingerprint != log["data_fingerprint"]:
         raise UserError(f"The images or labels have changed since {bundle} was made. Restore them.")
 
     folder, last = RunFolder(run_dir), log["reports"][-1]
     with folder.claimed():
-        run = Run(config, record, folder)
-        run.describe()
+        run = Run.open(config, task, folder, record)
         write_curves(config, task, log, run)
         step = last["updates"] * config.schedule.batch
         checkpoints.save(folder.tf, checkpoints.Checkpoint(state, step, last["seconds"]), 0)
@@ -68,7 +70,9 @@ def collect(bundle: Path, output: Path, run_dir: Path) -> None:
         f"{run_dir} has {last['updates']} of {log['updates']} updates, replayed on {log['device']}."
     )
     if last["updates"] == log["updates"]:
-        print(f"SavedModel: {run_experiment(config, time.monotonic(), quiet=True).export_dir}")
+        with quietly():
+            result = run_job(Request(config, time.monotonic()))
+        print(f"SavedModel: {result.export_dir}")
 
 
 def main() -> None:

@@ -20,8 +20,8 @@ from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import PERIODS, budget_seconds
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job.resume import flagfile_text
-from remixmatch_tf.job.task import Task, check_usable
+from remixmatch_tf.job.records import flagfile_text
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import INFERENCE_STATE
 from remixmatch_tf.serving.saved_model import eval_batch
 from remixmatch_tf.training.distributed.devices import claim_devices
@@ -73,8 +73,7 @@ def evaluation_program(task: Task, state: dict[str, np.ndarray], batch: int) -> 
 def export_bundle(config: Config, data: Data, folder: Path) -> None:
     if folder.exists():
         raise UserError(f"{folder} exists. Delete it, or name another folder.")
-    config = as_one_program(config)
-    check_usable(config, data)
+    config = as_one_program(config).fitted(data.image_shape)
     task = Task.of(config, data, None)
     trainer, schedule = task.trainer(config, claim_devices(config)), config.schedule
     step, parameters, results = step_program(trainer)

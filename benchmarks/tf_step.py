@@ -33,6 +33,7 @@ def main() -> None:
     if options.export:
         export_bundle(config, data, options.export)
         return
+    config = config.fitted(data.image_shape)
     devices = claim_devices(config)
     trainer = Task.of(config, data, None).trainer(config, devices)
     memory = functools.partial(tf.config.experimental.get_memory_info, "GPU:0")

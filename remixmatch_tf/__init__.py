@@ -4,19 +4,11 @@ The names in `__all__` are the public API, with `remixmatch_tf.losses` for new a
 """
 
 import importlib
-import os
-import platform
 from typing import TYPE_CHECKING, Any
 
-# Read when TensorFlow loads. Without it, any cloud path probes Google's metadata address.
-os.environ.setdefault("NO_GCE_CHECK", "true")
-# TensorFlow leaves oneDNN's kernels off on many processors where they are nearly twice as fast.
-if platform.machine() == "x86_64":
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-# The usual allocator returns each large tensor to the system, and the next one faults its pages in
-# again. The limit, 64 GB by default, is left to the machine.
-os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
-os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**24))
+from remixmatch_tf import startup
+
+startup.prepare_environment()
 
 if TYPE_CHECKING:
     from remixmatch_tf.algorithms.base import Algorithm, Batch, Context, Loss, Network, Views
@@ -24,7 +16,7 @@ if TYPE_CHECKING:
     from remixmatch_tf.cli.train import read_flags
     from remixmatch_tf.data.arrays import Data
     from remixmatch_tf.errors import UserError
-    from remixmatch_tf.job.job import Result
+    from remixmatch_tf.job.stages import Result
     from remixmatch_tf.reporting.table import summarize
 
 __all__ = [
@@ -48,12 +40,35 @@ __all__ = [
     "train",
 ]
 
-_HOMES = ("reporting.table", "api", "algorithms.base", "cli.train")
+_HOMES = {
+    "Algorithm": "algorithms.base",
+    "Batch": "algorithms.base",
+    "Context": "algorithms.base",
+    "Data": "data.arrays",
+    "Loss": "algorithms.base",
+    "Network": "algorithms.base",
+    "Result": "job.stages",
+    "UserError": "errors",
+    "Views": "algorithms.base",
+    "evaluate": "api",
+    "export": "api",
+    "load_data": "api",
+    "load_model": "api",
+    "predict": "api",
+    "read_flags": "cli.train",
+    "suggest": "api",
+    "summarize": "reporting.table",
+    "train": "api",
+}
+"""The module that defines each public name."""
+
+_WITHOUT_TENSORFLOW = ("UserError", "summarize")
 
 
 def __getattr__(name: str) -> Any:
-    # Loading TensorFlow takes seconds and prints; the command line decides when that happens.
-    if name not in __all__:
+    # TensorFlow takes seconds to load, so that waits until a name needs it.
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    homes = (importlib.import_module(f"{__name__}.{home}") for home in _HOMES)
-    return next(getattr(home, name) for home in homes if hasattr(home, name))
+    if name not in _WITHOUT_TENSORFLOW:
+        startup.load_tensorflow_quietly()
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

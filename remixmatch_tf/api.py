@@ -9,12 +9,13 @@ import keras
 
 from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
-from remixmatch_tf.config.options import OWN_IMAGES, DataOptions
-from remixmatch_tf.config.resolve import baseline_partner, configure, names_a_pool
+from remixmatch_tf.config.config import name_of
+from remixmatch_tf.config.resolve import algorithm_named, baseline_partner, configure, names_a_pool
 from remixmatch_tf.console import quietly, warn
 from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job.job import Result, run_experiment
+from remixmatch_tf.job.stages import Request, Result, run_job
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.pretrained.transfer import Transfer
@@ -31,8 +32,11 @@ _DATASET_FLAGS = {"dataset", "image_size", "channels", "labeled_in_pool", *OWN_I
 
 
 def train(
-    algorithm: str | Algorithm = DEFAULT_ALGORITHM,
+    method: str | Algorithm | None = None,
+    /,
     *,
+    algorithm: str | Algorithm | None = None,
+    compared_with: str | None = None,
     data: Data | None = None,
     network: keras.Model | ModelMaker | None = None,
     quiet: bool = False,
@@ -41,7 +45,10 @@ def train(
     """Trains a classifier, or resumes its run, and exports it.
 
     Args:
-        algorithm: A name that --algorithm takes, or an instance of an `Algorithm`.
+        method: The algorithm, as a name that --algorithm takes or an instance of an `Algorithm`.
+        algorithm: The same, as `read_flags` gives it. `method` overrides it.
+        compared_with: For an algorithm that uses no pool, the one whose data, augmentation and
+            optimiser it takes, so that the two runs differ in nothing else.
         data: Your own images, from `Data.from_arrays`, instead of `dataset`.
         network: Your own Keras model instead of `arch`, or a function that makes one from the
             image shape and the number of classes. It takes images in [-1, 1] and returns logits.
@@ -61,13 +68,17 @@ def train(
     flags = {name: value for name, value in flags.items() if name not in replaced}
     flags |= {} if data is None else {"dataset": ""}
 
+    chosen = method or algorithm or DEFAULT_ALGORITHM
+    earlier = [name for name in (compared_with, algorithm) if isinstance(name, str)]
+    if method and isinstance(algorithm, str):
+        flags = _without_displaced_flags(flags, algorithm, method)
     has_pool = names_a_pool(flags) if data is None else len(data.unlabeled) > 0
-    partner = baseline_partner(algorithm, [], has_pool) if isinstance(algorithm, str) else None
-    config = configure(algorithm, flags, partner)
+    partner = baseline_partner(chosen, earlier, has_pool) if isinstance(chosen, str) else None
+    config = configure(chosen, flags, partner)
     for caution in config.cautions():
         warn(caution)
     with quietly(quiet):
-        return run_experiment(config, started, data, network, quiet)
+        return run_job(Request(config, started, data, network))
 
 
 def load_data(dataset: str = "", **flags: Any) -> Data:
@@ -136,6 +147,18 @@ def suggest(
     known, run = _path(labeled) if labeled else None, RunFolder(_path(model)) if model else None
     places = _path(images), _path(output), _path(cache_dir)
     return suggestion.suggest(*places, count, known, run, backbone)
+
+
+def _without_displaced_flags(
+    flags: dict[str, Any], displaced: str, method: str | Algorithm
+) -> dict[str, Any]:
+    """A preset's flags, less those of its own algorithm that `method` lacks or has set itself."""
+    own = algorithm_named(method)() if isinstance(method, str) else method
+    unset = {name for name, flag in own.flags().items() if getattr(own, name) == flag.default}
+    ignored = [name for name in flags if name in algorithm_named(displaced).flags().keys() - unset]
+    if ignored:
+        warn(f"{name_of(type(own))} replaces {displaced}, and ignores its {', '.join(ignored)}.")
+    return {name: value for name, value in flags.items() if name not in ignored}
 
 
 def _own_test_set(folder: RunFolder, data_dir: AnyPath | None) -> Part:

@@ -59,6 +59,8 @@ def setting(default: Any, help: str, **spec: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Flag:
+    """One setting as the command line sees it."""
+
     name: str
     kind: type
     default: Any
@@ -79,7 +81,10 @@ class Flag:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Checks its fields when made. A subclass adds the rules that span several fields."""
+    """A group of settings, which checks its fields when it is made.
+
+    A subclass adds the rules that span several fields.
+    """
 
     heading: ClassVar[str] = ""
 

@@ -7,38 +7,49 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
+from remixmatch_tf.augment.plan import Augmentation
 from remixmatch_tf.cli.arguments import presets
 from remixmatch_tf.cli.describe import WIDTH, describe, spelled
 from remixmatch_tf.config.config import GROUPS
 from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.optim.optimizer import Optimizer
 from remixmatch_tf.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainCommand(Settings):
+    """The flags that say what `remixmatch train` should do. No run records them."""
+
     heading: ClassVar[str] = "What to do"
 
-    flagfile: str = setting("", "Read flags from this file, one a line.")
-    preset: str = setting("", "Read a shipped flagfile.")
-    algorithm: str = setting(DEFAULT_ALGORITHM, "The method.")
-    dry_run: bool = setting(False, "Check the flags and print the settings; reads no data.")
-    eval_ckpt: str = setting("", "Only evaluate this checkpoint.")
+    flagfile: str = setting("", "Read flags from this file, which has one on each line.")
+    preset: str = setting("", "Read one of the flagfiles that come with the package.")
+    algorithm: str = setting(DEFAULT_ALGORITHM, "The semi-supervised method to train with.")
+    dry_run: bool = setting(False, "Check the flags and print the settings, without training.")
+    eval_ckpt: str = setting("", "Evaluate this checkpoint instead of training.")
 
 
 TRAIN_GROUPS: tuple[type[Settings], ...] = (TrainCommand, *GROUPS)
+_FOR_TUNING = (Optimizer, Augmentation)
 
 
-def train_help(algorithm: str | None) -> str:
+def train_help(algorithm: str | None, is_full: bool = False) -> str:
+    """The short form explains the flags that most runs need, and only lists the others."""
     chosen = algorithm or DEFAULT_ALGORITHM
     defaults = default_values(chosen)
     sections = [
         "Usage: remixmatch train [FLAGS], or python train.py [FLAGS]\n"
-        f"Later flags override earlier ones. Defaults are {chosen}'s; --algorithm shows another's.",
-        *(f"{group.heading}\n{describe(group, defaults)}" for group in TRAIN_GROUPS),
-        f"{chosen}: {summary(chosen)}\n{describe(ALGORITHMS[chosen], defaults)}",
+        f"Later flags override earlier ones. The defaults shown are those of {chosen};\n"
+        "add --algorithm=NAME to see another's. --helpfull explains every flag."
     ]
+    for group in TRAIN_GROUPS:
+        is_listed = group in _FOR_TUNING and not is_full
+        text = _hanging("", _listed(group, defaults), 2) if is_listed else describe(group, defaults)
+        sections.append(f"{group.heading}\n{text}")
+    title = textwrap.fill(f"{chosen}: {summary(chosen)}", WIDTH)
+    sections.append(f"{title}\n{describe(ALGORITHMS[chosen], defaults)}")
     others = [
-        _hanging(name, " ".join(spelled(flag, flag.default) for flag in kind.flags().values()))
+        f"{name}\n{describe(kind)}" if is_full else _hanging(name, _listed(kind, {}), 22)
         for name, kind in ALGORITHMS.items()
         if name != chosen
     ]
@@ -52,7 +63,7 @@ def train_help(algorithm: str | None) -> str:
 
 
 def default_values(algorithm: str) -> Mapping[str, Any]:
-    """Without the folders, whose defaults are the machine's."""
+    """An algorithm's defaults, less the folders whose defaults depend on the machine."""
     values = configure(algorithm, {}).values()
     return {name: value for name, value in values.items() if name not in ("data_dir", "cache_dir")}
 
@@ -61,8 +72,13 @@ def summary(algorithm: str) -> str:
     return (inspect.getdoc(ALGORITHMS[algorithm]) or "").splitlines()[0]
 
 
-def _hanging(label: str, text: str) -> str:
-    first = f"  {label:19} "
+def _listed(group: type[Settings], defaults: Mapping[str, Any]) -> str:
+    flags = group.flags().items()
+    return " ".join(spelled(flag, defaults.get(name, flag.default)) for name, flag in flags)
+
+
+def _hanging(label: str, text: str, indent: int) -> str:
+    first = f"  {label}".ljust(indent)
     return textwrap.fill(
-        text, WIDTH, initial_indent=first, subsequent_indent=" " * 22, break_on_hyphens=False
+        text, WIDTH, initial_indent=first, subsequent_indent=" " * indent, break_on_hyphens=False
     )

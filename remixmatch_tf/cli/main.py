@@ -8,10 +8,12 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from remixmatch_tf.cli.arguments import Argument, expand
+from remixmatch_tf.console import discard_output
 from remixmatch_tf.errors import UserError, did_you_mean
+from remixmatch_tf.startup import load_tensorflow_quietly
 
 # Command: (its module in this package, whether that needs TensorFlow, what it does).
 _COMMANDS = {
@@ -43,10 +45,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as stop:
-        print(str(stop) or "Stopped.", file=sys.stderr)
+        with contextlib.suppress(OSError):  # after a hang-up there is nobody to tell
+            print(str(stop) or "Stopped.", file=sys.stderr)
         return 128 + getattr(stop, "signal_number", signal.SIGINT)
     except BrokenPipeError:  # a reader such as `head` has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output(sys.stdout)
         return 1
     return 0
 
@@ -58,32 +61,11 @@ def _run(name: str, arguments: list[Argument]) -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     wants_log = any(each.name == "log_device_placement" for each in arguments)
     if needs_tensorflow and not wants_log:
-        _load_tensorflow_quietly()
+        load_tensorflow_quietly()
+        if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
+            for library in ("tensorflow", "absl"):
+                logging.getLogger(library).setLevel(logging.ERROR)
     getattr(importlib.import_module(f"remixmatch_tf.cli.{module}"), name)(arguments, **clock)
-
-
-def _load_tensorflow_quietly() -> None:
-    """TF_CPP_MIN_LOG_LEVEL=0 brings the messages back."""
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
-        return
-    with _muted_stderr():  # some lines are printed before that variable is read
-        import tensorflow as tf
-
-        tf.config.list_physical_devices()
-    tf.get_logger().setLevel(logging.ERROR)
-    logging.getLogger("absl").setLevel(logging.ERROR)
-
-
-@contextlib.contextmanager
-def _muted_stderr() -> Iterator[None]:
-    kept = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
 
 
 def _usage() -> str:

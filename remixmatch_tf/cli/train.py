@@ -14,46 +14,55 @@ from remixmatch_tf.config import resolve as configuration
 from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
 from remixmatch_tf.console import say, warn
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job.job import evaluate_checkpoint, run_experiment
 from remixmatch_tf.job.preview import draw_preview
-from remixmatch_tf.job.resume import flagfile_text
+from remixmatch_tf.job.records import flagfile_text
+from remixmatch_tf.job.single_checkpoint import evaluate_checkpoint
+from remixmatch_tf.job.stages import Request, run_job
 from remixmatch_tf.settings import Flag, Settings, Spec, setting
 
 OLD_PIPELINE_FLAGS = ("shuffle", "para_parse", "para_augment")
 # Every original script took it, even those whose training it cannot change.
 _HARMLESS_ELSEWHERE = ("p_unlabeled",)
+_SEVERALFOLD = 3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Preview(Settings):
+    """The flags that `remixmatch preview` has beside those of `train`."""
+
     heading: ClassVar[str] = "preview [FLAGS OF train] [--output=preview.png]"
 
-    output: str = setting("preview.png", "The sheet to write: .png, .jpg, .svg or .pdf.")
+    output: str = setting(
+        "preview.png", "The picture to write, as a .png, .jpg, .svg or .pdf file."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class Resolved:
+    """A command line after its flagfiles, conflicts and defaults have been worked out."""
+
     command: TrainCommand
     config: Config
     flags: dict[str, Any]
-    """Enough to give `config`."""
+    """The keyword arguments with which `remixmatch_tf.train` would arrive at `config`."""
     notices: list[str]
 
 
 def train(arguments: Sequence[Argument], started: float) -> None:
     if wants_help(arguments):
         named = [each.text or "" for each in arguments if each.name == "algorithm"]
-        print(train_help(named[-1] if named else None))
+        is_full = any(each.name == "helpfull" for each in arguments)
+        print(train_help(named[-1] if named else None, is_full))
         return
-    request = resolve(arguments)
-    for notice in request.notices:
+    resolved = resolve(arguments)
+    for notice in resolved.notices:
         warn(notice)
-    if request.command.dry_run:
-        print(flagfile_text(request.config.values()), end="")
-    elif request.command.eval_ckpt:
-        print(evaluate_checkpoint(request.config, Path(request.command.eval_ckpt).expanduser()))
+    if resolved.command.dry_run:
+        print(flagfile_text(resolved.config.values()), end="")
+    elif resolved.command.eval_ckpt:
+        print(evaluate_checkpoint(resolved.config, Path(resolved.command.eval_ckpt).expanduser()))
     else:
-        result = run_experiment(request.config, started)
+        result = run_job(Request(resolved.config, started))
         if result.accuracy is not None:
             print(f"Test accuracy: {result.accuracy:.2f}%")
         if result.report:
@@ -65,9 +74,9 @@ def train(arguments: Sequence[Argument], started: float) -> None:
 def preview(arguments: Sequence[Argument]) -> None:
     own = [each for each in arguments if each.name == "output" or wants_help([each])]
     if command := read_command(Preview, own, []):
-        request = resolve([each for each in arguments if each not in own])
+        resolved = resolve([each for each in arguments if each not in own])
         draw_preview(
-            request.config, request.config.data.load(say), Path(command.output).expanduser()
+            resolved.config, resolved.config.data.load(say), Path(command.output).expanduser()
         )
         print(f"Wrote {command.output}.")
 
@@ -77,7 +86,7 @@ def read_flags(*words: str) -> dict[str, Any]:
     return resolve(expand(words)).flags
 
 
-def resolve(arguments: Sequence[Argument]) -> Request:
+def resolve(arguments: Sequence[Argument]) -> Resolved:
     """Checks the flags and fills in the defaults, without touching any data."""
     assignments = parse(arguments, _all_flags())
     latest: dict[str, Assignment] = {}
@@ -101,8 +110,11 @@ def resolve(arguments: Sequence[Argument]) -> Request:
     partner = configuration.baseline_partner(command.algorithm, earlier, has_pool)
     flags = {name: value for name, value in values.items() if name in usable}
     config = configuration.configure(command.algorithm, flags, partner)
-    flags = config.values() if partner else {"algorithm": command.algorithm, **flags}
-    return Request(command, config, flags, _notices(config, latest, ignored, partner))
+    flags = {"algorithm": command.algorithm, **flags}
+    if partner:
+        flags["compared_with"] = partner
+    notices = _notices(config, latest, ignored, partner) + _fewer_updates(assignments, config)
+    return Resolved(command, config, flags, notices)
 
 
 def _all_flags() -> dict[str, Flag]:
@@ -129,3 +141,22 @@ def _notices(
     if unused := [flag for flag in given if flag in idle]:
         notices.append(f"With these settings, nothing depends on {listed(unused)}.")
     return notices + config.cautions()
+
+
+def _fewer_updates(assignments: Sequence[Assignment], config: Config) -> list[str]:
+    """A note if a larger --batch makes a flagfile's --train_kimg last far fewer updates."""
+    lengths = [each for each in assignments if each.name in LENGTH_FLAGS and each.value]
+    if not lengths or lengths[-1].name != "train_kimg" or not lengths[-1].source:
+        return []
+    before = assignments[: assignments.index(lengths[-1])]
+    own = [each for each in assignments if each.source == lengths[-1].source or each in before]
+    batches = [each.value for each in own if each.name == "batch" and each.source]
+    planned, schedule = batches[-1] if batches else SHARED_FLAGS["batch"].default, config.schedule
+    if not 0 < _SEVERALFOLD * planned <= schedule.batch:
+        return []
+    updates = schedule.duration // planned
+    return [
+        f"--batch={schedule.batch} cuts the run from {updates:,} updates to {schedule.updates:,}, "
+        f"because {lengths[-1].source.name} gives its length in images. To keep the number of "
+        f"updates, add --train_steps={updates}."
+    ]

@@ -1,4 +1,4 @@
-"""A run's settings, resolved from flag names and values."""
+"""A run's settings."""
 
 import dataclasses
 from typing import Any, Self
@@ -7,12 +7,8 @@ from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS
 from remixmatch_tf.augment.plan import Augmentation, Plan
-from remixmatch_tf.config.options import (
-    DataOptions,
-    RunOptions,
-    Schedule,
-    SelfTraining,
-)
+from remixmatch_tf.config.options import RunOptions, Schedule, SelfTraining
+from remixmatch_tf.data.load import DataOptions
 from remixmatch_tf.data.named.names import weak_defaults
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
@@ -33,11 +29,15 @@ GROUPS: tuple[type[Settings], ...] = (
 SHARED_FLAGS = {name: flag for group in GROUPS for name, flag in group.flags().items()}
 LENGTH_FLAGS = ("train_kimg", "train_steps", "time_budget")
 
+_MOST_VIEWS = 256
+_MOST_IMAGES_PER_UPDATE = 2**18
 _CTA_FLAGS = {"cta_variant", "adepth", "ath", "adecay"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
+    """Every setting of a run, in groups. `resolve.configure` makes one from flags."""
+
     algorithm: Algorithm
     data: DataOptions
     schedule: Schedule
@@ -54,6 +54,27 @@ class Config:
                 "--teacher and --rounds train a student on images, not on cached features. Give "
                 "--backbone_mode=frozen or finetune, or an --arch."
             )
+        self._check_update_size()
+
+    def _check_update_size(self) -> None:
+        """Merely tracing a far larger update would take minutes and gigabytes."""
+        views = self.algorithm.views()
+        if views.number > _MOST_VIEWS:
+            raise UserError(
+                f"{self.algorithm_name} would make {views.number:,} views of each unlabelled "
+                f"image, and the limit is {_MOST_VIEWS}. Lower --K or --nu."
+            )
+        if self.images_per_update > _MOST_IMAGES_PER_UPDATE:
+            raise UserError(
+                f"An update would hold {self.images_per_update:,} images, and the limit is "
+                f"{_MOST_IMAGES_PER_UPDATE:,}. Lower --batch, --uratio or --K."
+            )
+
+    @property
+    def images_per_update(self) -> int:
+        """The labelled images, and every view of the unlabelled ones."""
+        views = self.algorithm.views()
+        return self.schedule.batch * (1 + views.number * views.ratio)
 
     @property
     def algorithm_name(self) -> str:
@@ -84,6 +105,7 @@ class Config:
         return bool(self.algorithm.views().number) or self.self_training.is_student
 
     def lasting(self, updates: int) -> Self:
+        """With this length in place of its own."""
         return dataclasses.replace(self, schedule=self.schedule.lasting(updates))
 
     def labels_only(self) -> Self:
@@ -110,7 +132,7 @@ class Config:
         }
 
     def result_values(self) -> dict[str, Any]:
-        """Those that decide what the run learns."""
+        """The flags that decide what the run learns."""
         neutral = {name for name, flag in self.flags().items() if flag.spec.neutral}
         return {name: value for name, value in self.values().items() if name not in neutral}
 

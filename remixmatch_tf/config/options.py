@@ -3,108 +3,43 @@
 import dataclasses
 import math
 import re
-from collections.abc import Callable
-from pathlib import Path
 from typing import ClassVar, Self
 
-from remixmatch_tf.console import warn
-from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.data.images.storage import Storage
-from remixmatch_tf.data.named import catalog
-from remixmatch_tf.data.named.names import DatasetName
-from remixmatch_tf.data.own import own_images
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.settings import Settings, setting
 
-DEFAULT_DATA_DIR = "~/tensorflow_datasets"
-OWN_IMAGES = ("labeled", "unlabeled", "valid", "test")
 PERIODS = 20
+"""How often a run evaluates or saves when its period is given as 0."""
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DataOptions(Settings):
-    heading: ClassVar[str] = "Data"
-
-    dataset: str = setting(
-        "cifar10.3@250-5000", "<set>.<seed>@<labels>-<valid>, or <set>-<valid> for all labels."
-    )
-    data_dir: str = setting(
-        "", f"Where data sets live; default: $ML_DATA, else {DEFAULT_DATA_DIR}.", neutral=True
-    )
-    labeled: str = setting("", "Your class folders or CSV, instead of --dataset.", neutral=True)
-    unlabeled: str = setting("", "Your pool: a folder or a CSV.", neutral=True)
-    valid: str = setting("", "Your validation images, like --labeled.", neutral=True)
-    test: str = setting("", "Your test images, like --labeled.", neutral=True)
-    cache_dir: str = setting("", "Pixels and features; default: in --train_dir.", neutral=True)
-    stream: bool | None = setting(
-        None, "Read images from --cache_dir as needed; default: if large.", neutral=True
-    )
-    image_size: int = setting(
-        0, "Resize and crop to this side; 0 keeps the data's.", at_least=0, at_most=4096
-    )
-    channels: int = setting(0, "Grey or colour; 0 keeps the data's.", choices=(0, 1, 3))
-    labeled_in_pool: bool = setting(True, "Labelled images are also unlabelled ones.")
-    whiten: bool = setting(False, "Standardise each channel.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.labeled and (stray := [flag for flag in OWN_IMAGES if getattr(self, flag)]):
-            raise UserError(
-                f"--{stray[0]} goes with --labeled, not with --dataset. Give --labeled."
-            )
-
-    @property
-    def name(self) -> DatasetName | None:
-        """None with the user's own files or arrays."""
-        return DatasetName.parse(self.dataset) if self.dataset else None
-
-    def load(self, tell: Callable[[str], None] | None = None) -> Data:
-        """`tell` is given a table of the user's own images by class."""
-        if self.labeled:
-            unlabeled, valid, test = (
-                Path(path) if path else None for path in (self.unlabeled, self.valid, self.test)
-            )
-            own = own_images.load(
-                Path(self.labeled),
-                unlabeled,
-                valid,
-                test,
-                image_size=self.image_size,
-                channels=self.channels,
-                labeled_in_pool=self.labeled_in_pool,
-                cache_dir=Path(self.cache_dir),
-                stream=self.stream,
-            )
-            if tell:
-                tell(own.summary)
-            for warning in own.warnings:
-                warn(warning)
-            return own.data
-        if self.name is None:
-            raise UserError("--dataset is empty. Name a data set, such as mnist5k.1@40-1.")
-        return catalog.load(
-            self.name,
-            Path(self.data_dir),
-            Storage(Path(self.cache_dir), self.stream),
-            image_size=self.image_size,
-            channels=self.channels,
-            labeled_in_pool=self.labeled_in_pool,
-        )
+LATEST = "latest"
+"""The link in --train_dir that points at the newest run with a short name."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Schedule(Settings):
+    """How long a run trains, and how often it evaluates and saves."""
+
     heading: ClassVar[str] = "Length (a kimg is 1024 labelled images)"
 
-    batch: int = setting(64, "Labelled images per update, over all replicas.", at_least=1)
-    train_kimg: int = setting(65536, "Length of the run.", at_least=1)
-    train_steps: int | None = setting(None, "The length in updates instead.", at_least=1)
-    time_budget: str = setting("", "The length as wall-clock time instead: 90s, 30m, 1h30m.")
+    batch: int = setting(64, "Labelled images in each update, over all replicas.", at_least=1)
+    train_kimg: int = setting(65536, "The length of the run, in kimg.", at_least=1)
+    train_steps: int | None = setting(None, "The length of the run in updates instead.", at_least=1)
+    time_budget: str = setting("", "The time for the whole job instead, such as 90s, 30m or 1h30m.")
     report_kimg: int = setting(
-        64, f"Evaluation period; 0 is 1/{PERIODS} of the run.", at_least=0, neutral=True
+        64,
+        f"Evaluate after every so many kimg. 0 evaluates {PERIODS} times in all.",
+        at_least=0,
+        neutral=True,
     )
-    save_kimg: int = setting(64, "Checkpoint period, likewise.", at_least=0, neutral=True)
-    keep_ckpt: int = setting(50, "Checkpoints kept; 0 keeps all.", at_least=0, neutral=True)
+    save_kimg: int = setting(
+        64,
+        f"Save after every so many kimg. 0 saves {PERIODS} times in all.",
+        at_least=0,
+        neutral=True,
+    )
+    keep_ckpt: int = setting(
+        50, "Keep this many of the newest checkpoints. 0 keeps them all.", at_least=0, neutral=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -132,57 +67,90 @@ class Schedule(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunOptions(Settings):
+    """Where a run is kept, what it is compared with, and how it uses the machine."""
+
     heading: ClassVar[str] = "Run"
 
-    seed: int = setting(0, "Initialisation, sampling, augmentation.", at_least=0, below=2**31)
-    train_dir: str = setting("./experiments", "Root of the run folders.", neutral=True)
-    rerun: str = setting("", "An extra folder level, for a repeat.")
-    run_dir: str = setting("", "The run's exact folder instead.", neutral=True)
-    extend: bool = setting(False, "Let a run resume with another length.", neutral=True)
-    compare: bool = setting(False, "Also train on the labels alone, and report.", neutral=True)
+    seed: int = setting(
+        0,
+        "Decides the initial weights, the batches and their augmentation.",
+        at_least=0,
+        below=2**31,
+    )
+    train_dir: str = setting(
+        "./experiments", "The folder in which runs get their folders.", neutral=True
+    )
+    run_group: str = setting(
+        "", "Give the run a short name, in this subfolder of --train_dir.", neutral=True
+    )
+    rerun: str = setting("", "A name that sets a repeat apart from a run with the same flags.")
+    run_dir: str = setting("", "Use exactly this folder for the run.", neutral=True)
+    extend: bool = setting(False, "Allow a run to resume with another length.", neutral=True)
+    compare: bool = setting(
+        False, "Also train on the labels alone, and report whether the pool helped.", neutral=True
+    )
     folds: int = setting(
         3,
-        "Cross-validation without --valid or --test; 0 skips it.",
+        "Without --valid or --test, estimate the accuracy by cross-validation with this many "
+        "folds. 0 skips that.",
         choices=(0, 2, 3, 4, 5, 10),
         neutral=True,
     )
     precision: str = setting(
         "float32",
-        "Type of the training passes.",
+        "The number type of the training passes. auto takes bfloat16 if the hardware has it.",
         choices=("float32", "bfloat16", "float16", "auto"),
     )
     augment_in: str | None = setting(
         None,
-        "tf.data or the device; default: step on a GPU.",
+        "Augment in tf.data (a CPU's default), or in the compiled step (a GPU's).",
         choices=("pipeline", "step"),
         neutral=True,
     )
     xla: bool | None = setting(
-        None, "Compile the step; default: on a GPU or with step.", neutral=True
+        None,
+        "Compile the step. By default that is done on a GPU, and with --augment_in=step.",
+        neutral=True,
     )
     replicas: int | None = setting(
-        None, "Devices to mirror over; default: all GPUs.", at_least=1, at_most=64, neutral=True
+        None,
+        "Share each batch among this many devices. The default is all GPUs.",
+        at_least=1,
+        at_most=64,
+        neutral=True,
     )
-    sync_bn: bool = setting(False, "BatchNorm normalises over all replicas together.")
-    log_device_placement: bool = setting(False, "Print where each op runs.", neutral=True)
+    sync_bn: bool = setting(False, "Let BatchNorm normalise over all replicas together.")
+    log_device_placement: bool = setting(
+        False, "Print the device on which each op runs.", neutral=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.rerun in (".", "..") or set(self.rerun) & set("/\\"):
-            raise UserError(f"--rerun={self.rerun}: must be a plain folder name, such as second.")
+        for flag, name in (("rerun", self.rerun), ("run_group", self.run_group)):
+            if name in (".", "..") or set(name) & set("/\\"):
+                raise UserError(f"--{flag}={name}: must be a plain folder name, such as second.")
+        if self.run_group == LATEST:
+            raise UserError(f"--run_group={LATEST} is the link to the newest run. Choose another.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SelfTraining(Settings):
+    """Whether a run is a student, which also learns from labels that a teacher gives the pool."""
+
     heading: ClassVar[str] = "Self-training"
 
-    teacher: str = setting("", "A run or an export that labels the pool for this one.")
-    rounds: int = setting(1, "Trainings in a row, each teaching the next.", at_least=1, at_most=20)
+    teacher: str = setting("", "A run or an export whose guesses for the pool become extra labels.")
+    rounds: int = setting(
+        1, "Train this many models in a row, each the teacher of the next.", at_least=1, at_most=20
+    )
     teacher_keep: float = setting(
-        0.5, "Share of the pool that it labels, surest first.", above=0, at_most=1
+        0.5,
+        "The share of the pool that the teacher labels, surest images first.",
+        above=0,
+        at_most=1,
     )
     teacher_share: float = setting(
-        0.75, "Share of --batch that has the teacher's labels.", above=0, below=1
+        0.75, "The share of each labelled batch that has the teacher's labels.", above=0, below=1
     )
 
     @property
@@ -193,9 +161,7 @@ class SelfTraining(Settings):
         return set() if self.is_student else {"teacher_keep", "teacher_share"}
 
     def taught(self, batch: int) -> int:
-        """Images with the teacher's label. Both kinds are in every batch."""
-        if not self.is_student:
-            return 0
+        """How many images of a student's batch have the teacher's label: some, but never all."""
         if batch < 2:
             raise UserError(
                 "A student needs two labelled images on each replica: one with your label, and one "

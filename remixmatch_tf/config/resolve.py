@@ -10,10 +10,8 @@ from remixmatch_tf.algorithms.common.prior import FROM_LABELS
 from remixmatch_tf.augment.plan import Augmentation, implied_flags
 from remixmatch_tf.config.config import GROUPS, LENGTH_FLAGS, SHARED_FLAGS, Config, name_of
 from remixmatch_tf.config.machine import suited_precision
-from remixmatch_tf.config.options import (
-    DEFAULT_DATA_DIR,
-    OWN_IMAGES,
-)
+from remixmatch_tf.config.options import LATEST
+from remixmatch_tf.data.load import DEFAULT_DATA_DIR, OWN_IMAGES
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.optim.optimizer import RECIPES
@@ -111,11 +109,14 @@ def foreign_flag_message(name: str, kind: type[Algorithm]) -> str:
 
 
 def _absolute_paths(values: Mapping[str, Any]) -> dict[str, str]:
-    """So that a run's flags.cfg works from any folder."""
+    """Every path made absolute, so that a run's flags.cfg works from any folder."""
     train_dir = values.get("train_dir", SHARED_FLAGS["train_dir"].default)
     paths = {name: values[name] for name in (*OWN_IMAGES, "teacher") if values.get(name)}
     if values.get("backbone") and not values["backbone"].startswith(HUB):
         paths["backbone"] = values["backbone"]
+    if os.path.basename(os.path.normpath(paths.get("teacher", ""))) == LATEST:
+        # That link is about to point at the student.
+        paths["teacher"] = os.path.realpath(os.path.expanduser(paths["teacher"]))
     paths["data_dir"] = values.get("data_dir") or os.environ.get("ML_DATA") or DEFAULT_DATA_DIR
     paths["cache_dir"] = values.get("cache_dir") or os.path.join(train_dir, "cache")
     return {name: os.path.abspath(os.path.expanduser(path)) for name, path in paths.items()}
@@ -144,13 +145,19 @@ def _latest(flags: dict[str, Any]) -> dict[str, Any]:
 def _with_backbone(
     given: Mapping[str, Any], defaults: Mapping[str, Any], kind: type[Algorithm]
 ) -> dict[str, Any]:
-    """A backbone scales its own pixels, and features can be neither probed nor rotated."""
+    """The flags as a backbone needs them.
+
+    It scales its own pixels, so nothing is whitened. Cached features cannot be augmented afresh, so
+    they rule out CTAugment, random crops and the rotation loss.
+    """
     flags = {"backbone_mode": suited_mode(), **given, "whiten": False}
     flags["image_size"] = given.get("image_size") or suited_side()
     if flags["backbone_mode"] != "cached":
         return flags
     needy = [f"--{name}" for name in ("w_rot", "crop") if given.get(name)]
-    if needy := needy + ["--strong=cta"] * (given.get("strong") == "cta"):
+    if given.get("strong") == "cta":
+        needy.append("--strong=cta")
+    if needy:
         raise UserError(
             f"{needy[0]} needs images, and --backbone_mode=cached trains on features. Drop it, or "
             "give --backbone_mode=frozen."

@@ -1,30 +1,46 @@
-"""The trainings that tell whether a run helped: labels alone, and cross-validation."""
+"""The trainings that tell how good a run is: on the labels alone, and by cross-validation."""
 
 import dataclasses
 import math
+import shutil
 
 import numpy as np
-import scipy.special
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.console import Progress, say
-from remixmatch_tf.job import resume as records
+from remixmatch_tf.console import say, warn
+from remixmatch_tf.job import time_budget
+from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.job.time_budget import Costs
+from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.runs.job_state import Ledger
-from remixmatch_tf.training.distributed.devices import Devices
-from remixmatch_tf.training.evaluation import Evaluator
-from remixmatch_tf.training.loop import finite_state
+from remixmatch_tf.training import loop
+from remixmatch_tf.training.trainer import Trainer
 
 FEWEST_LABELS = 20
 """With fewer, cross-validation's 95% interval would span over 30 points."""
 
 
+def compare(job: Job, trainer: Trainer) -> Job:
+    """Trains the labels-only run and the folds. Returns the job with its run's length settled."""
+    comparison, schedule = Comparison(job), job.config.schedule
+    job.state.forget_comparison_if_length_changed(job.folder, job.run.record)
+    if not schedule.time_budget:
+        comparison.train(job.state.side_updates or schedule.updates)
+        return job
+    say(f"Timing this machine, to fit the run into {schedule.time_budget}.")
+    costs, done = time_budget.rehearse(job.config, job.task, trainer), trainer.updates
+    comparison.train(
+        job.state.side_updates
+        or time_budget.updates_within(schedule, comparison.added_to(costs, done), job.clock, done)
+    )
+    # The run itself comes last, so that it makes up for any error in that estimate.
+    return job.lasting(time_budget.updates_within(schedule, costs, job.clock, done))
+
+
 def fold_numbers(labels: np.ndarray, folds: int) -> np.ndarray:
-    """Each class is dealt out in turn, so the folds share it evenly."""
+    """The fold that holds out each image. Every class is dealt out evenly among the folds."""
     shuffled = np.random.default_rng(0).permutation(len(labels))
     numbers = np.empty(len(labels), int)
     numbers[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % folds
@@ -32,111 +48,111 @@ def fold_numbers(labels: np.ndarray, folds: int) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class SideRuns:
-    run: Run
-    task: Task
-    ledger: Ledger
-    devices: Devices
-    origin: float
-    quiet: bool
+class Comparison:
+    """The trainings that a job does beside its run, so that its report can judge that run."""
+
+    job: Job
 
     @property
-    def compares(self) -> bool:
-        return self.run.config.run.compare and self.run.config.uses_pool
+    def has_baseline(self) -> bool:
+        """Whether the job also trains on the labels alone."""
+        return self.job.config.run.compare and self.job.config.uses_pool
 
     @property
     def folds(self) -> int:
-        data, config = self.task.data, self.run.config
+        """The number of folds, or 0 if the job does no cross-validation."""
+        data, config = self.job.task.data, self.job.config
         is_needed = not (config.data.dataset or len(data.valid) or len(data.test))
-        is_possible = len(data.labeled) >= FEWEST_LABELS and not self.devices.cluster
+        is_possible = len(data.labeled) >= FEWEST_LABELS and not self.job.devices.cluster
         is_fair = not config.self_training.is_student
         return config.run.folds if is_needed and is_possible and is_fair else 0
 
-    def added_to(self, costs: Costs) -> Costs:
-        """Costs of the whole job for each update of the run itself."""
-        views = self.run.config.algorithm.views()
+    def added_to(self, costs: Costs, done: int) -> Costs:
+        """The costs of a run that has `done` updates, raised to pay for these trainings too."""
+        views = self.job.config.algorithm.views()
         # A head's update is all overhead; a network's grows with the images in it.
-        cheaper = 1 if self.task.features else 1 / (1 + views.number * views.ratio)
-        lengths = 1 + bool(self.folds) + self.compares * cheaper * (1 + bool(self.folds))
-        starts = self.folds + self.compares * (1 + self.folds)
+        cheaper = 1 if self.job.task.features else 1 / (1 + views.number * views.ratio)
+        per_model = 1 + cheaper if self.has_baseline else 1
+        models = 2 if self.has_baseline else 1
+        # The folds together are as long as a run. Unlike a run, they cannot be extended.
+        folded = per_model * costs.update if self.folds else 0
+        starts = models * (1 + self.folds) - 1
         return dataclasses.replace(
             costs,
-            update=costs.update * lengths,
-            scalars=costs.scalars * (1 + self.compares),
-            report=costs.report * (1 + self.compares),
-            once=costs.once + starts * costs.start,
+            update=per_model * costs.update + folded,
+            scalars=costs.scalars * models,
+            evaluation=costs.evaluation * models,
+            once=costs.once + starts * costs.start + done * folded,
         )
 
     def train(self, updates: int) -> None:
-        """Does whatever is not yet done. An earlier start's length stands."""
-        if not (self.compares or self.folds):
+        """Does whichever of the trainings are not finished. The folds share the `updates`."""
+        if not (self.has_baseline or self.folds):
             return
-        self.ledger.side_updates = self.ledger.side_updates or updates
-        self._save()
-        config = self.run.config.lasting(self.ledger.side_updates)
-        if self.compares:
-            self._train_labels_only(config.labels_only(), self.run.folder.labels_only)
+        job, config = self.job, self.job.config.lasting(updates)
+        job.state.side_updates = updates
+        job.save_state()
+        if self.has_baseline:
+            self._train_baseline(config.labels_only(), job.task.labels_only())
         for fold in range(self.folds):
-            self._train_fold(config, self.task, fold)
-            if self.compares:
-                self._train_fold(config.labels_only(), self.task.without_heads(), fold)
+            self._train_fold(config, job.task, fold)
+            if self.has_baseline:
+                self._train_fold(config.labels_only(), job.task.labels_only(), fold)
 
-    def out_of_fold(self, config: Config) -> np.ndarray:
-        """Probabilities for each labelled image, from the fold that didn't see its label."""
-        data = self.task.data
-        numbers = fold_numbers(data.labeled.labels, self.folds)
-        probabilities = np.empty((len(numbers), len(data.class_names)))
-        for fold in range(self.folds):
-            probabilities[numbers == fold] = self.ledger.folds[self._name(config, fold)]
-        return probabilities
+    def out_of_fold(self, config: Config) -> Opinions:
+        """For each labelled image, the opinion of the fold that didn't see its label."""
+        labels = self.job.task.data.labeled.labels
+        numbers = fold_numbers(labels, self.folds)
+        by_fold = Opinions.joined(
+            _read_fold(self.job.state.folds[self._name(config, fold)], labels[numbers == fold])
+            for fold in range(self.folds)
+        )
+        return by_fold[np.argsort(np.argsort(numbers, kind="stable"))]
 
-    def _train_labels_only(self, config: Config, folder: RunFolder) -> None:
-        task = self.task.without_heads()
-        is_own = "network" in self.run.record.settings
-        record = records.record_of(config, task.data, task.classifier, is_own)
+    def _train_baseline(self, config: Config, task: Task) -> None:
+        """A baseline whose run was given a new length follows it there."""
+        folder, updates = self.job.folder.labels_only, config.schedule.updates
+        config = dataclasses.replace(config, run=dataclasses.replace(config.run, extend=True))
+        saved = checkpoints.newest(folder.tf, warn) if folder.is_run else None
+        if saved and saved.state["updates"] >= updates != folder.record().updates:
+            warn(f"{folder.path} has trained for longer than the new length, so it starts again.")
+            shutil.rmtree(folder.path)
         with folder.claimed():
-            run = Run(config, record, folder)
-            if run.resumed and run.resumed.state["updates"] >= record.updates:
+            run = Run.open(config, task, folder)
+            if run.resumed and run.resumed.state["updates"] >= updates:
                 return
-            self._tell(f"First, to compare with: the labels alone, {record.updates:,} updates.")
-            trainer = run.trainer(task, self.devices)
+            say(f"First, to compare with: the labels alone, {updates:,} updates.")
+            trainer = run.trainer(task, self.job.devices)
             run.describe()
-            evaluator = Evaluator(task.classifier, task.inputs)
-            run.finish(task, trainer, evaluator, self.origin, self.quiet)
-        self._save()
+            run.train(task, trainer, self.job.clock)
+        self.job.save_state()
 
     def _train_fold(self, config: Config, task: Task, fold: int) -> None:
-        if (name := self._name(config, fold)) in self.ledger.folds:
+        job, name = self.job, self._name(config, fold)
+        if name in job.state.folds:
             return
-        updates = math.ceil(config.schedule.updates / self.folds)
-        self._tell(f"Cross-validation: {name}, {updates:,} updates.")
+        schedule = config.schedule.lasting(math.ceil(config.schedule.updates / self.folds))
+        config = dataclasses.replace(config, schedule=dataclasses.replace(schedule, keep_ckpt=2))
+        say(f"Cross-validation: {name}, {schedule.updates:,} updates.")
         held_out = fold_numbers(task.data.labeled.labels, self.folds) == fold
-        config = config.lasting(updates)
-        trainer = task.with_labeled(~held_out).trainer(config, self.devices)
-        trainer.update()
-        with Progress(1, updates) as progress:
-            while trainer.updates < updates:
-                trainer.update()
-                progress.advance()
-        evaluator = Evaluator(task.classifier, task.inputs)
-        images = task.inputs.labeled.images[held_out]
-        logits = evaluator.outputs(finite_state(trainer, config), images)["logits"]
-        self.ledger.folds[name] = scipy.special.softmax(logits.astype(float), 1).round(6).tolist()
-        self._save()
+        trainer = task.with_labeled(~held_out).trainer(config, job.devices)
+        folder = job.folder.folds / f"{config.algorithm_name}_{fold + 1}_of_{self.folds}"
+        if saved := checkpoints.newest(folder, warn):
+            trainer.restore(saved.state)
+        try:
+            loop.train(trainer, config, folder, job.clock)
+            part = task.inputs.with_labeled(held_out).labeled
+            opinions = task.evaluator().opinions(trainer.state(), part.images, part.labels)
+            job.state.folds[name] = {k: v.round(6).tolist() for k, v in vars(opinions).items()}
+        finally:
+            job.save_state()
+        shutil.rmtree(folder)
 
     def _name(self, config: Config, fold: int) -> str:
         return f"{config.algorithm_name}, fold {fold + 1} of {self.folds}"
 
-    def _save(self) -> None:
-        self.ledger.save(self.run.folder, self.origin)
 
-    def _tell(self, line: str) -> None:
-        if not self.quiet:
-            say(line)
-
-
-def seconds_spent(folder: RunFolder, ledger: Ledger, rounds: int) -> float:
-    """By earlier starts, on work that was saved."""
-    runs = [folder, folder.labels_only, *map(folder.round, range(1, rounds))]
-    saved = [checkpoints.newest(run.tf, lambda _: None) for run in runs]
-    return max([ledger.seconds, *(checkpoint.seconds for checkpoint in saved if checkpoint)])
+def _read_fold(stored: dict[str, list] | list[list[float]], labels: np.ndarray) -> Opinions:
+    if isinstance(stored, list):  # format 1 kept every class's probability
+        return Opinions.of(np.array(stored), labels)
+    return Opinions(**{name: np.array(values) for name, values in stored.items()})

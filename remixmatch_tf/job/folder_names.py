@@ -1,20 +1,59 @@
-"""The default run folder, named as the original names it."""
+"""The names of run folders: short ones, and the original's for the papers' runs."""
 
+import datetime
 import hashlib
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from remixmatch_tf.config.config import LENGTH_FLAGS, Config
-from remixmatch_tf.job.resume import plain_values
+from remixmatch_tf.job.records import plain_values
+from remixmatch_tf.job.resume import differences
 from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.runs.folder import OWN_NETWORK, Record
 
 _ORIGINAL_CLASSES = {"supervised": "FSBaseline", "supervised_mixup": "FSMixup"}
 _FIXED_EMA = ("remixmatch", "fixmatch", "uda")
+_LONGEST_SOURCE = 24
 _LONGEST_SUFFIX = 40
 _LONGEST_NAME = 255
+
+
+def family(config: Config) -> Path | None:
+    """The folder that holds this run beside others like it; None if it has the original's name."""
+    name = config.run.run_group or ("" if config.data.dataset else "own")
+    return Path(config.run.train_dir).expanduser() / name if name else None
+
+
+def short_names(
+    config: Config, record: Record, label_count: int, taken: Mapping[str, Record | None]
+) -> Iterator[str]:
+    """Names for a new run that are not `taken`, best first.
+
+    A name tells the algorithm and the data, and for a user's own images the day. If another run
+    has that name, the settings in which this one differs are added, or failing that a number.
+    """
+    parts = [config.algorithm_name, config.data.dataset]
+    if not config.data.dataset:
+        source = Path(config.data.labeled).stem[:_LONGEST_SOURCE]
+        parts = [str(datetime.date.today()), config.algorithm_name, source, f"{label_count}labels"]
+    parts += [f"seed{config.run.seed}" if config.run.seed else "", config.run.rerun]
+    name = _typable("-".join(filter(None, parts)))
+    if holder := taken.get(name):
+        changed = differences(holder, record, Path(name))
+        chosen = [flag for flag in changed if flag in record.settings and flag in holder.settings]
+        values = {flag: Path(str(record.settings[flag])).name for flag in chosen}
+        if len(suffix := _typable(_spelled(values))) <= _LONGEST_SUFFIX:
+            name += suffix
+    numbered = (f"{name}-{number}" for number in itertools.count(2))
+    return (each for each in itertools.chain([name], numbered) if each not in taken)
+
+
+def with_code(folder: Path, record: Record) -> Path:
+    """The name for a run of the user's edited code, beside the run of its earlier code."""
+    return folder.with_name(_shortened(folder.name + _digest(record.code_digest)))
 
 
 def original_args(config: Config, record: Record) -> dict[str, Any]:
@@ -22,15 +61,17 @@ def original_args(config: Config, record: Record) -> dict[str, Any]:
     own = config.algorithm.flags()
     args = {name: getattr(config.algorithm, name) for name in own if not own[name].spec.extension}
     names = ["arch", "batch", "filters", "lr", "scales", "wd"]
-    names += ["ema"] * (config.algorithm_name not in _FIXED_EMA)
-    names += ["dropout"] * (config.algorithm_name in _ORIGINAL_CLASSES)
+    if config.algorithm_name not in _FIXED_EMA:
+        names.append("ema")
+    if config.algorithm_name in _ORIGINAL_CLASSES:
+        names.append("dropout")
     args |= {name: record.settings[name] for name in names if name in record.settings}
     if record.settings.get("arch") not in (None, OWN_NETWORK):
         args["repeat"] = config.architecture.repeat
     return args | {"nclass": len(record.class_names)}
 
 
-def default_folder(config: Config, record: Record) -> Path:
+def original_folder(config: Config, record: Record) -> Path:
     """The original's layout. Changed settings that it leaves out are added to the last name."""
     augmentation, settings = config.augmentation, record.settings
     args = original_args(config, record)
@@ -85,6 +126,11 @@ def _data_level(config: Config, record: Record) -> str:
 
 def _spelled(values: Mapping[str, Any]) -> str:
     return "".join(f"_{name}{values[name]}" for name in sorted(values))
+
+
+def _typable(text: str) -> str:
+    """A name that needs no quotes in a shell."""
+    return _shortened(re.sub(r"[^\w.@,=+-]+", "_", text), _LONGEST_NAME // 2)
 
 
 def _shortened(level: str, longest: int = _LONGEST_NAME) -> str:

@@ -1,61 +1,70 @@
-"""A run's record and flagfile, and whether other settings may resume it."""
+"""Whether the settings, data and code at hand may resume a stored run."""
 
-import json
-from collections.abc import Mapping
+import dataclasses
+import shlex
 from pathlib import Path
-from typing import Any
 
-from remixmatch_tf.algorithms import ALGORITHMS
-from remixmatch_tf.config.config import LENGTH_FLAGS, Config
-from remixmatch_tf.config.options import OWN_IMAGES, Schedule, budget_seconds
-from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.config.config import LENGTH_FLAGS
+from remixmatch_tf.config.options import Schedule, budget_seconds
+from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.networks.architecture import Architecture
-from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.job.code_digest import are_comparable
 from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
-from remixmatch_tf.runs.folder import OWN_NETWORK, Record
+from remixmatch_tf.runs.folder import Record
 
-_PLACES = ("data_dir", "cache_dir", *OWN_IMAGES)
-
-
-def record_of(config: Config, data: Data, classifier: Classifier, own_network: bool) -> Record:
-    """`own_network` says that a Python program's model replaces --arch."""
-    settings = config.fitted(data.image_shape).result_values()
-    defaults = plain_values(config, {}, data.image_shape)
-    if own_network:
-        kept = {name: value for name, value in settings.items() if name not in Architecture.flags()}
-        settings = kept | {"arch": OWN_NETWORK, "network": classifier.outline()}
-    return Record(
-        settings=json.loads(json.dumps(settings, default=repr)),  # as it will be read back
-        changed=[name for name in settings if settings[name] != defaults.get(name)],
-        updates=config.schedule.updates,
-        locations={k: v for k in _PLACES if (v := getattr(config.data, k))},
-        data_fingerprint=data.fingerprint(),
-        image_shape=list(data.image_shape),
-        class_names=list(data.class_names),
-        heads=classifier.describe_heads(),
-        backbone_digest=classifier.backbone.digest if classifier.backbone else "",
-    )
+_MOVABLE = ("backbone", "teacher")
+"""Settings that hold a path. What lies there is known by its hash, so it may move."""
 
 
-def check_same_experiment(stored: Record, wanted: Record, folder: Path) -> None:
+def differences(stored: Record, wanted: Record, folder: Path) -> list[str]:
+    """The settings that would make the stored run learn something else, apart from its length."""
     before, now = stored.settings, wanted.settings
     # A flag that the stored run doesn't know is newer than it, and harmless at its default.
     compared = [name for name in before | now if name in before or name in wanted.changed]
-    names = [name for name in compared if before.get(name) != now.get(name)]
-    left_open = [name for name in CACHE_SIZE_FLAGS if name not in now]
-    if differences := [name for name in names if name not in (*LENGTH_FLAGS, *left_open)]:
+    free = {*LENGTH_FLAGS, *(name for name in CACHE_SIZE_FLAGS if name not in now)}
+    if stored.backbone_digest == wanted.backbone_digest:
+        free.add("backbone")
+    if _has_moved_teacher(stored, wanted, folder):
+        free.add("teacher")
+    return [name for name in compared if name not in free and before.get(name) != now.get(name)]
+
+
+def has_other_code(stored: Record, wanted: Record) -> bool:
+    """Whether the user's own algorithm or layers are known to have been edited."""
+    before, now = stored.code_digest, wanted.code_digest
+    return before != now and are_comparable(before, now)
+
+
+def is_same_experiment(stored: Record, wanted: Record, folder: Path) -> bool:
+    return (
+        stored.data_fingerprint == wanted.data_fingerprint
+        and stored.backbone_digest == wanted.backbone_digest
+        and not has_other_code(stored, wanted)
+        and not has_other_teacher(stored, wanted)
+        and not differences(stored, wanted, folder)
+    )
+
+
+def has_other_teacher(stored: Record, wanted: Record) -> bool:
+    """Whether the teacher's weights are known to have changed since it labelled the pool."""
+    digests = {stored.teacher_digest, wanted.teacher_digest}
+    return len(digests) == 2 and all(digests)
+
+
+def check_same_experiment(stored: Record, wanted: Record, folder: Path) -> None:
+    """Refuses to resume the stored run with anything that would change what it learns."""
+    before, now = stored.settings, wanted.settings
+    if names := differences(stored, wanted, folder):
         # A flag that only one side has merely follows from another difference.
-        shared = [name for name in differences if name in before and name in now]
+        shared = [name for name in names if name in before and name in now]
         listed = ", ".join(
             f"--{name} was {before.get(name)!r} and is now {now.get(name)!r}"
-            for name in shared or differences
+            for name in shared or names
         )
+        hint = shlex.join([f"--flagfile={folder / 'flags.cfg'}", f"--run_dir={folder}"])
         raise UserError(
-            f"The run in {folder} has other settings: {listed}. To resume it, give "
-            f"--flagfile={folder / 'flags.cfg'} --run_dir={folder}; to start anew, choose another "
-            "--run_dir."
+            f"The run in {folder} has other settings: {listed}. To resume it, give {hint}; to "
+            "start anew, choose another --run_dir."
         )
     stored.check_backbone(wanted.backbone_digest)
     if stored.data_fingerprint != wanted.data_fingerprint:
@@ -63,12 +72,38 @@ def check_same_experiment(stored: Record, wanted: Record, folder: Path) -> None:
             f"The images or labels have changed since the run in {folder} began. "
             "Restore them, or start anew in another --run_dir."
         )
+    if has_other_code(stored, wanted):
+        raise UserError(
+            f"The code of your algorithm or layers has changed since the run in {folder} began. "
+            "Undo the change to resume it, or choose another run_dir."
+        )
+    if stored.code_digest != wanted.code_digest:
+        warn(
+            f"The run in {folder} cannot tell whether your algorithm or layers have been edited "
+            "since it began. If they have, choose another run_dir."
+        )
+    if has_other_teacher(stored, wanted):
+        warn(
+            f"The teacher has changed since it labelled the pool for the run in {folder}, which "
+            "keeps those labels. To learn from the teacher as it is now, choose another --run_dir."
+        )
+
+
+def relocated(stored: Record, wanted: Record) -> Record:
+    """The stored record, with the places where its data, backbone and teacher are now."""
+    paths = {name: wanted.settings[name] for name in _MOVABLE if name in wanted.settings}
+    return dataclasses.replace(
+        stored,
+        settings=stored.settings | paths,
+        locations=wanted.locations,
+        code_digest=wanted.code_digest,
+    )
 
 
 def check_new_length(
     stored: Record, schedule: Schedule, folder: Path, extend: bool, done: int
 ) -> None:
-    """Call it when the length differs from the stored one."""
+    """Refuses a length other than the stored one, unless --extend allows it."""
     is_ahead = bool(schedule.time_budget) or schedule.updates > done
     if not (extend and is_ahead):
         wanted = (
@@ -94,23 +129,12 @@ def has_same_length(stored: Record, schedule: Schedule) -> bool:
     return bool(before) and budget_seconds(str(before)) == budget_seconds(schedule.time_budget)
 
 
-def flagfile_text(values: Mapping[str, Any]) -> str:
-    """One flag a line, leaving out those that are empty by default too."""
-    meant = () if values["dataset"] else ("p_unlabeled",)
-    return "".join(
-        f"--{'no' * (not value)}{name}\n" if isinstance(value, bool) else f"--{name}={value}\n"
-        for name, value in values.items()
-        if value != "" or name in meant
-    )
-
-
-def plain_values(
-    config: Config, flags: Mapping[str, Any], image_shape: tuple[int, int, int]
-) -> dict[str, Any]:
-    """What the settings would be with no flag but the algorithm, the data set and `flags`."""
-    name = config.algorithm_name
-    plain = configure(
-        name if name in ALGORITHMS else config.algorithm, {"dataset": config.data.dataset, **flags}
-    )
-    idle = {name: flag.default for name, flag in plain.flags().items()}
-    return idle | plain.fitted(image_shape).result_values()
+def _has_moved_teacher(stored: Record, wanted: Record, folder: Path) -> bool:
+    before, now = (each.settings.get("teacher") for each in (stored, wanted))
+    if not (before and now):
+        return False
+    if stored.teacher_digest and stored.teacher_digest == wanted.teacher_digest:
+        return True
+    # A round's teacher is the round before it, wherever their job's folder has gone.
+    is_round = Path(now).name.startswith("round_") and Path(now).parent == folder.resolve().parent
+    return is_round and Path(before).name == Path(now).name

@@ -1,24 +1,26 @@
-"""One training in its folder: resumed or begun, described, and taken to its end."""
+"""One training in its folder: begun or resumed, described, and taken to its end."""
 
 import contextlib
 import dataclasses
 import os
 from collections.abc import Mapping
+from typing import Self
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job import folder_names as naming
-from remixmatch_tf.job import resume as records
+from remixmatch_tf.job import folder_names, records, resume
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.runs import checkpoints, events
+from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import Record, RunFolder
 from remixmatch_tf.runs.history import History
+from remixmatch_tf.training import loop
+from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.workers import Orders
-from remixmatch_tf.training.evaluation import Evaluator
-from remixmatch_tf.training.loop import Loop
+from remixmatch_tf.training.monitor import Monitor
 from remixmatch_tf.training.tensorboard import Board
 from remixmatch_tf.training.trainer import Trainer
 
@@ -26,48 +28,64 @@ from remixmatch_tf.training.trainer import Trainer
 _ONE_OFF_FLAGS = ("run_dir", "extend")
 
 
+@dataclasses.dataclass(frozen=True)
 class Run:
-    """Make it in a claimed folder. It refuses one that holds another experiment."""
+    """The training of one model, with the folder that holds its checkpoints and curves."""
 
-    def __init__(self, config: Config, record: Record, folder: RunFolder) -> None:
-        self.config, self.record, self.folder = config, record, folder
-        self.resumed = checkpoints.newest(folder.tf, warn)
-        if not self.resumed:
-            _clear_unsaved_attempt(folder)
-            return
-        stored, schedule = folder.record(), config.schedule
-        records.check_same_experiment(stored, record, folder.path)
-        if records.has_same_length(stored, schedule):
-            self.record = dataclasses.replace(stored, locations=record.locations)
-            if schedule.time_budget:
-                self.set_updates(stored.updates)
-        else:
-            done = int(self.resumed.state["updates"])
-            records.check_new_length(stored, schedule, folder.path, config.run.extend, done)
-        self.set_cache_sizes({k: v for k, v in stored.settings.items() if k in CACHE_SIZE_FLAGS})
+    config: Config
+    record: Record
+    folder: RunFolder
+    resumed: Checkpoint | None
+    """The checkpoint that an earlier start left, if any."""
 
-    def set_updates(self, updates: int) -> None:
-        """Resolves a time budget."""
-        self.config = self.config.lasting(updates)
-        self.record = dataclasses.replace(self.record, updates=updates)
+    @classmethod
+    def open(
+        cls, config: Config, task: Task, folder: RunFolder, record: Record | None = None
+    ) -> Self:
+        """The run in a claimed folder. It refuses one that was trained with other settings."""
+        record = record or records.record_of(config, task)
+        run = cls(config, record, folder, checkpoints.newest(folder.tf, warn))
+        if run.resumed:
+            return run._continuing(folder.record(), run.resumed)
+        if folder.is_run and checkpoints.listing(folder.round(1).tf):
+            resume.check_same_experiment(folder.record(), record, folder.path)
+        _clear_unsaved_attempt(folder)
+        run.describe()  # at once, so that flags.cfg can resume any stage of the job
+        return run
 
-    def set_cache_sizes(self, sizes: Mapping[str, int]) -> None:
+    @property
+    def earlier_rounds(self) -> list[RunFolder]:
+        return [self.folder.round(n) for n in range(1, self.config.self_training.rounds)]
+
+    def lasting(self, updates: int) -> Self:
+        """With its time budget turned into this number of updates."""
+        record = dataclasses.replace(self.record, updates=updates)
+        return dataclasses.replace(self, config=self.config.lasting(updates), record=record)
+
+    def with_cache_sizes(self, sizes: Mapping[str, int]) -> Self:
+        """With the number of cached views and pool images fixed, so that a rerun has the same."""
         transfer = self.config.transfer.pick(self.config.transfer.values() | dict(sizes))
-        self.config = dataclasses.replace(self.config, transfer=transfer)
-        self.record = dataclasses.replace(self.record, settings=self.record.settings | dict(sizes))
+        return dataclasses.replace(
+            self,
+            config=dataclasses.replace(self.config, transfer=transfer),
+            record=dataclasses.replace(self.record, settings=self.record.settings | dict(sizes)),
+        )
 
     def trainer(self, task: Task, devices: Devices, orders: Orders | None = None) -> Trainer:
+        """A trainer in the state that the run has reached."""
         trainer = task.trainer(self.config, devices, orders)
         if self.resumed:
-            self.resumed.check_fits(trainer.state(), "Give the same model, or another run_dir.")
-            trainer.restore(self.resumed.state)
+            resumed = self.resumed.for_classifier(task.classifier)
+            resumed.check_fits(trainer.state(), "Give the same model, or another run_dir.")
+            trainer.restore(resumed.state)
         return trainer
 
     def describe(self) -> None:
+        """Writes run.json, flags.cfg and the original's args.json."""
         config, record = self.config, self.record
         values = {k: v for k, v in config.values().items() if k not in _ONE_OFF_FLAGS}
         values["train_dir"] = os.path.abspath(os.path.expanduser(config.run.train_dir))
-        args = record.settings | naming.original_args(config, record)
+        args = record.settings | folder_names.original_args(config, record)
         text = records.flagfile_text(values | {"arch": record.settings.get("arch", "")})
         if not (config.data.dataset or config.data.labeled):
             text = (
@@ -75,20 +93,38 @@ class Run:
             )
         self.folder.describe(record, text, args)
 
-    def finish(
-        self, task: Task, trainer: Trainer, evaluator: Evaluator, origin: float, quiet: bool
-    ) -> None:
-        """`origin` is the time.monotonic() at which an unbroken run would have begun."""
-        config, folder = self.config.fitted(task.data.image_shape), self.folder
+    def train(self, task: Task, trainer: Trainer, clock: Clock) -> None:
+        """Does the updates that remain, if any."""
+        config, folder = self.config, self.folder
         if trainer.updates >= config.schedule.updates:
             return
         trainer.set_duration(config.schedule.duration)
         history = History(folder.stats, self.resumed.step if self.resumed else 0)
         if self.resumed:
             events.forget_after(folder.tf, self.resumed.step)
+        folder.report.unlink(missing_ok=True)  # it tells of weights that are about to be replaced
         with contextlib.closing(Board(folder.tf, config.plan, task.data)) as board:
             board.settings(self.record.settings)
-            Loop(config, folder, trainer, evaluator, board, history, quiet).run(origin)
+            monitor = Monitor(config, folder, task.evaluator(), board, history)
+            loop.train(trainer, config, folder.tf, clock, monitor)
+
+    def _continuing(self, stored: Record, resumed: Checkpoint) -> Self:
+        """With the length and the cache sizes that the first start settled."""
+        schedule, path = self.config.schedule, self.folder.path
+        resume.check_same_experiment(stored, self.record, path)
+        History(self.folder.stats, resumed.step)  # a later format is refused before any write
+        if resume.has_same_length(stored, schedule):
+            run = dataclasses.replace(self, record=resume.relocated(stored, self.record))
+            run = run.lasting(stored.updates) if schedule.time_budget else run
+        else:
+            done = int(resumed.state["updates"])
+            resume.check_new_length(stored, schedule, path, self.config.run.extend, done)
+            record = dataclasses.replace(self.record, teacher_digest=stored.teacher_digest)
+            run = dataclasses.replace(self, record=record)
+        sizes = {
+            name: stored.settings[name] for name in CACHE_SIZE_FLAGS if name in stored.settings
+        }
+        return run.with_cache_sizes(sizes)
 
 
 def _clear_unsaved_attempt(folder: RunFolder) -> None:

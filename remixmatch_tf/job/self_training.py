@@ -1,8 +1,10 @@
-"""Where a student's lesson comes from: a given teacher, or the rounds before it."""
+"""Self-training as in Noisy Student (Xie et al., arXiv 1911.04252).
+
+A student's teacher is --teacher, or the last of the earlier rounds that --rounds trains.
+"""
 
 import dataclasses
 import math
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,61 +15,81 @@ from remixmatch_tf.console import Progress, say, warn
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job.run import Run
+from remixmatch_tf.job.job import Job
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.serving.export import open_model
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 
 
-def lesson_for(
-    run: Run, data: Data, train: Callable[[Config, RunFolder], object], quiet: bool
-) -> TeacherLabels:
-    """Has `train` do the earlier rounds. A run that resumes needs no teacher any more."""
-    if run.resumed and run.folder.lesson.exists():
-        return TeacherLabels.load(run.folder.lesson)
-    tell = (lambda _: None) if quiet else say
-    teacher = _after_earlier_rounds(run, train, tell)
-    tell(f"Labelling the pool with {teacher}.")
-    lesson = _lesson_from(teacher, run.config, data, quiet)
-    lesson.save(run.folder.lesson)
-    return lesson
+def rounds_to_train(job: Job) -> list[tuple[int, RunFolder]]:
+    """The earlier rounds, numbered from 1. A run that has its teacher's labels needs none."""
+    return [] if _has_labels(job) else list(enumerate(job.run.earlier_rounds, 1))
 
 
-def _after_earlier_rounds(
-    run: Run, train: Callable[[Config, RunFolder], object], tell: Callable[[str], None]
-) -> Path:
-    """The last teacher. The first round turns its share of a time budget into every round's
-    length, so that flags.cfg reruns them all."""
-    teacher, rounds = run.config.self_training.teacher, run.config.self_training.rounds
-    for number in range(1, rounds):
-        folder, config = run.folder.round(number), _round(run.config, teacher)
-        share = config.schedule.time_budget
-        tell(f"Round {number} of {rounds}{f', with {share} of the time budget' * bool(share)}.")
-        train(config, folder)
-        if run.config.schedule.time_budget:
-            run.set_updates(folder.record().updates)
-        teacher = str(folder.path.resolve())
-    if rounds > 1:
-        tell(f"Round {rounds} of {rounds}.")
-    return Path(teacher)
-
-
-def _round(config: Config, teacher: str) -> Config:
-    schedule, replace = config.schedule, dataclasses.replace
+def begin_round(job: Job, number: int) -> Config:
+    """Announces an earlier round and returns its settings, with its share of any time budget."""
+    config, replace = job.config, dataclasses.replace
+    schedule, rounds, share = config.schedule, config.self_training.rounds, ""
     if schedule.time_budget:
-        trainings = config.self_training.rounds + config.run.compare
+        trainings = rounds + config.run.compare
         seconds = math.ceil(budget_seconds(schedule.time_budget) / trainings)
         schedule = replace(schedule, time_budget=f"{seconds}s")
+        share = f", with {seconds}s of the time budget"
+    say(f"Round {number} of {rounds}{share}.")
     return replace(
         config,
         schedule=schedule,
         run=replace(config.run, compare=False, folds=0),
-        self_training=replace(config.self_training, teacher=teacher, rounds=1),
+        self_training=replace(config.self_training, teacher=_teacher_of(job, number), rounds=1),
     )
 
 
-def _lesson_from(path: Path, config: Config, data: Data, quiet: bool) -> TeacherLabels:
+def after_round(job: Job, number: int) -> Job:
+    """Under a time budget, all rounds take the first one's length, which flags.cfg can record."""
+    if not job.config.schedule.time_budget:
+        return job
+    return job.lasting(job.folder.round(number).record().updates)
+
+
+def add_teacher_labels(job: Job) -> Job:
+    """Has the teacher label the pool, if the run is a student and they are not stored yet."""
+    rounds = job.config.self_training.rounds
+    if not job.config.self_training.is_student:
+        return job
+    if _has_labels(job):
+        labels = TeacherLabels.load(job.folder.teacher_labels)
+        _warn_of_shorter_rounds(job)
+    else:
+        if rounds > 1:
+            say(f"Round {rounds} of {rounds}.")
+        teacher = Path(_teacher_of(job, rounds))
+        say(f"Labelling the pool with {teacher}.")
+        labels = _labels_from(teacher, job.config, job.task.data)
+        labels.save(job.folder.teacher_labels)
+    return dataclasses.replace(job, task=dataclasses.replace(job.task, teacher_labels=labels))
+
+
+def _has_labels(job: Job) -> bool:
+    return bool(job.run.resumed) and job.folder.teacher_labels.exists()
+
+
+def _teacher_of(job: Job, number: int) -> str:
+    if number == 1:
+        return job.config.self_training.teacher
+    return str(job.folder.round(number - 1).path.resolve())
+
+
+def _warn_of_shorter_rounds(job: Job) -> None:
+    is_extended = job.run.record.updates != job.folder.record().updates
+    if job.run.earlier_rounds and is_extended:
+        warn(
+            "Only the last round gets the new length, and it keeps its teacher's labels. To train "
+            "every round for that long, choose another --run_dir."
+        )
+
+
+def _labels_from(path: Path, config: Config, data: Data) -> TeacherLabels:
     if not path.is_dir():
         raise UserError(f"--teacher: there is no folder {path}. Give a run's folder or an export.")
     teacher, folder = open_model(path), RunFolder(path)

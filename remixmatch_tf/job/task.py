@@ -14,6 +14,7 @@ from remixmatch_tf.pretrained.classifiers import build_classifier
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.workers import Orders
+from remixmatch_tf.training.evaluation import Evaluator
 from remixmatch_tf.training.feeds.base import Feed
 from remixmatch_tf.training.feeds.features import FeatureFeed, Features
 from remixmatch_tf.training.feeds.images import ImageFeed
@@ -23,35 +24,29 @@ from remixmatch_tf.training.trainer import Trainer
 
 @dataclasses.dataclass(frozen=True)
 class Task:
+    """A classifier with its initial weights, and the data that it is to learn from."""
+
     classifier: Classifier
     data: Data
+    is_own_network: bool = False
+    """A Python program supplied the model, in place of --arch."""
     features: Features | None = None
-    """Of `data`, once computed, if the classifier has a front."""
-    lesson: TeacherLabels | None = None
+    """The data's features, once they are computed, if the classifier is a head that reads them."""
+    teacher_labels: TeacherLabels | None = None
 
     @classmethod
     def of(cls, config: Config, data: Data, network: keras.Model | ModelMaker | None) -> Self:
-        task = (
-            data.image_shape,
-            len(data.class_names),
-            config.algorithm.head_plan(),
-            config.run.seed,
-        )
+        _check_usable(config, data)
+        task = (data.image_shape, len(data.class_names), config.algorithm.head_plan(), config.run.seed)
         crop = config.augmentation.crop
         if network is not None:
-            return cls(Classifier(network, *task, crop=crop), data)
+            return cls(Classifier(network, *task, crop=crop), data, is_own_network=True)
         return cls(build_classifier(config.architecture, config.transfer, *task, crop), data)
 
     @property
     def inputs(self) -> Data:
-        """What the classifier is fastest to score."""
+        """The data in the form that the classifier scores fastest: features if it has them."""
         return self.features.plain if self.features else self.data
-
-    def trainer(self, config: Config, devices: Devices, orders: Orders | None = None) -> Trainer:
-        fitted = config.fitted(self.data.image_shape)
-        return Trainer(
-            fitted, self.feed(fitted, devices.replicas), self.classifier, devices, orders
-        )
 
     def feed(self, config: Config, replicas: int) -> Feed:
         feed: Feed
@@ -59,19 +54,29 @@ class Task:
             feed = FeatureFeed(config, self.features, replicas)
         else:
             feed = ImageFeed(config, self.data, replicas)
-        if self.lesson and config.self_training.is_student:
-            return TaughtFeed(config, feed, self.lesson, replicas)
+        if self.teacher_labels:
+            return TaughtFeed(config, feed, self.teacher_labels, replicas)
         return feed
 
+    def trainer(self, config: Config, devices: Devices, orders: Orders | None = None) -> Trainer:
+        feed = self.feed(config, devices.replicas)
+        return Trainer(config, feed, self.classifier, devices, orders)
+
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.classifier, self.inputs)
+
     def with_labeled(self, rows: np.ndarray) -> Self:
+        """With only these rows of the labelled images, as a fold of a cross-validation has."""
         features = self.features.with_labeled(rows) if self.features else None
         return dataclasses.replace(self, data=self.data.with_labeled(rows), features=features)
 
-    def without_heads(self) -> Self:
-        return dataclasses.replace(self, classifier=self.classifier.without_heads())
+    def labels_only(self) -> Self:
+        """The same model, from the same initial weights, with no extra heads and no teacher."""
+        classifier = self.classifier.without_heads()
+        return dataclasses.replace(self, classifier=classifier, teacher_labels=None)
 
 
-def check_usable(config: Config, data: Data) -> None:
+def _check_usable(config: Config, data: Data) -> None:
     """Refuses data that the algorithm cannot train on, before any work is spent on it."""
     if config.plan.views and not len(data.unlabeled):
         raise UserError(

@@ -18,8 +18,10 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.serving.export import export_checkpoint
-from remixmatch_tf.training.evaluation import REVIEWED_POOL, Evaluator
-from remixmatch_tf.training.loop import PICTURES, scalar_period
+from remixmatch_tf.training.clock import Clock
+from remixmatch_tf.training.evaluation import REVIEWED_POOL
+from remixmatch_tf.training.loop import scalar_period
+from remixmatch_tf.training.monitor import PICTURES
 from remixmatch_tf.training.tensorboard import Board
 from remixmatch_tf.training.trainer import Trainer
 
@@ -30,11 +32,11 @@ _MOST_UPDATES = 2**31
 
 @dataclasses.dataclass(frozen=True)
 class Costs:
-    """Seconds for one of each."""
+    """The seconds that each kind of work in a run takes, each time that it is done."""
 
     update: float
     scalars: float
-    report: float
+    evaluation: float
     pictures: float
     checkpoint: float
     once: float
@@ -50,20 +52,20 @@ class Costs:
                 return PERIODS * (last - first) / last
             return (last - first) * schedule.batch / (period_kimg * 1024) + 1
 
-        reports = times(schedule.report_kimg) + (first == 0)
+        evaluations = times(schedule.report_kimg) + (first == 0)
         return (
             (last - first) * self.update
-            + ((last - first) / scalar_period(last) + reports) * self.scalars
-            + reports * self.report
-            + min(reports, PICTURES + 1) * self.pictures
+            + ((last - first) / scalar_period(last) + evaluations) * self.scalars
+            + evaluations * self.evaluation
+            + min(evaluations, PICTURES + 1) * self.pictures
             + times(schedule.save_kimg) * self.checkpoint
             + self.once
         )
 
 
-def updates_within(schedule: Schedule, costs: Costs, origin: float, done: int) -> int:
-    """The run's length, when its clock started at the time.monotonic() `origin`."""
-    spent = time.monotonic() - origin
+def updates_within(schedule: Schedule, costs: Costs, clock: Clock, done: int) -> int:
+    """The greatest length that a run with `done` updates can reach in the time that is left."""
+    spent = clock.seconds()
     left = budget_seconds(schedule.time_budget) - spent
     lengths = range(done + 1, _MOST_UPDATES)
     fitting = bisect.bisect(lengths, left, key=lambda last: costs.total(schedule, done, last))
@@ -76,22 +78,22 @@ def updates_within(schedule: Schedule, costs: Costs, origin: float, done: int) -
     return done + fitting
 
 
-def rehearse(config: Config, task: Task, trainer: Trainer, evaluator: Evaluator) -> Costs:
-    """Leaves the trainer as it was, but compiled."""
+def rehearse(config: Config, task: Task, trainer: Trainer) -> Costs:
+    """Times each kind of work. The trainer is left as it was, but compiled."""
+    evaluator = task.evaluator()
     state, data, classifier = trainer.state(), task.data, task.classifier
     window = min(_TIMED_SHARE * budget_seconds(config.schedule.time_budget), _MOST_TIMED_SECONDS)
     window /= 4 if task.features else 1  # most of such a budget has gone on features
     start = _seconds(trainer.update)
     _seconds_per_update(trainer, window / 3)  # uses up the batches made while it compiled
     update = _seconds_per_update(trainer, window)
-    scalars = trainer.metrics.means()
+    scalars = trainer.metrics.summary()
     trainer.metrics.reset()
     trainer.restore(state)
 
-    plan = config.fitted(data.image_shape).plan
     with (
         tempfile.TemporaryDirectory() as scratch,
-        contextlib.closing(Board(Path(scratch), plan, data)) as board,
+        contextlib.closing(Board(Path(scratch), config.plan, data)) as board,
     ):
         folder, saved = Path(scratch), checkpoints.Checkpoint(state, 0, 0)
         evaluator.outputs(state, evaluator.sample)
@@ -101,12 +103,12 @@ def rehearse(config: Config, task: Task, trainer: Trainer, evaluator: Evaluator)
         )
         sampled = _seconds(lambda: evaluator.outputs(state, evaluator.sample))
         scoring = sampled / len(evaluator.sample) * evaluator.size
-        reviewed = min(len(data.unlabeled), REVIEWED_POOL) * (not config.data.dataset)
+        reviewed = 0 if config.data.dataset else min(len(data.unlabeled), REVIEWED_POOL)
         per_image = min(scoring / evaluator.size, update / config.schedule.batch)
         return Costs(
             update,
             scalars=_seconds(lambda: board.scalars(0, scalars)),
-            report=2 * scoring,  # the averaged and the live weights
+            evaluation=2 * scoring,  # the averaged and the live weights
             pictures=_seconds(lambda: board.pictures(0, state.get("cta/rates"))),
             checkpoint=_seconds(lambda: checkpoints.save(folder, saved, 0)),
             # The run's own board traces the pictures again.

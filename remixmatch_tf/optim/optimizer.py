@@ -21,36 +21,67 @@ RECIPES: Mapping[str, Mapping[str, Any]] = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Optimizer(Settings):
-    """Keras's optimisers differ from the original's in where they put ε and the learning rate."""
+    """The optimiser's settings, and its update rule.
+
+    The rule is written out here because Keras's optimisers put ε and the learning rate elsewhere
+    than the original's do.
+    """
 
     heading: ClassVar[str] = "Optimiser"
 
     optimizer: str = setting(
-        "adam", "The recipe; it sets the defaults of the next four.", choices=tuple(RECIPES)
+        "adam",
+        "The optimiser. It also sets the defaults of --lr, --wd, --lr_schedule and --wd_mode.",
+        choices=tuple(RECIPES),
     )
-    lr: float = setting(0.002, "Learning rate.", above=0)
-    wd: float = setting(0.02, "Weight decay of the kernels.", at_least=0)
+    lr: float = setting(0.002, "The learning rate.", above=0)
+    wd: float = setting(0.02, "The weight decay, which applies to kernels alone.", at_least=0)
     lr_schedule: str = setting(
-        "constant", "Shape of the learning rate.", choices=("constant", "cosine", "linear", "step")
+        "constant",
+        "How the learning rate changes over the run.",
+        choices=("constant", "cosine", "linear", "step"),
     )
     wd_mode: str = setting(
-        "decay", "Shrink by wd × lr each update, or add to the loss.", choices=("decay", "l2")
+        "decay",
+        "decay shrinks the kernels by wd × lr at each update. l2 adds a penalty to the loss.",
+        choices=("decay", "l2"),
     )
-    lr_end: float = setting(0.02, "Where the linear schedule ends.", at_least=0)
-    lr_stages: int = setting(3, "Equal stages of step, each a tenth of the last.", at_least=1)
+    lr_end: float = setting(
+        0.02, "The learning rate at the end of the linear schedule.", at_least=0
+    )
+    lr_stages: int = setting(
+        3,
+        "The step schedule has this many equal stages, each with a tenth of the rate before.",
+        at_least=1,
+    )
     lr_warmup: float = setting(
-        0.0, "Share of the run over which it rises from 0.", at_least=0, at_most=1
+        0.0, "The learning rate rises from 0 over this share of the run.", at_least=0, at_most=1
     )
     lr_images: int = setting(
-        0, "Scale the rate by images per update / this; 0 doesn't scale.", at_least=0
+        0,
+        "--lr is meant for updates of this many images, and is scaled to the actual number. 0 "
+        "leaves it as it is.",
+        at_least=0,
     )
     momentum: float = setting(0.9, "SGD's momentum.", at_least=0, below=1)
-    nesterov: bool = setting(True, "SGD looks ahead.")
-    beta1: float = setting(0.9, "First decay of Adam and Muon.", at_least=0, below=1)
-    beta2: float = setting(0.999, "Adam's second decay.", at_least=0, below=1)
-    ema: float = setting(0.999, "Decay of the evaluated weight average.", at_least=0, below=1)
+    nesterov: bool = setting(True, "Use Nesterov's form of SGD's momentum.")
+    beta1: float = setting(
+        0.9, "The decay of the average gradient in Adam and Muon.", at_least=0, below=1
+    )
+    beta2: float = setting(
+        0.999, "The decay of Adam's average squared gradient.", at_least=0, below=1
+    )
+    ema: float = setting(
+        0.999,
+        "The decay of the weights' moving average, which is what gets evaluated and exported.",
+        at_least=0,
+        below=1,
+    )
     ema_span: float = setting(
-        0.0, "Lowers --ema until it averages this share of the run; 0 doesn't.", at_least=0
+        0.0,
+        "Shorten the weight average to cover at most this share of the run. 0 leaves --ema "
+        "as it is.",
+        at_least=0,
     )
 
     def idle_flags(self) -> set[str]:

@@ -1,11 +1,14 @@
 """What is known of a trained model, with the statistics that say how surely."""
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.stats
+
+from remixmatch_tf.reporting.opinions import Opinions
 
 _CONFIDENCE_BINS = np.array([0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
 _COLLAPSED_BELOW = 0.6  # of the labels' effective number of classes
@@ -30,6 +33,8 @@ class Share(NamedTuple):
 
 
 class Bin(NamedTuple):
+    """The images whose confidence lies in one range, and how often they are right."""
+
     low: float
     high: float
     images: int
@@ -38,6 +43,8 @@ class Bin(NamedTuple):
 
 
 class Picture(NamedTuple):
+    """An image that the report shows, with the model's opinion of it."""
+
     pixels: np.ndarray
     name: str
     label: str
@@ -47,38 +54,43 @@ class Picture(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """Probabilities for images whose labels the models were not trained on."""
+    """The models' opinions of images whose labels they were not trained on."""
 
     images: str
+    """What those images are, in words."""
     labels: np.ndarray
-    own: np.ndarray
-    labels_only: np.ndarray | None
+    own: Opinions
+    labels_only: Opinions | None
     caveat: str = ""
 
-    def accuracy(self, probabilities: np.ndarray, class_id: int | None = None) -> Share | None:
-        """With `class_id`, that class's recall; None if it has no images."""
-        hits = probabilities.argmax(1) == self.labels
-        hits = hits if class_id is None else hits[self.labels == class_id]
-        return Share.of(hits) if len(hits) else None
+    def accuracy(self, opinions: Opinions) -> Share:
+        return Share.of(opinions.guesses == self.labels)
+
+    def recalls(self, opinions: Opinions) -> dict[int, Share]:
+        """The accuracy on each class that has images."""
+        order = np.argsort(self.labels, kind="stable")
+        classes, starts = np.unique(self.labels[order], return_index=True)
+        hits = np.split((opinions.guesses == self.labels)[order], starts[1:])
+        return dict(zip(classes.tolist(), map(Share.of, hits), strict=True))
 
     def gain(self) -> Share | None:
         """Points above labels-only, with Bonett and Price's interval for paired proportions."""
         if self.labels_only is None:
             return None
-        own, other = (each.argmax(1) == self.labels for each in (self.own, self.labels_only))
+        own, other = (each.guesses == self.labels for each in (self.own, self.labels_only))
         wins, losses, count = np.sum(own & ~other), np.sum(other & ~own), len(own)
         up, down = (wins + 1) / (count + 2), (losses + 1) / (count + 2)
         margin = 1.96 * np.sqrt((up + down - (up - down) ** 2) / (count + 2))
         ends = np.clip([up - down - margin, up - down + margin], -1, 1)
         return Share(100 * (wins - losses) / count, *(100 * ends))
 
-    def confusion(self) -> np.ndarray:
-        counts = np.zeros((self.own.shape[1],) * 2, int)
-        np.add.at(counts, (self.labels, self.own.argmax(1)), 1)
-        return counts
+    def confusion(self) -> collections.Counter[tuple[int, int]]:
+        """The number of images with each pair of a true class and a guess."""
+        pairs = zip(self.labels.tolist(), self.own.guesses.tolist(), strict=True)
+        return collections.Counter(sorted(pairs))
 
     def calibration(self) -> list[Bin]:
-        confidence, hits = self.own.max(1), self.own.argmax(1) == self.labels
+        confidence, hits = self.own.confidence, self.own.guesses == self.labels
         places = np.digitize(confidence, _CONFIDENCE_BINS[1:-1])
         return [
             Bin(
@@ -94,11 +106,13 @@ class Trial:
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
+    """Everything that the report says."""
+
     method: str
     class_names: Sequence[str]
     label_counts: np.ndarray
     guess_counts: np.ndarray
-    """Over a sample of the pool."""
+    """How many images of a sample of the pool the model puts in each class."""
     trial: Trial | None
     why_no_trial: str
     is_calibrated: bool
@@ -139,8 +153,10 @@ def collapse_warning(names: Sequence[str], labels: np.ndarray, guesses: np.ndarr
     starved = np.flatnonzero(guesses / guesses.sum() < 0.1 * labels / labels.sum())
     if not len(starved) and found >= _COLLAPSED_BELOW * expected:
         return []
-    listed = ", ".join(names[number] for number in starved[:5]) + ", …" * (len(starved) > 5)
-    missed = f", and almost none to {listed}" * bool(listed)
+    listed = ", ".join(names[number] for number in starved[:5]) + (
+        ", …" if starved[5:].size else ""
+    )
+    missed = f", and almost none to {listed}" if listed else ""
     return [
         f"Predictions have collapsed onto few classes: {guesses.max() / guesses.sum():.0%} of the "
         f"pool goes to {names[int(guesses.argmax())]}{missed}. "

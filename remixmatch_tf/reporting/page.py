@@ -1,6 +1,7 @@
 """report.html: a run's findings on one page that needs no other file."""
 
 import base64
+import collections
 import io
 from pathlib import Path
 
@@ -25,20 +26,27 @@ def write_page(findings: Findings, output: Path) -> None:
         lstrip_blocks=True,
     )
     environment.filters["data_url"] = _data_url
+    confusion = findings.trial.confusion() if findings.trial else collections.Counter()
     page = environment.get_template("report.html").render(
         findings=findings,
         trial=findings.trial,
         names=findings.class_names,
-        shows_matrix=len(findings.class_names) <= _MOST_CLASSES_IN_MATRIX,
-        confusions=_commonest(findings.trial.confusion()) if findings.trial else [],
+        matrix=_matrix(confusion, len(findings.class_names)),
+        confusions=_commonest(confusion),
     )
     files.write_text(output, page)
 
 
-def _commonest(confusion: np.ndarray) -> list[tuple[int, int, int]]:
+def _matrix(confusion: collections.Counter[tuple[int, int]], classes: int) -> np.ndarray | None:
+    if classes > _MOST_CLASSES_IN_MATRIX:
+        return None
+    return np.array([[confusion[i, j] for j in range(classes)] for i in range(classes)])
+
+
+def _commonest(confusion: collections.Counter[tuple[int, int]]) -> list[tuple[int, int, int]]:
     """(images, true class, guess) for the commonest mistakes."""
-    cells = [(confusion[i, j], i, j) for i, j in np.argwhere(confusion) if i != j]
-    return sorted(cells, key=lambda cell: -cell[0])[:_LISTED_CONFUSIONS]
+    mistakes = [(count, i, j) for (i, j), count in confusion.most_common() if i != j]
+    return mistakes[:_LISTED_CONFUSIONS]
 
 
 def _data_url(pixels: np.ndarray) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,18 @@ import filelock
 from remixmatch_tf import files
 from remixmatch_tf.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 
-IF_UNRECORDED = {"align": False, "teacher": "", "rounds": 1} | dict.fromkeys(
-    ("ema_span", "bn_span", "grey"), 0
-)
+IF_UNRECORDED = {
+    "align": False,
+    "teacher": "",
+    "rounds": 1,
+    "ema_span": 0,
+    "bn_span": 0,
+    "grey": 0,
+    "readings": "last",
+    "tuned_blocks": 0,
+}
 """What a run that is older than these flags did."""
 
 OWN_NETWORK = "own"
@@ -37,9 +45,13 @@ class Record:
     data_fingerprint: str
     image_shape: list[int]
     class_names: list[str]
-    heads: dict[str, int]
+    heads: dict[str, Any]
     backbone_digest: str = ""
     """A hash of the pretrained weights that the run began from."""
+    code_digest: str = ""
+    """A hash of the code in the user's own algorithm and layers."""
+    teacher_digest: str = ""
+    """A hash of the weights that labelled the pool."""
 
     def check_backbone(self, digest: str) -> None:
         if digest != self.backbone_digest:
@@ -51,6 +63,8 @@ class Record:
 
 @dataclasses.dataclass(frozen=True)
 class RunFolder:
+    """Knows where a run keeps each of its files."""
+
     path: Path
 
     @property
@@ -74,7 +88,7 @@ class RunFolder:
         return self.path / "report.html"
 
     @property
-    def ledger(self) -> Path:
+    def job_state(self) -> Path:
         return self.path / "job.json"
 
     @property
@@ -83,8 +97,13 @@ class RunFolder:
         return RunFolder(self.path / "labels_only")
 
     @property
-    def lesson(self) -> Path:
+    def teacher_labels(self) -> Path:
         return self.path / "teacher_labels.npz"
+
+    @property
+    def folds(self) -> Path:
+        """The checkpoints of a cross-validation's folds, for as long as they are unfinished."""
+        return self.tf / "folds"
 
     def round(self, number: int) -> "RunFolder":
         """One of the runs that --rounds trains before this one, from 1."""
@@ -93,6 +112,12 @@ class RunFolder:
     @property
     def is_run(self) -> bool:
         return (self.path / "run.json").is_file()
+
+    @property
+    def has_work(self) -> bool:
+        """Whether some start has saved progress here."""
+        saved = ("job.json", "export/1", "tf/*.npz", "round_1/tf/*.npz")
+        return any(any(self.path.glob(pattern)) for pattern in saved)
 
     def record(self) -> Record:
         path = self.path / "run.json"
@@ -103,10 +128,13 @@ class RunFolder:
             )
         try:
             stored = json.loads(path.read_text(encoding="utf-8"))
-            if stored.pop("format") <= FORMAT:
+            if stored.pop("format") <= FORMAT or "data_fingerprint" not in stored:
                 return Record(**stored)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{path} is damaged. Restore it from a backup.") from error
+            raise UserError(
+                f"{path} is damaged, or was not written by remixmatch-tf. Restore it from a "
+                "backup, or choose another folder."
+            ) from error
         raise UserError(f"{self.path} was written by a later version. Upgrade remixmatch-tf.")
 
     def describe(self, record: Record, flagfile: str, args: Mapping[str, Any]) -> None:
@@ -118,29 +146,49 @@ class RunFolder:
     def claimed(self) -> Iterator[None]:
         """Makes the folder and keeps other processes out. The lock dies with its process."""
         lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
+        with explaining_bad_folder(self.path):
             self._refuse_strangers_files()
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise UserError(
-                f"Another process is training in {self.path}. Stop it, or choose another --run_dir."
-            ) from None
-        except OSError as error:
-            raise UserError(
-                f"Cannot use {self.path} as the run's folder: {error.strerror}. "
-                "Choose another --run_dir or --train_dir."
-            ) from error
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise UserError(
+                    f"Another process is training in {self.path}. Stop it, or choose another "
+                    "--run_dir."
+                ) from None
         try:
             yield
         finally:
             lock.release()
 
     def _refuse_strangers_files(self) -> None:
-        ours = (self.flagfile, self.path / "args", self.tf, self.stats, self.export, self.report)
-        taken = [path for path in ours if path.exists()]
-        if taken and not self.is_run:
+        """Other tools write files named run.json too, so only its content shows whose it is."""
+        if (self.path / "run.json").exists():
+            self.record()
+            return
+        written = [self.flagfile, self.path / "args", self.tf, self.stats, self.export, self.report]
+        # In format 1, a job wrote run.json only after it had prepared its run's training.
+        if not (self._has_own_job_state() or self.round(1).is_run):
+            written += [self.job_state, self.teacher_labels, self.labels_only.path]
+        if taken := [path for path in written if os.path.lexists(path)]:
             raise UserError(
                 f"{self.path} is not a run of remixmatch-tf, and training would overwrite "
                 f"{taken[0].name} in it. Choose another --run_dir or --train_dir."
             )
+
+    def _has_own_job_state(self) -> bool:
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            stored = json.loads(self.job_state.read_text(encoding="utf-8"))
+            return stored.keys() >= {"format", "experiment", "side_updates"}
+        return False
+
+
+@contextlib.contextmanager
+def explaining_bad_folder(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot keep a run in {path}: {error.strerror}. "
+            "Choose another --run_dir or --train_dir."
+        ) from error

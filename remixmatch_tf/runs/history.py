@@ -14,29 +14,37 @@ _WINDOWS = (1, 10, 20, 50)
 
 
 class History:
-    """Opening it forgets the reports after `step`: the run is about to make them again."""
+    """stats/history.json: the accuracies that a run has had, in order.
+
+    Opening it forgets the evaluations after `step`, because the run is about to make them again.
+    """
 
     def __init__(self, folder: Path, step: int) -> None:
         self._folder = folder
-        self.reports: list[dict[str, Any]] = []
+        self.evaluations: list[dict[str, Any]] = []
         path = folder / "history.json"
-        if step and path.exists():
-            try:
-                stored = json.loads(path.read_text(encoding="utf-8"))["reports"]
-                self.reports = [report for report in stored if report["step"] <= step]
-            except (ValueError, KeyError, TypeError) as error:
-                raise UserError(
-                    f"{path} is damaged. Restore it, or delete it to go on without the earlier "
-                    "accuracies."
-                ) from error
+        if not (step and path.exists()):
+            return
+        try:
+            stored = json.loads(path.read_text(encoding="utf-8"))
+            if is_known := stored["format"] <= FORMAT:
+                self.evaluations = [each for each in stored["reports"] if each["step"] <= step]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{path} is damaged. Restore it, or delete it to go on without the earlier "
+                "accuracies."
+            ) from error
+        if not is_known:
+            raise UserError(f"{path} was written by a later version. Upgrade remixmatch-tf.")
 
-    def add(self, report: dict[str, Any]) -> None:
-        self.reports.append(report)
-        files.write_json(self._folder / "history.json", {"format": FORMAT, "reports": self.reports})
+    def add(self, evaluation: dict[str, Any]) -> None:
+        self.evaluations.append(evaluation)
+        stored = {"format": FORMAT, "reports": self.evaluations}
+        files.write_json(self._folder / "history.json", stored)
         if medians := self.medians():
             files.write_json(self._folder / "accuracy.json", medians)
 
     def medians(self) -> dict[str, float]:
-        """Of the last 1, 10, 20 and 50 test accuracies; nothing without a test set."""
-        scores = [report["test"] for report in self.reports if report["test"] is not None]
+        """The medians of the last 1, 10, 20 and 50 test accuracies; nothing without a test set."""
+        scores = [each["test"] for each in self.evaluations if each["test"] is not None]
         return {f"last{n:02d}": statistics.median(scores[-n:]) for n in _WINDOWS if scores}

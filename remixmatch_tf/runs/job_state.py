@@ -1,52 +1,92 @@
-"""job.json: the work around a run's own training, and the time that it took."""
+"""job.json: how far the work around a run's own training has got."""
 
 import dataclasses
 import hashlib
 import json
 import shutil
-import time
-from typing import Self
+from typing import Any, Self
 
 from remixmatch_tf import files
+from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs.folder import IF_UNRECORDED, Record, RunFolder
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclasses.dataclass
-class Ledger:
+class JobState:
+    """What a job needs in order to resume, apart from checkpoints."""
+
     experiment: str
-    """A hash of the settings and data, for as long as no checkpoint vouches for them."""
+    """A hash of the settings and data. It matters only until the run has a checkpoint."""
     seconds: float = 0.0
     cache_sizes: dict[str, int] = dataclasses.field(default_factory=dict)
     side_updates: int = 0
     """The length of the labels-only run, and of all folds of a cross-validation together."""
-    folds: dict[str, list[list[float]]] = dataclasses.field(default_factory=dict)
-    """Probabilities for the held-out images of each finished fold."""
+    compared_length: str = ""
+    """The run's length as the user gave it, at the time when `side_updates` was chosen."""
+    folds: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """What each finished fold thinks of its held-out images."""
 
     @classmethod
     def open(cls, folder: RunFolder, record: Record, is_resumed: bool) -> Self:
-        """Discards what another experiment left, if that never reached its own training."""
-        settings = {k: v for k, v in record.settings.items() if (k, v) not in IF_UNRECORDED.items()}
-        identity = [settings, record.data_fingerprint, record.backbone_digest]
-        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
-        if not folder.ledger.exists():
-            return cls(digest)
-        try:
-            stored = json.loads(folder.ledger.read_text(encoding="utf-8"))
-            ledger = cls(**stored) if stored.pop("format") <= FORMAT else None
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{folder.ledger} is damaged. Restore it, or delete it.") from error
-        if ledger is None:
-            raise UserError(f"{folder.path} was written by a later version. Upgrade remixmatch-tf.")
-        if is_resumed or ledger.experiment == digest:
-            return ledger
-        if ledger.side_updates and folder.labels_only.is_run:
+        """Reads the state. If it is from other settings whose run never began, it is discarded."""
+        experiment = _experiment_hash(record)
+        if not folder.job_state.exists():
+            return cls(experiment)
+        state = cls._read(folder)
+        if is_resumed or state.experiment == experiment:
+            return state
+        if state.side_updates and folder.labels_only.is_run:
+            warn(f"{folder.labels_only.path} was trained with other settings, so it starts again.")
             shutil.rmtree(folder.labels_only.path)
-        folder.ledger.unlink()
-        return cls(digest)
+        _remove_unfinished_folds(folder)
+        folder.job_state.unlink()
+        return cls(experiment)
 
-    def save(self, folder: RunFolder, origin: float) -> None:
-        self.seconds = time.monotonic() - origin
-        files.write_json(folder.ledger, {"format": FORMAT, **dataclasses.asdict(self)})
+    def forget_comparison_if_length_changed(self, folder: RunFolder, record: Record) -> None:
+        """A longer run would otherwise be compared with a baseline and folds of its old length."""
+        if self.compared_length != _length(record):
+            self.side_updates, self.compared_length, self.folds = 0, _length(record), {}
+            _remove_unfinished_folds(folder)
+
+    def save(self, folder: RunFolder, seconds: float) -> None:
+        self.seconds = seconds
+        files.write_json(folder.job_state, {"format": FORMAT, **vars(self)})
+
+    @classmethod
+    def _read(cls, folder: RunFolder) -> Self:
+        try:
+            stored = json.loads(folder.job_state.read_text(encoding="utf-8"))
+            version = stored.pop("format")
+            state = cls(**stored) if version <= FORMAT else None
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{folder.job_state} is damaged. Restore it, or delete it.") from error
+        if state is None:
+            raise UserError(f"{folder.path} was written by a later version. Upgrade remixmatch-tf.")
+        if version == 1:
+            # Without a time budget, a comparison was as long as the run that it was made for.
+            state.compared_length = _budget(folder.record()) or str(state.side_updates)
+        return state
+
+
+def _experiment_hash(record: Record) -> str:
+    settings = {k: v for k, v in record.settings.items() if (k, v) not in IF_UNRECORDED.items()}
+    identity = [settings, record.data_fingerprint, record.backbone_digest]
+    if record.code_digest:
+        identity.append(record.code_digest)
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _budget(record: Record) -> str:
+    return record.settings.get("time_budget", "")
+
+
+def _length(record: Record) -> str:
+    return _budget(record) or str(record.updates)
+
+
+def _remove_unfinished_folds(folder: RunFolder) -> None:
+    if folder.folds.exists():
+        shutil.rmtree(folder.folds)

@@ -1,14 +1,16 @@
-"""Accuracy on unaugmented images, and the original's report line."""
+"""Accuracy on unaugmented images."""
 
 import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import scipy.special
 import tensorflow as tf
 
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
+from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.serving.saved_model import eval_batch
 
 Accuracies = dict[str, float | None]
@@ -29,11 +31,14 @@ def scored_parts(data: Data) -> dict[str, Part]:
 
 
 class Evaluator:
-    """It runs the export's own float32 graph and batch size, so that the two score alike."""
+    """Runs a classifier on unaugmented images, with the weights of any training state.
+
+    It uses the export's own float32 graph and batch size, so that the two score alike.
+    """
 
     def __init__(self, classifier: Classifier, data: Data) -> None:
         self._parts = scored_parts(data)
-        self.valid = data.valid
+        self.valid, self.class_count = data.valid, len(data.class_names)
         self.size = sum(map(len, self._parts.values()))
         self._batch = eval_batch(data.image_shape)
         self.sample = max(self._parts.values(), key=len).images[: _SAMPLED_BATCHES * self._batch]
@@ -57,6 +62,16 @@ class Evaluator:
         results = list(self._results(state, images))
         return {name: np.concatenate([each[name] for each in results]) for name in results[0]}
 
+    def opinions(
+        self, state: Mapping[str, np.ndarray], images: Images, labels: np.ndarray
+    ) -> Opinions:
+        """Made batch by batch, so that no array has a number for every image and class."""
+        pairs = zip(self._results(state, images), batches(labels, self._batch), strict=True)
+        return Opinions.joined(
+            Opinions.of(probabilities(outputs["logits"].numpy(), state), own)
+            for outputs, own in pairs
+        )
+
     def _results(self, state: Mapping[str, np.ndarray], images: Images) -> Iterator[dict]:
         values = {name: tf.constant(state[name]) for name in INFERENCE_STATE}
         for batch in batches(images, self._batch):
@@ -70,6 +85,13 @@ class Evaluator:
         return 100 * int(np.sum(predicted == part.labels)) / len(part)
 
 
-def report_line(step: int, accuracies: Accuracies) -> str:
-    shown = "  ".join("-" if value is None else f"{value:.2f}" for value in accuracies.values())
-    return f"kimg {step // 1024:<5}  accuracy train/valid/test  {shown}"
+def accuracy_line(step: int, accuracies: Accuracies) -> str:
+    """The line that the original prints, less the parts that have no images."""
+    known = {part: value for part, value in accuracies.items() if value is not None}
+    shown = "  ".join(f"{value:.2f}" for value in known.values())
+    return f"kimg {step // 1024:<5}  accuracy {'/'.join(known)}  {shown}"
+
+
+def probabilities(logits: np.ndarray, state: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The probabilities that the export of this state gives."""
+    return scipy.special.softmax(logits.astype(float) / state.get("temperature", 1.0), 1)

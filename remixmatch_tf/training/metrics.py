@@ -1,5 +1,6 @@
 """The step's metrics, averaged over updates without waiting for the device each time."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -7,8 +8,12 @@ import tensorflow as tf
 
 from remixmatch_tf.flat import Layout
 
+_MOST_CURVES_PER_VECTOR = 100
+
 
 class Metrics:
+    """The losses and monitors of the latest updates."""
+
     def __init__(self) -> None:
         self._tags: list[str] = []
         self._layout = Layout([])
@@ -24,8 +29,12 @@ class Metrics:
     def add(self, packed: tf.Tensor) -> None:
         self._pending.append(packed)
 
-    def means(self) -> dict[str, float]:
-        """Scalars by tag, averaged over the updates since the last `reset`."""
+    def means(self, longest: float = math.inf) -> dict[str, float]:
+        """Scalars by tag, averaged over the updates since the last `reset`.
+
+        A vector gives a scalar for each entry. One of more than `longest` entries gives only its
+        least, mean and greatest.
+        """
         self._fetched += [packed.numpy() for packed in self._pending]
         self._pending.clear()
         mean = np.mean(self._fetched, 0)
@@ -35,9 +44,16 @@ class Metrics:
             if tag.startswith("shares/"):
                 if value[1]:
                     scalars[tag.replace("shares/", "monitors/")] = float(value[0] / value[1])
+            elif value.size > longest:
+                ends = {"_min": value.min(), "_mean": value.mean(), "_max": value.max()}
+                scalars |= {tag.format(name): float(each) for name, each in ends.items()}
             else:
                 scalars |= {tag.format(i): float(each) for i, each in enumerate(value.flat)}
         return scalars
+
+    def summary(self) -> dict[str, float]:
+        """The means for TensorBoard, where a curve for each of 1,000 classes would help nobody."""
+        return self.means(_MOST_CURVES_PER_VECTOR)
 
     def reset(self) -> None:
         self._pending.clear()

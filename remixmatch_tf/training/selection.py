@@ -1,6 +1,5 @@
 """The checkpoint that does best on the user's validation images, and its calibration."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +14,20 @@ FEWEST_TO_CALIBRATE = 30
 
 
 class Selection:
+    """Keeps best.npz up to date."""
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / checkpoints.BEST
         best = checkpoints.best(folder)
         self._accuracy = float(best.state["valid_accuracy"]) if best else -1.0
 
-    def offer(self, checkpoint: Checkpoint, logits: np.ndarray, labels: np.ndarray) -> None:
-        """Of equal scores the later wins, as it has seen more of the pool."""
-        accuracy = float(np.mean(logits.argmax(1) == labels))
+    def offer(
+        self, checkpoint: Checkpoint, accuracy: float, logits: np.ndarray, labels: np.ndarray
+    ) -> None:
+        """Keeps these weights, calibrated on the logits, unless others were more accurate.
+
+        A tie goes to the later weights, as they have seen more of the pool.
+        """
         if accuracy < self._accuracy:
             return
         self._accuracy = accuracy
@@ -44,8 +49,3 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
         return -np.sum(targets * scipy.special.log_softmax(logits / 10**exponent, 1))
 
     return float(10 ** scipy.optimize.minimize_scalar(loss, bounds=(-4, 4)).x)
-
-
-def probabilities(logits: np.ndarray, state: Mapping[str, np.ndarray]) -> np.ndarray:
-    """As the export of this state gives them."""
-    return scipy.special.softmax(logits / state.get("temperature", 1.0), 1)

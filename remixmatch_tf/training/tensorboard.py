@@ -24,6 +24,8 @@ _PART_TAGS = {"train": "/train_labeled", "valid": "/valid", "test": ""}
 
 
 class Board:
+    """Writes one run's curves, pictures and settings for TensorBoard."""
+
     def __init__(self, folder: Path, plan: Plan, data: Data) -> None:
         self._folder = folder
         self._writer = tf.summary.create_file_writer(str(folder))
@@ -33,6 +35,7 @@ class Board:
             for part in (data.labeled, data.unlabeled if plan.views else data.labeled)
         ]
         self._sheets = tf.function(self._draw_sheets, autograph=False)
+        self._heat_map: _HeatMap | None = None
 
     def close(self) -> None:
         with contextlib.suppress(tf.errors.OpError):  # each write was flushed, or has been reported
@@ -62,7 +65,9 @@ class Board:
         with tf.device("CPU:0"):
             pictures = self._sheets(*self._samples, rates, tf.constant(step, tf.int64))
         if self._plan.cta and rates is not None:
-            pictures["ctaugment/rates"] = _heat_map(self._plan.cta.named_rates(rates))
+            named = self._plan.cta.named_rates(rates)
+            self._heat_map = self._heat_map or _HeatMap(named)
+            pictures["ctaugment/rates"] = self._heat_map.draw(named)
         with self._writing(step):
             for tag, picture in pictures.items():
                 tf.summary.image(tag, picture[None])
@@ -100,21 +105,33 @@ def _sheet(images: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.transpose(grid, [0, 2, 1, 3, 4]), [_SHEET_ROWS * height, -1, channels])
 
 
-def _heat_map(rates: Mapping[str, np.ndarray]) -> np.ndarray:
-    # Matplotlib takes half a second to load, and only CTAugment's runs need it.
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
+class _HeatMap:
+    """Draws CTAugment's rates.
 
-    figure = Figure(figsize=(6, 5), dpi=100)
-    figure.subplots_adjust(left=0.2, right=1, top=0.93)
-    axes = figure.subplots()
-    for row, vector in enumerate(rates.values()):
-        edges = np.linspace(0, 1, len(vector) + 1)
-        mesh = axes.pcolormesh(edges, [row - 0.5, row + 0.5], vector[None], vmin=0, vmax=1)
-    axes.set_yticks(range(len(rates)), list(rates))
-    axes.invert_yaxis()
-    axes.set(xlabel="level", title="How well the model sees through each op")
-    figure.colorbar(mesh, label="rate")
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return np.asarray(canvas.buffer_rgba())[..., :3]
+    One figure serves the whole run. A figure is a reference cycle of 2 MB, and those that a run
+    dropped would pile up, since a training loop rarely sets off a full garbage collection.
+    """
+
+    def __init__(self, rates: Mapping[str, np.ndarray]) -> None:
+        # Matplotlib takes half a second to load, and only CTAugment's runs need it.
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(6, 5), dpi=100)
+        figure.subplots_adjust(left=0.2, right=1, top=0.93)
+        axes = figure.subplots()
+        self._rows = []
+        for row, vector in enumerate(rates.values()):
+            edges, sides = np.linspace(0, 1, len(vector) + 1), [row - 0.5, row + 0.5]
+            self._rows.append(axes.pcolormesh(edges, sides, vector[None], vmin=0, vmax=1))
+        axes.set_yticks(range(len(rates)), list(rates))
+        axes.invert_yaxis()
+        axes.set(xlabel="level", title="How well the model sees through each op")
+        figure.colorbar(self._rows[-1], label="rate")
+        self._canvas = FigureCanvasAgg(figure)
+
+    def draw(self, rates: Mapping[str, np.ndarray]) -> np.ndarray:
+        for row, vector in zip(self._rows, rates.values(), strict=True):
+            row.set_array(vector[None])
+        self._canvas.draw()
+        return np.array(self._canvas.buffer_rgba())[..., :3]

@@ -5,8 +5,8 @@ from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import SHARED_FLAGS
-from remixmatch_tf.job.folder_names import default_folder
-from remixmatch_tf.job.resume import record_of
+from remixmatch_tf.job.folder_names import original_folder
+from remixmatch_tf.job.records import record_of
 from remixmatch_tf.job.task import Task
 
 
@@ -196,8 +196,8 @@ def test_data_dir_defaults_to_ml_data(monkeypatch, tmp_path):
 
 def folder(line):
     config, data = config_of(line), random_data((32, 32, 3), 10)
-    record = record_of(config, data, Task.of(config, data, None).classifier, own_network=False)
-    return default_folder(config, record).as_posix()
+    config = config.fitted(data.image_shape)
+    return original_folder(config, record_of(config, Task.of(config, data, None))).as_posix()
 
 
 CTA = "CTAugment_depth2_th0.80_decay0.990"

@@ -14,6 +14,7 @@ from remixmatch_tf.config.options import Schedule, budget_seconds
 from remixmatch_tf.job import time_budget as budget
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.training import evaluation
+from remixmatch_tf.training.clock import Clock
 
 COLOURS = {"red": (200, 30, 30), "青": (30, 30, 200)}
 OWN = words(labeled="labels.csv", unlabeled="pool", test="test", image_size=8, batch=8, **NETWORK)
@@ -73,11 +74,11 @@ def test_budget_units(text, seconds):
 
 def test_a_budget_pays_for_everything_in_the_run():
     schedule = Schedule(batch=32, time_budget="1000s", report_kimg=1, save_kimg=2)
-    costs = budget.Costs(update=0.5, scalars=0, report=16, pictures=1, checkpoint=32, once=25)
+    costs = budget.Costs(update=0.5, scalars=0, evaluation=16, pictures=1, checkpoint=32, once=25)
     # An update costs 0.5 s, and as much again in reports and in checkpoints. The rest is 200 s.
-    assert budget.updates_within(schedule, costs, time.monotonic() - 100, 0) == 533
+    assert budget.updates_within(schedule, costs, Clock(time.monotonic(), 100), 0) == 533
     with pytest.raises(rm.UserError, match="leaves no time"):
-        budget.updates_within(schedule, costs, time.monotonic() - 990, 0)
+        budget.updates_within(schedule, costs, Clock(time.monotonic(), 990), 0)
 
 
 def test_a_rehearsal_prices_a_report_from_a_sample(tmp_path, monkeypatch):
@@ -93,7 +94,7 @@ def test_a_rehearsal_prices_a_report_from_a_sample(tmp_path, monkeypatch):
         work()
         return sum(scored) - before
 
-    def verdict(schedule, costs, origin, done):
+    def verdict(schedule, costs, clock, done):
         raise KeyboardInterrupt(costs)
 
     monkeypatch.setattr(evaluation, "eval_batch", lambda shape: 2)
@@ -104,7 +105,7 @@ def test_a_rehearsal_prices_a_report_from_a_sample(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt) as stopped:
         rm.train("supervised", data=data, run_dir=tmp_path, time_budget="1s", batch=8, **NETWORK)
     everything = len(data.labeled) + len(data.valid) + len(data.test)
-    assert stopped.value.args[0].report == 2 * everything
+    assert stopped.value.args[0].evaluation == 2 * everything
     assert sum(scored) < everything
 
 
@@ -112,7 +113,7 @@ def test_a_budgeted_run_reruns_resumes_and_extends_exactly(command, tmp_path, mo
     """The rehearsal is real, but its verdict is supplied, so that nothing here depends on speed."""
     rehearsals = []
 
-    def verdict(schedule, costs, origin, done):
+    def verdict(schedule, costs, clock, done):
         rehearsals.append(costs)
         return done + 40
 

@@ -17,6 +17,7 @@ from tiny import assert_identical, final_state, words
 import remixmatch_tf as rm
 from remixmatch_tf.cli.main import main
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.runs.folder import FORMAT
 
 SHAPES = ("across", "down", "ящик")
 REPORT = re.compile(r"kimg (\d[\d ]{4})  accuracy train/valid/test(  \d+\.\d\d){3}$", re.MULTILINE)
@@ -204,7 +205,7 @@ def test_a_folder_in_use_or_of_other_files_is_left_alone(run, flags, command, tm
 
 def test_a_later_format_is_refused(run, command):
     record = json.loads((run / "run.json").read_text())
-    (run / "run.json").write_text(json.dumps(record | {"format": 2}))
+    (run / "run.json").write_text(json.dumps(record | {"format": FORMAT + 1}))
     assert "Upgrade" in command("export", f"--model={run}", "--output=new", status=2).err
 
 

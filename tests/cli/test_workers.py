@@ -94,7 +94,9 @@ def test_a_time_budget_and_synchronised_batch_norm(tmp_path):
 
 def make_trainer_like(flags, length):
     config = resolve(expand([*flags, "--replicas=2", f"--train_steps={length}"])).config
-    return Task.of(config, config.data.load(), None).trainer(config, claim_devices(config))
+    data = config.data.load()
+    config = config.fitted(data.image_shape)
+    return Task.of(config, data, None).trainer(config, claim_devices(config))
 
 
 def test_workers_that_differ_are_refused(tmp_path):

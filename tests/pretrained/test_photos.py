@@ -8,8 +8,7 @@ import pytest
 from tiny import assert_identical, final_state
 
 import remixmatch_tf as rm
-from remixmatch_tf.job import comparison as side_runs
-from remixmatch_tf.job import job as experiment
+from remixmatch_tf.job import comparison, features
 from remixmatch_tf.job import time_budget as budget
 from remixmatch_tf.runs import checkpoints
 
@@ -99,22 +98,22 @@ def test_suggest_with_a_model_keeps_its_labels_and_adds_new_images(result, photo
 def test_a_budgeted_job_resumes_exactly_from_any_stage(flags, tmp_path, monkeypatch):
     """The verdict of the rehearsal is supplied, so that nothing here depends on speed."""
     monkeypatch.setattr(budget, "updates_within", lambda *_: 80)
-    monkeypatch.setattr(experiment, "_FEATURES_SHARE", 1e6)
+    monkeypatch.setattr(features, "_FEATURES_SHARE", 1e6)
     timed = [word for word in flags if "cached_views" not in word] + ["--time_budget=5s"]
     whole = train(timed, tmp_path / "whole")
     assert "--cached_views=8\n" in (whole.run_dir / "flags.cfg").read_text()
     assert "too few to tell" in whole.report.read_text(encoding="utf-8")
 
-    real = side_runs.SideRuns.train
+    real = comparison.Comparison.train
 
     def interrupted(*arguments):
         real(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(side_runs.SideRuns, "train", interrupted)
+        patch.setattr(comparison.Comparison, "train", interrupted)
         train(timed, tmp_path / "broken")
-    monkeypatch.setattr(experiment, "_FEATURES_SHARE", 0)  # the first start's sizes must stand
+    monkeypatch.setattr(features, "_FEATURES_SHARE", 0)  # the first start's sizes must stand
     train(timed, tmp_path / "broken")
     checkpoints.listing(tmp_path / "broken/tf")[-1].unlink()
     train(timed, tmp_path / "broken")

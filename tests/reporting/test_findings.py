@@ -4,6 +4,7 @@ import scipy.special
 
 from remixmatch_tf.job.comparison import fold_numbers
 from remixmatch_tf.reporting.findings import Share, Trial, collapse_warning
+from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.training.selection import Selection, fit_temperature
 
@@ -17,16 +18,17 @@ def test_the_gains_interval_covers_the_truth():
     for _ in range(500):
         chance = generator.random(100)  # 12% are wins and 4% losses
         own, other = (chance > 0.12) & (chance < 0.3), chance < 0.26
-        gain = Trial("", labels, np.eye(2)[own.astype(int)], np.eye(2)[other.astype(int)]).gain()
+        opinions = (Opinions.of(np.eye(2)[each.astype(int)]) for each in (own, other))
+        gain = Trial("", labels, *opinions).gain()
         covered += gain.low <= 8 <= gain.high
     assert 0.93 < covered / 500 < 0.99
 
 
 def test_confusion_recall_and_calibration():
-    own = np.array([[0.6, 0.4, 0], [0.35, 0.65, 0], [0, 1, 0]])
+    own = Opinions.of(np.array([[0.6, 0.4, 0], [0.35, 0.65, 0], [0, 1, 0]]))
     trial = Trial("", np.array([0, 0, 1]), own, None)
-    assert trial.confusion().tolist() == [[1, 1, 0], [0, 1, 0], [0, 0, 0]]
-    assert (trial.accuracy(own, 0).value, trial.accuracy(own, 2)) == (50, None)
+    assert trial.confusion() == {(0, 0): 1, (0, 1): 1, (1, 1): 1}
+    assert {label: share.value for label, share in trial.recalls(own).items()} == {0: 50, 1: 100}
     bins = [(each.images, each.confidence, each.accuracy.value) for each in trial.calibration()]
     assert bins == [(2, 62.5, 50), (1, 100, 100)]
 
@@ -54,7 +56,9 @@ def test_the_best_checkpoint_survives_worse_ones_and_a_resume(tmp_path):
     state = dict.fromkeys(("ema", "statistics", "input_mean", "input_std"), np.zeros(1))
     for step, right in enumerate([1, 3, 3, 2]):
         logits = np.eye(2)[(np.arange(4) < right).astype(int)]
-        Selection(tmp_path).offer(checkpoints.Checkpoint(state, step, 0), logits, np.ones(4, int))
+        Selection(tmp_path).offer(
+            checkpoints.Checkpoint(state, step, 0), right / 4, logits, np.ones(4, int)
+        )
     best = checkpoints.best(tmp_path)
     assert best.step == 2
     assert "temperature" not in best.state

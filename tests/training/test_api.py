@@ -105,7 +105,8 @@ def test_weight_regularisers_count(tmp_path):
 @pytest.mark.parametrize("algorithm", ["fixmatch", "supervised"])
 def test_read_flags_gives_the_command_line_s_settings(algorithm):
     flags = rm.read_flags("--preset=quickstart", f"--algorithm={algorithm}")
-    config = configure(flags.pop("algorithm"), flags)
+    name, partner = flags.pop("algorithm"), flags.pop("compared_with", None)
+    config = configure(name, flags, partner)
     assert (config.algorithm_name, config.schedule.updates) == (algorithm, 1024)
     assert config.plan.cta
 

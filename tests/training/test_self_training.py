@@ -63,7 +63,7 @@ def test_a_student_of_another_size_learns_from_its_teacher_and_outlives_it(teach
     flags = {"teacher": own_teacher, "teacher_share": 0.9, "filters": 8}
     flags |= {"lr": 0.01, "batch": 16, "ema": 0.9, "bn_momentum": 0.9}
     result = train(tmp_path / "student", reordered, **flags, train_steps=150)
-    lesson = TeacherLabels.load(RunFolder(result.run_dir).lesson)
+    lesson = TeacherLabels.load(RunFolder(result.run_dir).teacher_labels)
     assert np.mean(lesson.labels == 2 - data.unlabeled.labels[lesson.rows]) > 0.9
     assert (
         np.mean(rm.load_model(result.run_dir).class_ids(data.test.images) == parts[3].labels) > 0.6

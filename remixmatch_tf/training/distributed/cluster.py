@@ -39,7 +39,7 @@ def place_in_cluster() -> tuple[int, list[str]]:
 
 
 class Cluster:
-    """All its processes must make the same calls, in the same order."""
+    """The processes that train one run together. All must make the same calls, in one order."""
 
     def __init__(self, rank: int, addresses: list[str]) -> None:
         self.rank, self.size = rank, len(addresses)

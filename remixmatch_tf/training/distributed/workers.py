@@ -20,6 +20,8 @@ from remixmatch_tf.training.distributed.cluster import Cluster
 
 
 class Order(enum.IntEnum):
+    """What the chief's trainer is about to do, and the others must do with it."""
+
     BUILD = 1
     UPDATE = 2
     RESTORE = 3
@@ -53,7 +55,7 @@ def preparing_together(cluster: Cluster) -> Iterator[list[Record]]:
 
 
 class Orders:
-    """The chief's side. Each order is answered with the signals that the others have received."""
+    """The chief's line to the other workers, who answer each order with any signal they got."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster

@@ -1,0 +1,114 @@
+"""The flags that say which images to train on, and the loading of those images."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+from remixmatch_tf.console import warn
+from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.data.images.storage import Storage
+from remixmatch_tf.data.named import catalog
+from remixmatch_tf.data.named.names import DatasetName
+from remixmatch_tf.data.own import own_images
+from remixmatch_tf.errors import UserError
+from remixmatch_tf.settings import Settings, setting
+
+DEFAULT_DATA_DIR = "~/tensorflow_datasets"
+OWN_IMAGES = ("labeled", "unlabeled", "valid", "test")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DataOptions(Settings):
+    """Where a run's images come from, and the size that they are brought to."""
+
+    heading: ClassVar[str] = "Data"
+
+    dataset: str = setting(
+        "cifar10.3@250-5000",
+        "A data set and its split, as <set>.<seed>@<labels>-<validation images>. Leave out "
+        ".<seed>@<labels> to use all its labels.",
+    )
+    data_dir: str = setting(
+        "",
+        f"The folder that holds data sets. The default is $ML_DATA, or else {DEFAULT_DATA_DIR}.",
+        neutral=True,
+    )
+    labeled: str = setting(
+        "", "Your labelled images, as class folders or a CSV. Replaces --dataset.", neutral=True
+    )
+    unlabeled: str = setting(
+        "", "Your unlabelled images (the pool), as a folder or a CSV.", neutral=True
+    )
+    valid: str = setting(
+        "", "Labelled images on which to choose the best checkpoint.", neutral=True
+    )
+    test: str = setting("", "Labelled images that serve only to measure accuracy.", neutral=True)
+    cache_dir: str = setting(
+        "",
+        "Where to keep decoded images and features. The default is the folder cache in "
+        "--train_dir.",
+        neutral=True,
+    )
+    stream: bool | None = setting(
+        None,
+        "Read images from --cache_dir as they are needed, instead of holding them in memory. By "
+        "default, only large sets stream.",
+        neutral=True,
+    )
+    image_size: int = setting(
+        0,
+        "Resize and crop images to a square of this side. 0 keeps their size.",
+        at_least=0,
+        at_most=4096,
+    )
+    channels: int = setting(
+        0, "1 is grey, 3 is colour, and 0 follows the images.", choices=(0, 1, 3)
+    )
+    labeled_in_pool: bool = setting(True, "Put the labelled images into the pool as well.")
+    whiten: bool = setting(False, "Scale each colour channel to mean 0 and deviation 1.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.labeled and (stray := [flag for flag in OWN_IMAGES if getattr(self, flag)]):
+            raise UserError(
+                f"--{stray[0]} goes with --labeled, not with --dataset. Give --labeled."
+            )
+
+    @property
+    def name(self) -> DatasetName | None:
+        """The parsed --dataset; None if the images are the user's own."""
+        return DatasetName.parse(self.dataset) if self.dataset else None
+
+    def load(self, tell: Callable[[str], None] | None = None) -> Data:
+        """Reads the images. If they are the user's own, `tell` gets their counts by class."""
+        if self.labeled:
+            unlabeled, valid, test = (
+                Path(path) if path else None for path in (self.unlabeled, self.valid, self.test)
+            )
+            own = own_images.load(
+                Path(self.labeled),
+                unlabeled,
+                valid,
+                test,
+                image_size=self.image_size,
+                channels=self.channels,
+                labeled_in_pool=self.labeled_in_pool,
+                cache_dir=Path(self.cache_dir),
+                stream=self.stream,
+            )
+            if tell:
+                tell(own.summary)
+            for warning in own.warnings:
+                warn(warning)
+            return own.data
+        if self.name is None:
+            raise UserError("--dataset is empty. Name a data set, such as mnist5k.1@40-1.")
+        return catalog.load(
+            self.name,
+            Path(self.data_dir),
+            Storage(Path(self.cache_dir), self.stream),
+            image_size=self.image_size,
+            channels=self.channels,
+            labeled_in_pool=self.labeled_in_pool,
+        )

@@ -1,0 +1,94 @@
+"""Finds the folder of a job's run, or picks a new one."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from remixmatch_tf.config.config import Config
+from remixmatch_tf.config.options import LATEST
+from remixmatch_tf.console import warn
+from remixmatch_tf.errors import UserError
+from remixmatch_tf.job import folder_names, resume
+from remixmatch_tf.job.records import record_of
+from remixmatch_tf.job.run import Run
+from remixmatch_tf.job.task import Task
+from remixmatch_tf.runs.folder import Record, RunFolder, explaining_bad_folder
+
+
+@contextlib.contextmanager
+def opened_run(config: Config, task: Task) -> Iterator[Run]:
+    """The run in --run_dir or in its default folder, which no other process may use meanwhile."""
+    record = record_of(config, task)
+    has_short_name = not config.run.run_dir and folder_names.family(config) is not None
+    with contextlib.ExitStack() as claim:
+        with _choosing_alone(config) if has_short_name else contextlib.nullcontext():
+            folder = RunFolder(_choose(config, record, len(task.data.labeled)))
+            claim.enter_context(folder.claimed())
+            run = Run.open(config, task, folder, record)
+            if has_short_name:
+                _point_latest_at(folder.path, Path(config.run.train_dir).expanduser())
+        yield run
+
+
+def _choose(config: Config, record: Record, label_count: int) -> Path:
+    if config.run.run_dir:
+        return Path(config.run.run_dir).expanduser()
+    original, family = folder_names.original_folder(config, record), folder_names.family(config)
+    holder = _record_in(original)
+    has_other_code = holder is not None and resume.has_other_code(holder, record)
+    if family is None:
+        return folder_names.with_code(original, record) if has_other_code else original
+    if RunFolder(original).has_work and not has_other_code:
+        return original  # a run from before there were short names
+    siblings = {path: _record_in(path) for path in sorted(family.glob("*/"))}
+    for path, stored in siblings.items():
+        if stored and resume.is_same_experiment(stored, record, path):
+            return path
+    taken = {path.name: stored for path, stored in siblings.items() if not _is_abandoned(path)}
+    names = folder_names.short_names(config, record, label_count, taken)
+    return next(family / name for name in names if not (family / name).is_file())
+
+
+def _record_in(path: Path) -> Record | None:
+    try:
+        return RunFolder(path).record()
+    except UserError:
+        return None
+
+
+def _is_abandoned(path: Path) -> bool:
+    """A start that failed before it saved anything doesn't keep the best name for ever."""
+    folder = RunFolder(path)
+    if _record_in(path) is None or folder.has_work:
+        return False
+    with contextlib.suppress(UserError), folder.claimed():
+        return True
+    return False
+
+
+@contextlib.contextmanager
+def _choosing_alone(config: Config) -> Iterator[None]:
+    """The jobs of a sweep start together, and would otherwise all pick the same free name."""
+    root = Path(config.run.train_dir).expanduser()
+    lock = filelock.FileLock(root / ".naming.lock")
+    with explaining_bad_folder(root):
+        root.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _point_latest_at(folder: Path, root: Path) -> None:
+    link = root / LATEST
+    is_ours = link.is_symlink() and not os.readlink(link).startswith(("/", ".."))
+    try:
+        if is_ours:
+            link.unlink()
+        link.symlink_to(folder.relative_to(root), target_is_directory=True)
+    except OSError as error:
+        warn(f"{link} was not made a link to this run: {error.strerror}.")

@@ -1,0 +1,135 @@
+"""A job from start to end. `_work` lists the stages that follow loading."""
+
+import contextlib
+import dataclasses
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+from remixmatch_tf import signals
+from remixmatch_tf.config.config import Config
+from remixmatch_tf.console import quietly, say
+from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.job import announcements, comparison, features, report, self_training
+from remixmatch_tf.job.folder_choice import opened_run
+from remixmatch_tf.job.job import Job
+from remixmatch_tf.job.records import record_of
+from remixmatch_tf.job.task import Task
+from remixmatch_tf.networks.classifier import ModelMaker
+from remixmatch_tf.runs.checkpoints import Checkpoint
+from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.history import History
+from remixmatch_tf.serving.export import chosen_checkpoint, export_checkpoint, holds_step
+from remixmatch_tf.training.distributed import workers
+from remixmatch_tf.training.distributed.cluster import Cluster, explaining_losses
+from remixmatch_tf.training.distributed.devices import Devices, claim_devices
+from remixmatch_tf.training.distributed.memory import explaining_memory
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """What a finished job made."""
+
+    run_dir: Path
+    export_dir: Path
+    accuracy: float | None
+    """The exported model's accuracy on the test set, in percent; None without a test set."""
+    model: keras.Model
+    """The model with the exported weights.
+
+    It takes images in [-1, 1], standardised if `whiten` is set, and of the side `crop` if that is
+    set. On a worker other than the chief, it has the weights of the last update.
+    """
+    report: Path | None = None
+    """The page that a run on your own images, or one with `compare`, ends with."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What the user asks for. `data` and `network`, if given, replace --dataset and --arch."""
+
+    config: Config
+    started: float
+    """The time.monotonic() from which the job's time counts."""
+    data: Data | None = None
+    network: keras.Model | ModelMaker | None = None
+
+
+def run_job(request: Request) -> Result:
+    """Trains a classifier, or resumes its run, and exports it."""
+    if request.config.run.log_device_placement:
+        tf.debugging.set_log_device_placement(True)
+    devices = claim_devices(request.config)
+    with signals.stopping_in_order(), explaining_memory():
+        if devices.cluster:
+            return _run_in_cluster(request, devices, devices.cluster)
+        return _lead(*_load(request), devices, None, request.started)
+
+
+def _load(request: Request) -> tuple[Config, Task]:
+    """Loads the data, fills in the settings that depend on it, and builds the classifier."""
+    data = request.data or request.config.data.load(tell=say)
+    config = request.config.fitted(data.image_shape)
+    return config, Task.of(config, data, request.network)
+
+
+def _lead(
+    config: Config, task: Task, devices: Devices, orders: workers.Orders | None, started: float
+) -> Result:
+    with opened_run(config, task) as run:
+        job = Job.of(run, task, devices, orders, started)
+        for number, folder in self_training.rounds_to_train(job):
+            with job.inner_job(self_training.begin_round(job, number), folder) as earlier:
+                _work(earlier)
+            job = self_training.after_round(job, number)
+        exported, page = _work(job)
+    accuracy = History(run.folder.stats, exported.step).medians().get("last01")
+    model = task.classifier.adopt(exported.state)
+    return Result(run.folder.path, run.folder.export, accuracy, model, page)
+
+
+def _work(job: Job) -> tuple[Checkpoint, Path | None]:
+    """Returns the exported checkpoint and the report. Each stage skips what is already done."""
+    job = self_training.add_teacher_labels(job)
+    job = features.add_features(job)
+    trainer = job.run.trainer(job.task, job.devices, job.orders)
+    job = comparison.compare(job, trainer)
+    job.run.describe()
+    announcements.introduce(job, trainer)
+    job.run.train(job.task, trainer, job.clock)
+    exported = _export(job)
+    return exported, report.write_report(job, exported)
+
+
+def _export(job: Job) -> Checkpoint:
+    classifier, class_names = job.task.classifier, job.task.data.class_names
+    chosen = chosen_checkpoint(job.folder).for_classifier(classifier)
+    if not holds_step(job.folder.export, chosen.step):
+        export_checkpoint(classifier, chosen, class_names, job.folder.export)
+    announcements.warn_of_lagging_average(job, chosen)
+    return chosen
+
+
+def _run_in_cluster(request: Request, devices: Devices, cluster: Cluster) -> Result:
+    """The chief does the job. The other workers only mirror its trainer."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(explaining_losses())
+        with workers.preparing_together(cluster) as ready, quietly(cluster.rank > 0):
+            config, task = _load(request)
+            ready.append(record_of(config, task))
+        if cluster.rank:
+            return _follow(config, task, devices, cluster)
+        orders = workers.Orders(cluster)
+        stack.enter_context(orders.until_the_end())
+        stack.enter_context(explaining_memory())  # so that the others hear of it too
+        result = _lead(config, task, devices, orders, request.started)
+        orders.outcome = {"run_dir": str(result.run_dir), "accuracy": result.accuracy}
+        return result
+
+
+def _follow(config: Config, task: Task, devices: Devices, cluster: Cluster) -> Result:
+    say(f"Worker {cluster.rank} of {cluster.size} is ready. The chief, 0, reports and writes.")
+    outcome, trainer = workers.follow(cluster, lambda: task.trainer(config, devices))
+    folder, model = RunFolder(Path(outcome["run_dir"])), task.classifier.adopt(trainer.state())
+    return Result(folder.path, folder.export, outcome["accuracy"], model)

@@ -1,0 +1,85 @@
+"""What a run records while it trains."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from remixmatch_tf import files
+from remixmatch_tf.config.config import Config
+from remixmatch_tf.console import say
+from remixmatch_tf.runs.checkpoints import Checkpoint
+from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.history import History
+from remixmatch_tf.training.evaluation import Accuracies, Evaluator, accuracy_line
+from remixmatch_tf.training.selection import Selection
+from remixmatch_tf.training.tensorboard import Board
+
+PICTURES = 10
+"""How often a run shows its augmented images in TensorBoard."""
+
+_MOST_CALIBRATED_LOGITS = 2**24
+
+
+class Monitor:
+    """Evaluates a run, and writes its curves, its history and its best weights."""
+
+    def __init__(
+        self,
+        config: Config,
+        folder: RunFolder,
+        evaluator: Evaluator,
+        board: Board,
+        history: History,
+    ) -> None:
+        self._config, self._folder = config, folder
+        self._evaluator, self._board, self._history = evaluator, board, history
+        self._pictures_shown = -1
+        # The papers' runs on named data sets report their last weights, whatever validation says.
+        selects = len(evaluator.valid) and not config.data.dataset
+        self._selection = Selection(folder.tf) if selects else None
+
+    def record(
+        self, updates: int, scalars: Mapping[str, float], updates_per_second: float | None
+    ) -> None:
+        """Adds a point to the curves of the losses, the monitors and the speed."""
+        if updates_per_second is not None:
+            images = self._config.images_per_update
+            scalars = {
+                **scalars,
+                "throughput/updates_per_second": updates_per_second,
+                "throughput/images_per_second": updates_per_second * images,
+            }
+        self._board.scalars(updates * self._config.schedule.batch, scalars)
+
+    def evaluate(self, updates: int, state: dict[str, np.ndarray], seconds: float) -> None:
+        """Scores the averaged and the live weights, and keeps the best on the validation images."""
+        step, seconds = updates * self._config.schedule.batch, round(seconds, 2)
+        averaged, live = self._evaluator(state), self._evaluator(state, "weights")
+        self._board.accuracies(step, self._plotted(averaged), self._plotted(live))
+        position = {"step": step, "updates": updates, "seconds": seconds}
+        self._history.add({**position, **averaged, "live": live})
+        if self._selection:
+            valid, classes = self._evaluator.valid, self._evaluator.class_count
+            spread = slice(None, None, math.ceil(len(valid) * classes / _MOST_CALIBRATED_LOGITS))
+            logits = self._evaluator.outputs(state, valid.images[spread])["logits"]
+            # As a fraction of whole images, so that equal scores compare as equal after a resume.
+            accuracy = round((averaged["valid"] or 0) / 100 * len(valid)) / len(valid)
+            offered = Checkpoint(state, step, seconds)
+            self._selection.offer(offered, accuracy, logits, valid.labels[spread])
+        if averaged["valid"] is not None or averaged["test"] is not None:
+            say(accuracy_line(step, averaged))
+        self._show_pictures(updates, state)
+
+    def _plotted(self, accuracies: Accuracies) -> Accuracies:
+        """Holding out one image is how the original's data set names ask for no validation."""
+        return accuracies | {"valid": None} if len(self._evaluator.valid) == 1 else accuracies
+
+    def _show_pictures(self, updates: int, state: dict[str, np.ndarray]) -> None:
+        schedule = self._config.schedule
+        if (due := updates * PICTURES // schedule.updates) > self._pictures_shown:
+            self._pictures_shown = due
+            self._board.pictures(updates * schedule.batch, state.get("cta/rates"))
+            if cta := self._config.plan.cta:
+                weights = cta.describe(state["cta/rates"])
+                files.write_text(self._folder.stats / "ctaugment.txt", weights + "\n")

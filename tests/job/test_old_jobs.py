@@ -1,0 +1,87 @@
+"""Whole jobs that earlier releases wrote. Never regenerate them: every release must open them."""
+
+import csv
+import json
+import shutil
+import tarfile
+
+import numpy as np
+import pytest
+from tiny import ROOT, assert_close, final_state
+
+import remixmatch_tf as rm
+from remixmatch_tf.runs import checkpoints
+
+FORMAT_1 = {
+    "folds": "own.d.d.rac.43c36599/FlexMatch_*",
+    "cached": "own.d.d.rac.06ae8c66/FixMatch_RA_*",
+    "frozen": "own.d.d.d.3c2b2b83/FixMatch_*",
+    "rounds": "own.d.d.d.6e0f6f4a/PiModel_*",
+}
+
+
+def unpack(folder, pattern, version=1):
+    with tarfile.open(ROOT / f"tests/golden/jobs_format_{version}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    for path in (*folder.rglob("*.json"), *folder.rglob("flags.cfg")):
+        path.write_text(path.read_text().replace("@ROOT@", str(folder)))
+    [run] = (folder / "experiments").glob(pattern)
+    return run
+
+
+def accuracy_lines(page):
+    return [line for line in page.read_text().splitlines() if 'class="figure"' in line]
+
+
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_it_resumes_exports_and_predicts_alike(name, tmp_path, command):
+    run = unpack(tmp_path, FORMAT_1[name])
+    expected, figures = final_state(run), accuracy_lines(run / "report.html")
+    images = rm.load_data(labeled="photos/test", image_size=8).labeled.images
+    before = rm.load_model(run / "export/1").probabilities(images)
+
+    command("export", f"--model={run}", "--output=new")
+    command("predict", "--model=new", "--images=photos/test", "--output=new.csv")
+    with open("new.csv", encoding="utf-8-sig") as file:
+        confidence = [float(row["confidence"]) for row in csv.DictReader(file)]
+    np.testing.assert_allclose(confidence, before.max(1), atol=1e-5)
+
+    checkpoints.listing(run / "tf")[-1].unlink()
+    shutil.rmtree(run / "export")
+    printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}")
+    assert "Resuming from update 32" in printed.out
+    assert "Cross-validation" not in printed.out
+    assert "First, to compare" not in printed.out
+    reached = final_state(run)
+    if name == "frozen":  # the backbone's weights have left the checkpoints
+        assert expected.pop("statistics").size > 1000
+        assert reached.pop("statistics").size == 0
+    assert_close(reached, expected, 1e-3)  # another processor rounds differently
+    np.testing.assert_allclose(rm.load_model(run).probabilities(images), before, atol=1e-3)
+    assert accuracy_lines(run / "report.html")[:4] == figures[:4]
+
+
+def test_a_folder_with_the_original_s_name_is_still_found(tmp_path, command):
+    run = unpack(tmp_path, FORMAT_1["folds"])
+    printed = command("train", f"--flagfile={run / 'flags.cfg'}")
+    assert "already finished" in printed.out
+    assert (tmp_path / "experiments/latest").resolve() == run
+    assert not (tmp_path / "experiments/own").exists()
+
+
+@pytest.mark.slow
+def test_a_comparison_that_was_left_behind_by_extend_catches_up(tmp_path, command):
+    run = unpack(tmp_path, FORMAT_1["folds"])
+    state = json.loads((run / "job.json").read_text())
+    (run / "job.json").write_text(json.dumps(state | {"side_updates": 4}))
+    printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}")
+    assert "flexmatch, fold 1 of 2, 20 updates" in printed.out
+    # The folds are the very ones that the earlier release trained.
+    for name, fold in json.loads((run / "job.json").read_text())["folds"].items():
+        np.testing.assert_allclose(fold["confidence"], np.max(state["folds"][name], 1), atol=1e-3)
+
+
+def test_its_labels_only_run_reruns_on_cached_features(tmp_path, command):
+    baseline = unpack(tmp_path, FORMAT_1["cached"]) / "labels_only"
+    command("train", f"--flagfile={baseline / 'flags.cfg'}", "--run_dir=again")
+    assert_close(final_state("again"), final_state(baseline), 1e-4)
