@@ -1,0 +1,82 @@
+"""The few-labels protocol: how a set is sampled and split, the probe, and the score.
+
+A set is a folder of class folders. A seeded sample of it is split into test images, a few labelled
+images a class, and a pool, which is then left as it is or made harder in one of three ways.
+"""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+POOLS = ("natural", "skewed", "junk", "unknown")
+SAMPLE_SIZE = 1500
+
+_TEST_SHARE = 0.3
+_SKEW = 20  # the share kept of the first class, over that of the last
+_FEWEST_KEPT = 3
+_JUNK_SHARE = 0.5
+_SUFFIXES = (".jpg", ".jpeg", ".png")
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """Rows of a set's sample, except for `junk`."""
+
+    labeled: np.ndarray
+    pool: np.ndarray
+    test: np.ndarray
+    junk: np.ndarray
+    """Rows of the other sets' images, which join the pool."""
+
+
+def sample_set(folder: Path, size: int = SAMPLE_SIZE) -> tuple[list[Path], np.ndarray]:
+    """The same images every time, and the number of each one's class."""
+    paths = sorted(path for path in folder.glob("*/*") if path.suffix.lower() in _SUFFIXES)
+    paths = [paths[row] for row in np.random.default_rng(0).permutation(len(paths))[:size]]
+    return paths, np.unique([path.parent.name for path in paths], return_inverse=True)[1]
+
+
+def make_split(
+    classes: np.ndarray, labels_per_class: int, pool: str, seed: int, junk_count: int = 0
+) -> Split:
+    """`junk_count` is how many images the other sets have in all.
+
+    A seed gives every pool the same labelled and test images, apart from the unknown classes'.
+    """
+    if pool not in POOLS:
+        raise ValueError(f"The pool must be one of {', '.join(POOLS)}, not {pool}.")
+    random = np.random.default_rng(seed)
+    members = [random.permutation(np.flatnonzero(classes == each)) for each in np.unique(classes)]
+    labeled, unlabeled, test = [], [], []
+    for rows, rank in zip(members, random.permutation(len(members)), strict=True):
+        held_out, rest = np.split(rows, [round(_TEST_SHARE * len(rows))])
+        if pool == "unknown" and rank < round(len(members) / 3):
+            unlabeled.append(rest)
+            continue
+        test.append(held_out)
+        labeled.append(rest[:labels_per_class])
+        rest = rest[labels_per_class:]
+        if pool == "skewed":
+            share = _SKEW ** (-rank / (len(members) - 1))
+            rest = rest[: max(round(share * len(rest)), _FEWEST_KEPT)]
+        unlabeled.append(rest)
+    own = random.permutation(np.concatenate(unlabeled))
+    added = round(_JUNK_SHARE * len(own)) if pool == "junk" else 0
+    junk = random.choice(junk_count, added, replace=False)
+    return Split(np.concatenate(labeled), own, np.concatenate(test), junk)
+
+
+def probe(labeled: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """The classes that logistic regression on unit-length class tokens gives to `test`."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import normalize
+
+    model = LogisticRegression(C=100, max_iter=1000).fit(normalize(labeled), labels)
+    return model.predict(normalize(test))
+
+
+def mean_recall(truth: np.ndarray, predicted: np.ndarray) -> float:
+    """In percent, over the classes that `truth` holds."""
+    recalls = [np.mean(predicted[truth == each] == each) for each in np.unique(truth)]
+    return 100 * float(np.mean(recalls))
