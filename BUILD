@@ -35,7 +35,7 @@ py_binary(
             "tests/*.py",
             "tests/%s/**/*.py" % suite,
         ]),
-        args = ["tests/" + suite],
+        args = ["tests/" + suite] + (["tests/test_layering.py"] if suite == "job" else []),
         data = glob([
             "benchmarks/*.py",
             "docs/*.*",

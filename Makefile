@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -n 2 --dist=loadfile
 
-.PHONY: quickstart test lint docs
+.PHONY: quickstart test test-slow test-all lint docs
 
 quickstart: .venv/installed
 	$(BIN)/python train.py --flagfile=flags/quickstart.cfg
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n 2 --dist=loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

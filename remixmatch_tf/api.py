@@ -10,7 +10,7 @@ import keras
 from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.config.config import name_of
-from remixmatch_tf.config.resolve import algorithm_named, baseline_partner, configure, names_a_pool
+from remixmatch_tf.config.resolve import algorithm_named, baseline_partner, configure, names_a_pool, stand_in
 from remixmatch_tf.console import quietly, warn
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
@@ -68,6 +68,9 @@ def train(
     flags = {name: value for name, value in flags.items() if name not in replaced}
     flags |= {} if data is None else {"dataset": ""}
 
+    if not method and isinstance(algorithm, str) and (reason := stand_in(algorithm, flags)):
+        warn(reason)
+        algorithm = "fixmatch"
     chosen = method or algorithm or DEFAULT_ALGORITHM
     earlier = [name for name in (compared_with, algorithm) if isinstance(name, str)]
     if method and isinstance(algorithm, str):
@@ -139,14 +142,16 @@ def suggest(
     model: AnyPath | None = None,
     backbone: str = suggestion.DEFAULT_BACKBONE,
     cache_dir: AnyPath = suggestion.DEFAULT_CACHE,
+    sample: int = suggestion.DEFAULT_SAMPLE,
 ) -> list[Path]:
     """Picks images to label, writes them to a CSV to fill in, and returns their paths.
 
     They are typical ones, unlike those in `labeled`; or, given a run as `model`, uncertain ones.
+    Of a larger pool, only a random `sample` is read.
     """
     known, run = _path(labeled) if labeled else None, RunFolder(_path(model)) if model else None
     places = _path(images), _path(output), _path(cache_dir)
-    return suggestion.suggest(*places, count, known, run, backbone)
+    return suggestion.suggest(*places, count, known, run, backbone, sample)
 
 
 def _without_displaced_flags(

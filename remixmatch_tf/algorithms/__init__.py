@@ -5,6 +5,7 @@ from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.fixmatch import FixMatch
 from remixmatch_tf.algorithms.flexmatch import FlexMatch
 from remixmatch_tf.algorithms.freematch import FreeMatch
+from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.algorithms.ict import ICT
 from remixmatch_tf.algorithms.mean_teacher import MeanTeacher
 from remixmatch_tf.algorithms.mixmatch import MixMatch
@@ -37,5 +38,6 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "softmatch": SoftMatch,
     "adamatch": AdaMatch,
     "quickmatch": QuickMatch,
+    "graph": GraphStudent,
 }
 DEFAULT_ALGORITHM = "remixmatch"

@@ -14,7 +14,7 @@ from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.console import counted
 from remixmatch_tf.serving.export import FORMATS
 from remixmatch_tf.serving.predict import check_output
-from remixmatch_tf.serving.suggest import DEFAULT_BACKBONE, DEFAULT_CACHE, MOST_SUGGESTIONS
+from remixmatch_tf.serving.suggest import DEFAULT_BACKBONE, DEFAULT_CACHE, DEFAULT_SAMPLE, MOST_SUGGESTIONS
 from remixmatch_tf.settings import Settings, setting
 
 
@@ -95,6 +95,9 @@ class Suggest(Settings):
     )
     cache_dir: str = setting(
         DEFAULT_CACHE, "The folder that keeps decoded images and features. Training can reuse them."
+    )
+    sample: int = setting(
+        DEFAULT_SAMPLE, "Of a larger pool, read only this many images, drawn at random.", at_least=1
     )
 
 

@@ -14,10 +14,12 @@ from remixmatch_tf.config import resolve as configuration
 from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
 from remixmatch_tf.console import say, warn
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.image_size import with_image_size
 from remixmatch_tf.job.preview import draw_preview
 from remixmatch_tf.job.records import flagfile_text
 from remixmatch_tf.job.single_checkpoint import evaluate_checkpoint
 from remixmatch_tf.job.stages import Request, run_job
+from remixmatch_tf.pretrained.transfer import Transfer
 from remixmatch_tf.settings import Flag, Settings, Spec, setting
 
 OLD_PIPELINE_FLAGS = ("shuffle", "para_parse", "para_augment")
@@ -75,9 +77,8 @@ def preview(arguments: Sequence[Argument]) -> None:
     own = [each for each in arguments if each.name == "output" or wants_help([each])]
     if command := read_command(Preview, own, []):
         resolved = resolve([each for each in arguments if each not in own])
-        draw_preview(
-            resolved.config, resolved.config.data.load(say), Path(command.output).expanduser()
-        )
+        config = with_image_size(resolved.config)
+        draw_preview(config, config.data.load(say), Path(command.output).expanduser())
         print(f"Wrote {command.output}.")
 
 
@@ -96,7 +97,11 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
             del latest["run_dir"]  # or the flagfile's folder would silently win
         latest[each.name] = each
     values = {name: each.value for name, each in latest.items()}
-    command = TrainCommand.pick(values)
+    command, replaced = TrainCommand.pick(values), None
+    if "algorithm" in latest and latest["algorithm"].source:
+        replaced = configuration.stand_in(command.algorithm, values)
+    if replaced:
+        command = dataclasses.replace(command, algorithm="fixmatch")
     kind = configuration.algorithm_named(command.algorithm)
     labels_only = configuration.is_labels_only(command.algorithm)
 
@@ -114,7 +119,7 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
     if partner:
         flags["compared_with"] = partner
     notices = _notices(config, latest, ignored, partner) + _fewer_updates(assignments, config)
-    return Resolved(command, config, flags, notices)
+    return Resolved(command, config, flags, [replaced, *notices] if replaced else notices)
 
 
 def _all_flags() -> dict[str, Flag]:
@@ -138,6 +143,8 @@ def _notices(
     if old := [flag for flag in OLD_PIPELINE_FLAGS if flag in given]:
         notices.append(f"Ignoring {listed(old)}, which only tuned the original's input pipeline.")
     idle = config.idle_flags() - set(LENGTH_FLAGS)
+    # A preset may tune these for another mode or algorithm than the one that was chosen after it.
+    idle -= {flag for flag in Transfer.flags() if flag in given and given[flag].source}
     if unused := [flag for flag in given if flag in idle]:
         notices.append(f"With these settings, nothing depends on {listed(unused)}.")
     return notices + config.cautions()

@@ -6,6 +6,7 @@ from typing import Any, Self
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS
+from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, Plan
 from remixmatch_tf.config.options import RunOptions, Schedule, SelfTraining
 from remixmatch_tf.data.load import DataOptions
@@ -49,6 +50,11 @@ class Config:
     self_training: SelfTraining
 
     def __post_init__(self) -> None:
+        if self.self_training.is_student and self.has_graph_teacher:
+            raise UserError(
+                "--algorithm=graph has the graph for its teacher, so it takes no --teacher or "
+                "--rounds. Drop them, or give --algorithm=supervised."
+            )
         if self.self_training.is_student and self.transfer.is_cached:
             raise UserError(
                 "--teacher and --rounds train a student on images, not on cached features. Give "
@@ -95,14 +101,25 @@ class Config:
         return self.augmentation.plan(
             views.number,
             self.set_name,
-            noised=self.self_training.is_student,
+            noised=self._is_noised_student,
             strengths=views.strengths,
             labeled_views=views.labeled,
         )
 
     @property
     def uses_pool(self) -> bool:
-        return bool(self.algorithm.views().number) or self.self_training.is_student
+        has_teacher = self.self_training.is_student or self.has_graph_teacher
+        return bool(self.algorithm.views().number) or has_teacher
+
+    @property
+    def has_graph_teacher(self) -> bool:
+        return isinstance(self.algorithm, GraphStudent)
+
+    @property
+    def _is_noised_student(self) -> bool:
+        """A student that trains on images gets them strongly augmented, unlike its teacher."""
+        is_tuned = self.has_graph_teacher and not self.transfer.is_cached
+        return self.self_training.is_student or (is_tuned and bool(self.transfer.backbone))
 
     def lasting(self, updates: int) -> Self:
         """With this length in place of its own."""
@@ -111,7 +128,7 @@ class Config:
     def labels_only(self) -> Self:
         """The baseline that differs in nothing but leaving the pool unused."""
         supervised, noise = ALGORITHMS["supervised"](), self.augmentation
-        if self.self_training.is_student:
+        if self._is_noised_student:
             strong = "randaugment" if noise.strong == "none" else noise.strong
             noise = dataclasses.replace(noise, strong=strong, strong_labeled=True)
         return dataclasses.replace(
@@ -140,6 +157,8 @@ class Config:
         """Flags that the other settings leave without effect."""
         idle = self.optimizer.idle_flags() | self.transfer.idle_flags()
         idle |= self.algorithm.idle_flags() | self.self_training.idle_flags()
+        if self.has_graph_teacher and self.transfer.backbone:
+            idle = (idle | {"neighbors", "neighbor_search"}) - {"cached_pool"}
         if self.augmentation.strong != "cta":
             idle |= _CTA_FLAGS
         if self.architecture.arch not in ("resnet", "shake"):

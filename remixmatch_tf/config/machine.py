@@ -1,4 +1,4 @@
-"""What --precision=auto means on this machine."""
+"""The defaults that depend on the machine."""
 
 import os
 from pathlib import Path
@@ -10,8 +10,12 @@ _BFLOAT16_UNITS = {"avx512_bf16", "amx_bf16"}
 _AMPERE = (8, 0)
 
 
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
 def suited_precision() -> str:
-    """Where the hardware lacks bfloat16, emulating it is far slower than float32."""
+    """What --precision=auto means. Emulating bfloat16 is far slower than using float32."""
     if gpus := tf.config.get_visible_devices("GPU"):
         details = tf.config.experimental.get_device_details(gpus[0])
         is_native = details.get("compute_capability", (0, 0)) >= _AMPERE

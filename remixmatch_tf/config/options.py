@@ -160,14 +160,14 @@ class SelfTraining(Settings):
     def idle_flags(self) -> set[str]:
         return set() if self.is_student else {"teacher_keep", "teacher_share"}
 
-    def taught(self, batch: int) -> int:
+    def taught(self, batch: int, share: float | None = None) -> int:
         """How many images of a student's batch have the teacher's label: some, but never all."""
         if batch < 2:
             raise UserError(
                 "A student needs two labelled images on each replica: one with your label, and one "
                 "with its teacher's. Raise --batch."
             )
-        return max(min(round(self.teacher_share * batch), batch - 1), 1)
+        return max(min(round((share or self.teacher_share) * batch), batch - 1), 1)
 
 
 def budget_seconds(text: str) -> float:

@@ -7,16 +7,17 @@ from typing import Any
 from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS
+from remixmatch_tf.algorithms.fixmatch import FixMatch
+from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, implied_flags
 from remixmatch_tf.config.config import GROUPS, LENGTH_FLAGS, SHARED_FLAGS, Config, name_of
-from remixmatch_tf.config.machine import suited_precision
+from remixmatch_tf.config.machine import has_gpu, suited_precision
 from remixmatch_tf.config.options import LATEST
 from remixmatch_tf.data.load import DEFAULT_DATA_DIR, OWN_IMAGES
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.optim.optimizer import RECIPES
 from remixmatch_tf.pretrained.hub import HUB
-from remixmatch_tf.pretrained.transfer import suited_mode, suited_side
 
 # What a labels-only baseline takes over from the algorithm that it is compared with.
 _MATCHED_FLAGS = ("dataset", "labeled_in_pool", "optimizer", "wd", *Augmentation.flags())
@@ -73,7 +74,24 @@ def algorithm_named(name: str) -> type[Algorithm]:
 
 
 def is_labels_only(algorithm: str) -> bool:
-    return algorithm_named(algorithm)().views().number == 0
+    kind = algorithm_named(algorithm)
+    return kind().views().number == 0 and kind is not GraphStudent
+
+
+def stand_in(algorithm: str, flags: Mapping[str, Any]) -> str | None:
+    """Says why FixMatch must replace a preset's graph, if the flags that follow it rule that out.
+
+    So the photos preset also serves for a network from scratch, and with FixMatch's own flags.
+    """
+    if algorithm_named(algorithm) is not GraphStudent:
+        return None
+    kept = _latest(dict(flags))
+    causes = [f"it takes no --{name}" for name in kept if name in FixMatch.flags()]
+    if kept.get("teacher") or kept.get("rounds", 1) != 1:
+        causes.append("it takes no other teacher")
+    if not kept.get("backbone"):
+        causes.append("it needs a --backbone")
+    return f"FixMatch trains in place of the graph, because {causes[0]}." if causes else None
 
 
 def baseline_partner(algorithm: str, earlier: list[str], has_pool: bool) -> str | None:
@@ -150,13 +168,13 @@ def _with_backbone(
     It scales its own pixels, so nothing is whitened. Cached features cannot be augmented afresh, so
     they rule out CTAugment, random crops and the rotation loss.
     """
-    flags = {"backbone_mode": suited_mode(), **given, "whiten": False}
-    flags["image_size"] = given.get("image_size") or suited_side()
-    if flags["backbone_mode"] != "cached":
-        return flags
     needy = [f"--{name}" for name in ("w_rot", "crop") if given.get(name)]
     if given.get("strong") == "cta":
         needy.append("--strong=cta")
+    mode = "finetune" if needy and has_gpu() else "cached"
+    flags = {"backbone_mode": mode, **given, "whiten": False}
+    if flags["backbone_mode"] != "cached":
+        return flags
     if needy:
         raise UserError(
             f"{needy[0]} needs images, and --backbone_mode=cached trains on features. Drop it, or "

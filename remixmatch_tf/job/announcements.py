@@ -24,8 +24,8 @@ def introduce(job: Job, trainer: Trainer) -> None:
     if task.features and pool:
         used, views = len(task.features.pool), config.transfer.cached_views
         say(f"Features: {used:,} of the unlabelled images; augmented views: {views}")
-    if task.teacher_labels:
-        say(f"Model-labelled: {len(set(task.teacher_labels.rows)):,} images of the pool")
+    if taught := task.taught_images:
+        say(f"Model-labelled: {taught:,} images of the pool")
     say(
         f"Training: {config.algorithm_name}, {task.classifier.weights.size:,} parameters, "
         f"{total:,} updates in {config.run.precision} on {trainer.placement}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import say, warn
-from remixmatch_tf.job import time_budget
+from remixmatch_tf.job import head_length, time_budget
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
@@ -29,6 +29,12 @@ def compare(job: Job, trainer: Trainer) -> Job:
     if not schedule.time_budget:
         comparison.train(job.state.side_updates or schedule.updates)
         return job
+    if job.task.features and not trainer.updates:
+        updates = job.state.side_updates or head_length.converged_length(
+            job, trainer, comparison.trainings
+        )
+        comparison.train(updates)
+        return job.lasting(updates)
     say(f"Timing this machine, to fit the run into {schedule.time_budget}.")
     costs, done = time_budget.rehearse(job.config, job.task, trainer), trainer.updates
     comparison.train(
@@ -66,6 +72,11 @@ class Comparison:
         is_possible = len(data.labeled) >= FEWEST_LABELS and not self.job.devices.cluster
         is_fair = not config.self_training.is_student
         return config.run.folds if is_needed and is_possible and is_fair else 0
+
+    @property
+    def trainings(self) -> int:
+        """How many runs' worth of updates the job does, counting the run itself."""
+        return (1 + self.has_baseline) * (1 + bool(self.folds))
 
     def added_to(self, costs: Costs, done: int) -> Costs:
         """The costs of a run that has `done` updates, raised to pay for these trainings too."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import budget_seconds
-from remixmatch_tf.console import Progress, say
+from remixmatch_tf.console import say
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.images.pixel_file import Images
 from remixmatch_tf.job.job import Job
@@ -19,22 +19,26 @@ from remixmatch_tf.pretrained.feature_cache import PLAIN, FeatureCache, View
 from remixmatch_tf.pretrained.neighbors import blend
 from remixmatch_tf.training.feeds.features import Features, pool_treatments
 
-_FEATURES_SHARE = 0.65  # of a time budget, start-up included
+# The shares of a time budget that features may take, start-up included.
+_FEATURES_SHARE = 0.85
+_SHARE_BEFORE_TUNING = 0.3
 _SECONDS_BETWEEN_SAVES = 5
 _USUAL_VIEWS, _MOST_VIEWS = 2, 8  # without a time budget, and with one
-_MOST_POOL = 100_000  # finding neighbours takes time as the square of this
-_SPARE_LABELED_VIEWS = 128  # in all: few labelled images get more views than the pool can afford
+# Memory sets these limits. The papers' algorithms hold several views of each image.
+_MOST_POOL, _MOST_GUESSED_POOL = 100_000, 250_000
 
 
 def add_features(job: Job) -> Job:
-    """Computes the features, or reads them back, if the classifier is a head that needs them."""
-    if not (backbone := job.task.classifier.front):
+    """Computes the features, or reads them back, if a head or the graph needs them."""
+    classifier, has_graph = job.task.classifier, job.config.has_graph_teacher
+    if not (backbone := classifier.backbone if has_graph else classifier.front):
         return job
     say(f"Computing features with {job.config.transfer.backbone}, or reading them back.")
     run, last_save = job.run.with_cache_sizes(job.state.cache_sizes), time.monotonic()
     allowed, deadline = run.config.schedule.time_budget, math.inf
     if allowed:
-        deadline = last_save + _FEATURES_SHARE * budget_seconds(allowed) - job.clock.seconds()
+        share = _FEATURES_SHARE if classifier.front else _SHARE_BEFORE_TUNING
+        deadline = last_save + share * budget_seconds(allowed) - job.clock.seconds()
 
     def keep_time() -> None:
         nonlocal last_save
@@ -57,55 +61,72 @@ def _compute(
     cache = FeatureCache(backbone, data.image_shape, Path(config.data.cache_dir))
 
     def embed(images: Images, view: View, until: float = math.inf) -> np.ndarray:
-        progress = Progress(0, cache.missing(images, view), "image", "Features")
-
-        def go_on(count: int) -> bool:
-            progress.advance(count)
+        def go_on(_count: int) -> bool:
             on_progress()
             return time.monotonic() < until
 
-        with progress:
-            return cache.features(images, view, go_on)
+        return cache.features(images, view, go_on)
 
     def plain_part(part: Part) -> Part:
         return Part(embed(part.images, PLAIN)[:, None, None], part.labels)
 
-    labeled, valid, test = map(plain_part, (data.labeled, data.valid, data.test))
+    # A student that trains on images is scored on images, and the graph never sees the test.
+    scored = data.test if transfer.is_cached else Part(data.test.images[:0], data.test.labels[:0])
+    labeled, valid, test = map(plain_part, (data.labeled, data.valid, scored))
     labeled_images, labeled_views = data.labeled.images, [labeled.images[:, 0, 0]]
 
     def add_labeled_views(count: int) -> None:
         for draw in range(len(labeled_views), count + 1):
             labeled_views.append(embed(labeled_images, (plan.labeled, draw)))
 
-    add_labeled_views(min(_SPARE_LABELED_VIEWS // len(labeled), _MOST_VIEWS))
+    if transfer.is_cached:
+        add_labeled_views(min(transfer.labeled_views // len(labeled), _MOST_VIEWS))
 
-    # Shuffled, so that the part which fits is a fair sample of a sorted pool.
-    order = np.random.default_rng(config.run.seed).permutation(len(data.unlabeled))
-    # A labels-only run is standardised by as much of the pool as the run that it is compared with.
-    # One that is compared with none records a pool of 1.
-    reads_pool = plan.views or (transfer.cached_pool or 1) > 1
-    order = order[: (transfer.cached_pool or _MOST_POOL) if reads_pool else 0]
+    order = _pool_order(config, data)
     images = data.unlabeled.images[order]
     pool = [embed(images, PLAIN, math.inf if transfer.cached_pool else deadline)]
-    order, images = order[: len(pool[0])], images[: len(pool[0])]
+    order, images = order[: len(pool[0])], images[: len(pool[0]) if config.uses_pool else 0]
 
-    if not plan.views:
-        images = images[:0]
-    most = _MOST_VIEWS if math.isfinite(deadline) else _USUAL_VIEWS
-    count = most if transfer.cached_views is None else transfer.cached_views
-    for draw, treatment in enumerate(pool_treatments(config, count), 1):
+    for draw, treatment in enumerate(pool_treatments(config, _view_count(config, deadline)), 1):
         work = cache.missing(images, (treatment, draw))
         work += cache.missing(labeled_images, (plan.labeled, draw))
         if transfer.cached_views is None and cache.seconds_for(work) > deadline - time.monotonic():
             break
-        pool.append(embed(images, (treatment, draw)) if plan.views else pool[0])
+        pool.append(embed(images, (treatment, draw)) if config.uses_pool else pool[0])
         add_labeled_views(draw)
+    cache.forget()
 
-    unlabeled = Part(pool[0][:, None, None], data.unlabeled.labels[order])
-    is_blended = len(images) > 1 and transfer.neighbors
-    blends = blend(labeled_views[0], pool[0], transfer.neighbors) if is_blended else None
+    blends = None
+    if plan.views and len(images) > 1 and transfer.neighbors:
+        is_exact = transfer.neighbor_search == "exact"
+        blends = blend(labeled_views[0], pool[0], transfer.neighbors, is_exact)
+    moments = plain_moments(np.concatenate([labeled_views[0], pool[0][:_MOST_POOL]]))
+    views = np.stack(pool, 1) if len(pool) > 1 else pool[0][:, None]
+    unlabeled = Part(views[:, :1, None], data.unlabeled.labels[order])
     plain = Data(labeled, unlabeled, valid, test, data.class_names)
-    seen = np.concatenate([labeled_views[0], pool[0]])
-    spread = np.sqrt(seen.var(0).mean()) or 1  # one for all, or noise would grow to match signal
-    moments = seen.mean(0), np.full(backbone.width, spread, np.float32)
-    return Features(plain, np.stack(labeled_views, 1), np.stack(pool, 1), order, blends, moments)
+    return Features(plain, np.stack(labeled_views, 1), views, order, blends, moments)
+
+
+def _pool_order(config: Config, data: Data) -> np.ndarray:
+    """The rows to read. They are shuffled, so that the part which fits is a fair sample."""
+    given = config.transfer.cached_pool
+    # A labels-only run is standardised by as much of the pool as the run that it is compared with.
+    # One that is compared with none records a pool of 1.
+    reads_pool = config.uses_pool or (given or 1) > 1
+    most = given or (_MOST_GUESSED_POOL if config.has_graph_teacher else _MOST_POOL)
+    order = np.random.default_rng(config.run.seed).permutation(len(data.unlabeled))
+    return order[: most if reads_pool else 0]
+
+
+def _view_count(config: Config, deadline: float) -> int:
+    if not config.transfer.is_cached:
+        return 0
+    if config.transfer.cached_views is not None:
+        return config.transfer.cached_views
+    return _MOST_VIEWS if math.isfinite(deadline) else _USUAL_VIEWS
+
+
+def plain_moments(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and one deviation for all features, or their noise would grow to match signal."""
+    spread = np.sqrt(features.var(0).mean()) or 1
+    return features.mean(0), np.full(features.shape[1], spread, np.float32)

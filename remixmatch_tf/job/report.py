@@ -11,7 +11,7 @@ from remixmatch_tf.data.own.audit import pixel_hash
 from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.pretrained.neighbors import nearest
-from remixmatch_tf.reporting.findings import Findings, Picture, Trial, collapse_warning
+from remixmatch_tf.reporting.findings import Findings, Foreign, Picture, Trial, collapse_warning
 from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.reporting.page import write_page
 from remixmatch_tf.runs.checkpoints import Checkpoint
@@ -42,13 +42,14 @@ def _findings(job: Job, exported: Checkpoint) -> Findings:
     sample, rows = _pool_sample(job)
     on_pool = Opinions.of(np.empty((0, classes)))
     if len(sample):
-        on_pool = evaluator.opinions(exported.state, inputs.unlabeled.images[sample], sample * 0)
+        on_pool = evaluator.opinions(exported.state, inputs.unlabeled.images[sample])
     on_labeled, source = _second_opinions(job, evaluator, exported, sample)
     is_suspect = (on_labeled.support < _SUSPECT_BELOW) & (on_labeled.guesses != labels)
     suspects = [row for row in np.argsort(on_labeled.support) if is_suspect[row]][:_PICTURES]
     unsure = np.argsort(on_pool.confidence)[:_PICTURES]
 
     label_counts, guess_counts = data.label_counts(), np.bincount(on_pool.guesses, None, classes)
+    foreign = _foreign_images(job, evaluator, exported)
     return Findings(
         method=job.config.algorithm_name,
         class_names=data.class_names,
@@ -63,22 +64,53 @@ def _findings(job: Job, exported: Checkpoint) -> Findings:
             "single worker and no teacher, --folds."
         ),
         is_calibrated="temperature" in exported.state,
-        uncertain=[_picture(data, "unlabeled", rows[i], on_pool[i]) for i in unsure],
-        suspects=[_picture(data, "labeled", row, on_labeled[row]) for row in suspects],
+        uncertain=[_picture(data, "unlabeled", rows[i], on_pool, i) for i in unsure],
+        suspects=[_picture(data, "labeled", row, on_labeled, row) for row in suspects],
         second_opinion=source,
         facts=_facts(job, exported),
         warnings=collapse_warning(data.class_names, label_counts, guess_counts),
+        foreign=foreign,
+        why_labels_only=_why_labels_only(job),
     )
 
 
 def _pool_sample(job: Job) -> tuple[np.ndarray, np.ndarray]:
-    """Pool images that have no label: their rows in the task's inputs, and in its data."""
-    data, features = job.task.data, job.task.features
-    sample = np.random.default_rng(0).permutation(len(job.task.inputs.unlabeled))[:REVIEWED_POOL]
+    """Pool images that are neither labelled nor foreign: their rows in the inputs and the data."""
+    data, features, graph = job.task.data, job.task.features, job.task.graph
+    sample = np.random.default_rng(0).permutation(len(job.task.inputs.unlabeled))
     rows = features.pool_rows[sample] if features else sample
+    if graph:
+        is_own = np.isin(rows, graph.features.pool_rows[~graph.guesses.foreign])
+        sample, rows = sample[is_own], rows[is_own]
+    sample, rows = sample[:REVIEWED_POOL], rows[:REVIEWED_POOL]
     labeled = set(map(pixel_hash, data.labeled.images))
     is_new = np.array([pixel_hash(data.unlabeled.images[row]) not in labeled for row in rows], bool)
     return sample[is_new], rows[is_new]
+
+
+def _foreign_images(job: Job, evaluator: Evaluator, exported: Checkpoint) -> Foreign | None:
+    if not (graph := job.task.graph):
+        return None
+    places = np.flatnonzero(graph.guesses.foreign)
+    shown, pictures = places[:_PICTURES], []  # the pool is shuffled, so these are a fair sample
+    if len(shown):
+        rows = graph.features.pool_rows[shown]
+        images = job.task.inputs.unlabeled.images[shown if job.task.features else rows]
+        opinions = evaluator.opinions(exported.state, images)
+        pictures = [_picture(job.task.data, "unlabeled", x, opinions, i) for i, x in enumerate(rows)]
+    return Foreign(len(places), len(graph.guesses.foreign), pictures)
+
+
+def _why_labels_only(job: Job) -> str:
+    if not (graph := job.task.graph) or graph.teaches:
+        return ""
+    if not (evidence := graph.guesses.evidence).hurts:
+        return "The pool had no new images of these classes, so the model learnt the labels alone."
+    return (
+        "The unlabelled images hurt, so the exported model learnt the labels alone. Of "
+        f"{evidence.tested:,} images whose labels were hidden in a check, the pool made "
+        f"{evidence.lost:,} wrong and {evidence.won:,} right."
+    )
 
 
 def _second_opinions(
@@ -127,23 +159,26 @@ def _trial(job: Job, evaluator: Evaluator, exported: Checkpoint) -> Trial | None
     return Trial(_PARTS[name], part.labels, own, baseline, caveat)
 
 
-def _picture(data: Data, part: str, row: int, opinion: Opinions) -> Picture:
+def _picture(data: Data, part: str, row: int, opinions: Opinions, place: int) -> Picture:
     own = getattr(data, part)
     name = os.fsencode(data.paths[part][row]) if data.paths else f"{part}[{row}]".encode()
     return Picture(
         own.images[row],
         name.decode(errors="backslashreplace"),
         data.class_names[own.labels[row]] if part == "labeled" else "",
-        data.class_names[int(opinion.guesses)],
-        float(opinion.confidence),
+        data.class_names[opinions.guesses[place]],
+        float(opinions.confidence[place]),
     )
 
 
 def _facts(job: Job, exported: Checkpoint) -> dict[str, str]:
     config, task, transfer = job.config, job.task, job.config.transfer
-    used = len(set(task.teacher_labels.rows)) if task.teacher_labels else 0
-    if config.plan.views:
-        used = len(task.inputs.unlabeled)
+    used = len(task.inputs.unlabeled) if config.plan.views else task.taught_images
+    readings = {}
+    if task.graph and task.graph.teaches and task.classifier.backbone:
+        used, guesses = len(task.graph.features.pool), task.graph.guesses
+        pairs = zip(task.classifier.backbone.reading_names, guesses.reading_weights, strict=True)
+        readings["Images compared by"] = ", ".join(f"{name} {share:.0%}" for name, share in pairs)
     updates = f"{config.schedule.updates:,}"
     if Comparison(job).has_baseline:
         updates += f"; labels only: {job.state.side_updates:,}"
@@ -154,6 +189,7 @@ def _facts(job: Job, exported: Checkpoint) -> dict[str, str]:
         "Image size": "×".join(map(str, task.data.image_shape[:2])),
         "Labelled images": f"{len(task.data.labeled):,}",
         "Pool images used": f"{used:,} of {len(task.data.unlabeled):,}",
+        **readings,
         "Updates": updates,
         "Exported weights": best if "valid_accuracy" in exported.state else "the last update's",
     }

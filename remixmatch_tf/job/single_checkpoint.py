@@ -4,6 +4,7 @@ from pathlib import Path
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.image_size import with_image_size
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.training.evaluation import accuracy_line
@@ -17,6 +18,7 @@ def evaluate_checkpoint(config: Config, path: Path) -> str:
             f"--eval_ckpt: there is no {path}. Give a file such as RUN/tf/model.ckpt-00065536.npz."
         )
     stored = checkpoints.load(path)
+    config = with_image_size(config)
     task = Task.of(config, config.data.load(), None)
     checkpoint = stored.for_classifier(task.classifier)
     remedy = "Add its run's --flagfile=RUN/flags.cfg."

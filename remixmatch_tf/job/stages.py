@@ -11,8 +11,9 @@ from remixmatch_tf import signals
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import quietly, say
 from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.job import announcements, comparison, features, report, self_training
+from remixmatch_tf.job import announcements, comparison, features, guessing, report, self_training
 from remixmatch_tf.job.folder_choice import opened_run
+from remixmatch_tf.job.image_size import with_image_size
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.records import record_of
 from remixmatch_tf.job.task import Task
@@ -69,8 +70,9 @@ def run_job(request: Request) -> Result:
 
 def _load(request: Request) -> tuple[Config, Task]:
     """Loads the data, fills in the settings that depend on it, and builds the classifier."""
-    data = request.data or request.config.data.load(tell=say)
-    config = request.config.fitted(data.image_shape)
+    config = with_image_size(request.config)
+    data = request.data or config.data.load(tell=say)
+    config = config.fitted(data.image_shape)
     return config, Task.of(config, data, request.network)
 
 
@@ -93,6 +95,7 @@ def _work(job: Job) -> tuple[Checkpoint, Path | None]:
     """Returns the exported checkpoint and the report. Each stage skips what is already done."""
     job = self_training.add_teacher_labels(job)
     job = features.add_features(job)
+    job = guessing.add_guesses(job)
     trainer = job.run.trainer(job.task, job.devices, job.orders)
     job = comparison.compare(job, trainer)
     job.run.describe()

@@ -9,6 +9,7 @@ import numpy as np
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.networks.classifier import Classifier, ModelMaker
 from remixmatch_tf.pretrained.classifiers import build_classifier
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
@@ -33,6 +34,7 @@ class Task:
     features: Features | None = None
     """The data's features, once they are computed, if the classifier is a head that reads them."""
     teacher_labels: TeacherLabels | None = None
+    graph: GraphTeacher | None = None
 
     @classmethod
     def of(cls, config: Config, data: Data, network: keras.Model | ModelMaker | None) -> Self:
@@ -48,15 +50,24 @@ class Task:
         """The data in the form that the classifier scores fastest: features if it has them."""
         return self.features.plain if self.features else self.data
 
+    @property
+    def taught_images(self) -> int:
+        """How many pool images the classifier learns a teacher's label for."""
+        taught = self.graph.for_images() if self.graph and self.graph.teaches else None
+        taught = taught or self.teacher_labels
+        return len(np.unique(taught.rows)) if taught else 0
+
     def feed(self, config: Config, replicas: int) -> Feed:
+        features, taught, share = self.features, self.teacher_labels, None
+        if self.graph and self.graph.teaches:
+            features, taught = self.graph.for_head() if features else (None, self.graph.for_images())
+            share = self.graph.guesses.teacher_share
         feed: Feed
-        if self.features:
-            feed = FeatureFeed(config, self.features, replicas)
+        if features:
+            feed = FeatureFeed(config, features, replicas)
         else:
             feed = ImageFeed(config, self.data, replicas)
-        if self.teacher_labels:
-            return TaughtFeed(config, feed, self.teacher_labels, replicas)
-        return feed
+        return TaughtFeed(config, feed, taught, replicas, share) if taught else feed
 
     def trainer(self, config: Config, devices: Devices, orders: Orders | None = None) -> Trainer:
         feed = self.feed(config, devices.replicas)
@@ -68,17 +79,24 @@ class Task:
     def with_labeled(self, rows: np.ndarray) -> Self:
         """With only these rows of the labelled images, as a fold of a cross-validation has."""
         features = self.features.with_labeled(rows) if self.features else None
-        return dataclasses.replace(self, data=self.data.with_labeled(rows), features=features)
+        graph = self.graph.with_labeled(rows) if self.graph and self.graph.teaches else None
+        data = self.data.with_labeled(rows)
+        return dataclasses.replace(self, data=data, features=features, graph=graph)
 
     def labels_only(self) -> Self:
         """The same model, from the same initial weights, with no extra heads and no teacher."""
         classifier = self.classifier.without_heads()
-        return dataclasses.replace(self, classifier=classifier, teacher_labels=None)
+        return dataclasses.replace(self, classifier=classifier, teacher_labels=None, graph=None)
 
 
 def _check_usable(config: Config, data: Data) -> None:
     """Refuses data that the algorithm cannot train on, before any work is spent on it."""
-    if config.plan.views and not len(data.unlabeled):
+    if config.has_graph_teacher and not config.transfer.backbone:
+        raise UserError(
+            "--algorithm=graph compares images by a pretrained backbone's features. Give "
+            "--preset=photos, or a --backbone."
+        )
+    if (config.plan.views or config.has_graph_teacher) and not len(data.unlabeled):
         raise UserError(
             f"{config.algorithm_name} needs unlabelled images, and there are none. "
             "Add some, or use --algorithm=supervised."

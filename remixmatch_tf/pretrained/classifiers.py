@@ -1,9 +1,10 @@
 """The classifier that a run's flags describe, with or without a backbone."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from remixmatch_tf.networks.architecture import Architecture
-from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.networks.classifier import Classifier, ModelMaker
 from remixmatch_tf.networks.layers import Chain, Head
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.pretrained.transfer import Transfer
@@ -14,7 +15,7 @@ def build_classifier(
     transfer: Transfer,
     image_shape: tuple[int, int, int],
     class_count: int,
-    heads: Mapping[str, int],
+    heads: Mapping[str, Any],
     seed: int = 0,
     crop: int = 0,
 ) -> Classifier:
@@ -24,10 +25,16 @@ def build_classifier(
     backbone.trainable = transfer.backbone_mode == "finetune"
     if backbone.trainable and transfer.tuned_blocks:
         backbone.tune_last(transfer.tuned_blocks)
+    network = head_network(architecture, transfer, backbone)
+    return Classifier(network, image_shape, class_count, heads, seed, backbone, crop)
 
-    def network(_shape: tuple[int, int, int], _classes: int) -> Chain:
+
+def head_network(architecture: Architecture, transfer: Transfer, backbone: Backbone) -> ModelMaker:
+    """A linear head. It includes the backbone, unless it reads that one's cached features."""
+
+    def network(_shape: tuple[int, int, int], class_count: int) -> Chain:
         # Random weights would make confident guesses before any label has been seen.
         head = Head(class_count, architecture.dropout, "zeros")
         return Chain([head] if transfer.is_cached else [backbone, head])
 
-    return Classifier(network, image_shape, class_count, heads, seed, backbone, crop)
+    return network

@@ -1,10 +1,12 @@
 """A backbone's features of images and of their augmented views, each computed once."""
 
+import collections
 import functools
 import hashlib
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ import tensorflow as tf
 from remixmatch_tf import files
 from remixmatch_tf.augment.plan import Plan, Treatment
 from remixmatch_tf.augment.views import make_views
-from remixmatch_tf.console import warn
+from remixmatch_tf.console import Progress, warn
 from remixmatch_tf.data.images.pixel_file import Images
 from remixmatch_tf.data.own.audit import pixel_hash
 from remixmatch_tf.errors import UserError
@@ -54,8 +56,7 @@ class FeatureCache:
     def seconds_for(self, count: int) -> float:
         """An estimate for computing this many features."""
         if count and not self._images_done:  # all so far came from files
-            blank = np.zeros(self._embed.inputs[0].shape[1:], np.uint8)
-            self._compute({number.to_bytes(4): blank for number in range(self._batch)}, PLAIN)
+            self._compute(tf.zeros([self._batch, *self._embed.inputs[0].shape[1:]]))
         return count * self._seconds / max(self._images_done, 1)
 
     def missing(self, images: Images, view: View = PLAIN) -> int:
@@ -73,34 +74,57 @@ class FeatureCache:
         fresh: dict[bytes, np.ndarray] = {}
         last_file = time.monotonic()
         try:
-            for start in range(0, len(todo), self._batch):
-                batch = {name: images[row] for name, row in todo[start : start + self._batch]}
-                fresh.update(zip(batch, self._compute(batch, view), strict=True))
-                if not go_on(len(batch)):
-                    break
-                if time.monotonic() - last_file > _SECONDS_BETWEEN_FILES:
-                    self._store(view, fresh)
-                    fresh, last_file = {}, time.monotonic()
+            with Progress(0, len(todo), "image", "Features") as progress:
+                for batch, inputs in self._prepared(images, todo, view):
+                    fresh.update(zip(batch, self._compute(inputs), strict=True))
+                    progress.advance(len(batch))
+                    if not go_on(len(batch)):
+                        break
+                    if time.monotonic() - last_file > _SECONDS_BETWEEN_FILES:
+                        self.store(view, fresh)
+                        fresh, last_file = {}, time.monotonic()
         finally:
-            self._store(view, fresh)
+            self.store(view, fresh)
         ready = next((i for i, name in enumerate(names) if name not in known), len(names))
         rows = [known[name] for name in names[:ready]]
         return np.array(rows, np.float32).reshape(ready, self._backbone.width)
 
-    def _compute(self, batch: dict[bytes, np.ndarray], view: View) -> np.ndarray:
+    def forget(self) -> None:
+        """Frees the memory that the features take here. Their files stay."""
+        self._known.clear()
+
+    def _prepared(
+        self, images: Images, todo: list[tuple[bytes, int]], view: View
+    ) -> Iterator[tuple[list[bytes], tf.Tensor]]:
+        """Yields batches of names and inputs. The next is read and augmented in the meantime."""
         treatment, draw = view
         if treatment not in self._augmenters:
             augment = functools.partial(_augmented, treatment)
             self._augmenters[treatment] = tf.function(augment, autograph=False)
-        # Each image seeds its own view, which then doesn't depend on what else was missing.
-        views = [
-            self._augmenters[treatment](image, np.array([int.from_bytes(name[:4]), draw]))
-            for name, image in batch.items()
-        ]
+
+        def prepare(start: int) -> tuple[list[bytes], tf.Tensor]:
+            batch = dict(todo[start : start + self._batch])
+            # Each image seeds its own view, which then doesn't depend on what else was missing.
+            with tf.device("CPU:0"):
+                views = [
+                    self._augmenters[treatment](images[row], np.array([_seed(name), draw]))
+                    for name, row in batch.items()
+                ]
+                return list(batch), tf.concat(views, 0)
+
+        with ThreadPoolExecutor(1) as thread:
+            waiting = collections.deque[Future]()
+            for start in range(0, len(todo), self._batch):
+                waiting.append(thread.submit(prepare, start))
+                if len(waiting) > 1:
+                    yield waiting.popleft().result()
+            yield from (each.result() for each in waiting)
+
+    def _compute(self, inputs: tf.Tensor) -> np.ndarray:
         began = time.monotonic()
-        features = self._embed(tf.concat(views, 0)).numpy()[:, 0, 0]
+        features = self._embed(inputs).numpy()[:, 0, 0]
         self._seconds += time.monotonic() - began
-        self._images_done += len(batch)
+        self._images_done += len(features)
         return features
 
     def _folder(self, view: View) -> Path:
@@ -120,8 +144,9 @@ class FeatureCache:
                     continue  # its images count as missing
         return self._known[view]
 
-    def _store(self, view: View, fresh: dict[bytes, np.ndarray]) -> None:
-        self._known[view] |= fresh
+    def store(self, view: View, fresh: dict[bytes, np.ndarray]) -> None:
+        """Adds features, by the `pixel_hash` of their images."""
+        self._stored(view).update(fresh)
         if not (fresh and self._is_writable):
             return
         names = np.frombuffer(b"".join(fresh), np.uint8).reshape(len(fresh), -1)
@@ -132,6 +157,10 @@ class FeatureCache:
         except UserError as error:
             self._is_writable = False
             warn(f"{error} The next run will compute the features again; see --cache_dir.")
+
+
+def _seed(name: bytes) -> int:
+    return int.from_bytes(name[:4])
 
 
 def _augmented(treatment: Treatment, image: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:

@@ -10,7 +10,6 @@ from remixmatch_tf.pretrained.neighbors import search, unit
 Graph = scipy.sparse.csr_array
 """Symmetric weights, (N, N). Every row has at least one."""
 
-_MOST_EXACT = 10_000
 _FEWEST_NEIGHBORS, _MOST_NEIGHBORS = 3, 15
 _SHARPNESS = 6  # the farthest neighbour weighs exp(-this) of an identical image
 _TOLERANCE = 1e-4
@@ -21,7 +20,7 @@ def neighbor_graph(points: np.ndarray, class_count: int) -> Graph:
     size, points = len(points), unit(points)
     # More neighbours than a class has images would have to come from other classes.
     count = int(np.clip(size // class_count // 2, _FEWEST_NEIGHBORS, _MOST_NEIGHBORS))
-    rows, cosines = search(points, points, count + 1, _MOST_EXACT)
+    rows, cosines = search(points, points, count + 1)
     is_self = rows == np.arange(size)[:, None]
     is_self[~is_self.any(1), -1] = True  # among equal points, its own row may be left out
     rows, cosines = (each[~is_self].reshape(size, -1) for each in (rows, cosines))

@@ -16,20 +16,21 @@ from remixmatch_tf.pretrained.foreign import find_foreign, label_distances
 from remixmatch_tf.pretrained.graph import neighbor_graph
 from remixmatch_tf.pretrained.metric import learn_metric, reading_scales
 from remixmatch_tf.pretrained.neighbors import unit
-from remixmatch_tf.pretrained.pool_check import PoolEvidence, check_pool
+from remixmatch_tf.pretrained.pool_check import PoolEvidence, check_pool, check_validation
 from remixmatch_tf.pretrained.spreading import LABEL_WEIGHT, beliefs, student_scores, trust
 
 _SAMPLED_POOL = 3000
 _SCORE_WEIGHT = 0.7  # of the linear model's scores in the second graph, beside a unit vector
-_ROUNDS = 1
 _EVEN_SHARE = 0.25  # of the head's input, split evenly, so that labels can draw on any reading
 _HEAD_VARIANCE = 384  # in all, so that one weight decay suits every backbone
-_TAUGHT_PER_IMAGE = 4
-_LEAST_TEACHER_SHARE, _MOST_TEACHER_SHARE = 0.25, 0.9
+_TAUGHT_PER_IMAGE, _MOST_TAUGHT = 4, 2**16
+_MOST_TEACHER_SHARE = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
 class PoolGuesses:
+    """What the graph makes of a pool, and what a student should learn from that."""
+
     mean: np.ndarray
     std: np.ndarray
     """The head reads (features - mean) / std, which also weights the readings."""
@@ -55,11 +56,12 @@ def guess_pool(
     pool: np.ndarray,
     class_count: int,
     reading_widths: Sequence[int],
+    valid: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> PoolGuesses:
     """`labeled` and `pool` are (N, sum of `reading_widths`), with the backbone's usual one first.
 
     The pool may be empty, repeat itself or hold the labelled images. A class may have no label,
-    and is then never guessed.
+    and is then never guessed. `valid` holds features and labels that only add to the evidence.
     """
     labeled, pool = np.asarray(labeled, np.float32), np.asarray(pool, np.float32)
     if not len(labeled) or len(labels) != len(labeled):
@@ -69,9 +71,12 @@ def guess_pool(
     classes, labels = np.unique(labels, return_inverse=True)
     fresh, places = _distinct_rows(labeled, pool)
     count = len(labeled)
+    valid_features, valid_labels = valid or (labeled[:0], labels[:0])
+    is_known = np.isin(valid_labels, classes)
+    valid = valid_features[is_known], np.searchsorted(classes, valid_labels[is_known])
 
     if len(fresh) and len(classes) > 1:
-        outcome = _spread_labels(labeled, labels, pool, fresh, reading_widths)
+        outcome = _spread_labels(labeled, labels, pool, fresh, reading_widths, valid)
     else:
         outcome = _Outcome.without_graph(count + len(fresh), labels, len(reading_widths))
     guesses = classes[np.concatenate([labels, outcome.belief[count:].argmax(1)])]
@@ -117,6 +122,7 @@ def _spread_labels(
     pool: np.ndarray,
     fresh: np.ndarray,
     widths: Sequence[int],
+    valid: tuple[np.ndarray, np.ndarray],
 ) -> _Outcome:
     count, class_count, sampled = len(labels), int(labels.max()) + 1, _sample(len(fresh))
     metric = learn_metric(np.concatenate([labeled, pool[fresh[sampled]]]), labels, widths)
@@ -132,10 +138,12 @@ def _spread_labels(
     evidence = check_pool(small_graph, points[checked], labels, is_foreign[checked])
 
     belief = beliefs(graph, points, labels)
-    for _ in range(_ROUNDS):
-        scores = student_scores(points, labels, belief, is_foreign) - 1 / class_count
-        graph = neighbor_graph(np.hstack([whitened, _SCORE_WEIGHT * scores]), class_count)
-        belief = beliefs(graph, points, labels)
+    scores = student_scores(points, labels, belief, is_foreign) - 1 / class_count
+    graph = neighbor_graph(np.hstack([whitened, _SCORE_WEIGHT * scores]), class_count)
+    belief = beliefs(graph, points, labels)
+    if len(valid[1]):
+        with_valid = np.concatenate([points, metric.points(valid[0])])
+        evidence += check_validation(with_valid, labels, belief, is_foreign, valid[1])
     return _Outcome(metric.reading_weights, belief, is_foreign, evidence)
 
 
@@ -174,7 +182,7 @@ def _taught_rows(belief: np.ndarray, is_usable: np.ndarray) -> np.ndarray:
     guesses = belief.argmax(1)
     sizes = np.bincount(guesses[is_usable], minlength=belief.shape[1])
     ends = np.cumsum(trust(belief, is_usable) / (sizes[guesses] + LABEL_WEIGHT))
-    count = _TAUGHT_PER_IMAGE * int(is_usable.sum())
+    count = min(_TAUGHT_PER_IMAGE * int(is_usable.sum()), _MOST_TAUGHT)
     return np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
 
 

@@ -27,8 +27,10 @@ _ROWS_PER_BLOCK = 8192
 
 @dataclasses.dataclass(frozen=True)
 class Metric:
+    """A linear map from features to points whose cosines say how similar the images are."""
+
     reading_weights: np.ndarray
-    """They sum to 1."""
+    """Each reading's share of the map. They sum to 1."""
     mean: np.ndarray
     components: np.ndarray
     """From centred features to points of about unit length."""

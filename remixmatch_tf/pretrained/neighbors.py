@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 
 _CELLS_PER_BLOCK = 2**24
-_MOST_EXACT = 100_000
+_MOST_EXACT = 10_000
 _ROWS_PER_CLUSTER = 200
 _CLUSTERS_SEARCHED = 16
 _DIFFUSION_STEPS = 12
@@ -20,30 +20,34 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
-def nearest(queries: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
+def nearest(
+    queries: np.ndarray, among: np.ndarray, count: int, is_exact: bool = False
+) -> np.ndarray:
     """Rows of `among`, (queries, count), nearest first; fewer if it has fewer."""
-    return search(directions(queries, among), directions(among, among), count)[0]
+    return search(directions(queries, among), directions(among, among), count, is_exact)[0]
 
 
 def search(
-    queries: np.ndarray, among: np.ndarray, count: int, most_exact: int = _MOST_EXACT
+    queries: np.ndarray, among: np.ndarray, count: int, is_exact: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """For unit vectors, the nearest rows of `among` and their cosines, each (queries, count).
 
-    The search is approximate if `among` has over `most_exact` rows, and always repeatable.
+    Among many rows the search is approximate, unless `is_exact`. It is always repeatable.
     """
     count = min(count, len(among))
-    return (_search_all if len(among) <= most_exact else _search_clusters)(queries, among, count)
+    is_exact = is_exact or len(among) <= _MOST_EXACT
+    return (_search_all if is_exact else _search_clusters)(queries, among, count)
 
 
-def blend(others: np.ndarray, pool: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def blend(others: np.ndarray, pool: np.ndarray, count: int, is_exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """`others` and `pool`, each row averaged along chains of its `count` nearest in the pool.
 
     What sets one photo apart averages out, and what its kind share remains. The results lie as far
     from the pool's mean as its own rows do on average.
     """
     points = np.concatenate([others, pool])
-    similar = nearest(points, pool, count + 1) + len(others)  # a pool row's nearest is itself
+    # A pool row's nearest is itself.
+    similar = nearest(points, pool, count + 1, is_exact) + len(others)
     weights = np.full(similar.size, 1 / similar.shape[1], np.float32)
     starts = np.arange(len(points) + 1) * similar.shape[1]
     average = scipy.sparse.csr_array((weights, similar.ravel(), starts), (len(points),) * 2)

@@ -14,13 +14,16 @@ _SIGNIFICANCE = 0.05
 
 @dataclasses.dataclass(frozen=True)
 class PoolEvidence:
-    """Counts of labelled images, each classified while its label was hidden."""
+    """Counts of labelled and validation images, each classified while its label was hidden."""
 
     tested: int = 0
     won: int = 0
     """Right only with the pool."""
     lost: int = 0
     """Right only without it."""
+
+    def __add__(self, other: "PoolEvidence") -> "PoolEvidence":
+        return PoolEvidence(self.tested + other.tested, self.won + other.won, self.lost + other.lost)
 
     @property
     def hurts(self) -> bool:
@@ -37,16 +40,25 @@ def check_pool(
     testable = np.flatnonzero(np.bincount(labels)[labels] > 1)
     by_class = testable[np.argsort(labels[testable], kind="stable")]
     folds[by_class] = np.arange(len(by_class)) % _FOLDS
-    won = lost = 0
+    evidence = PoolEvidence()
     for fold in range(folds.max() + 1):
         is_hidden = folds == fold
         order = np.argsort(is_hidden, kind="stable")  # the hidden images join the pool, at its end
         truth, known = labels[is_hidden[: len(labels)]], labels[~is_hidden[: len(labels)]]
-        moved = points[order]
-        belief = beliefs(graph[order][:, order], moved, known)
-        with_pool = student_scores(moved, known, belief, is_foreign[order])
-        right_with = with_pool[-len(truth) :].argmax(1) == truth
-        right_without = labels_only_scores(moved, known)[-len(truth) :].argmax(1) == truth
-        won += int(np.sum(right_with & ~right_without))
-        lost += int(np.sum(right_without & ~right_with))
-    return PoolEvidence(len(testable), won, lost)
+        belief = beliefs(graph[order][:, order], points[order], known)
+        evidence += check_validation(points[order], known, belief, is_foreign[order], truth)
+    return evidence
+
+
+def check_validation(
+    points: np.ndarray,
+    labels: np.ndarray,
+    belief: np.ndarray,
+    is_foreign: np.ndarray,
+    truth: np.ndarray,
+) -> PoolEvidence:
+    """Scores the last points, whose classes are `truth`, with and without the guesses."""
+    with_pool = student_scores(points, labels, belief, is_foreign)[-len(truth) :].argmax(1) == truth
+    without = labels_only_scores(points, labels)[-len(truth) :].argmax(1) == truth
+    won, lost = np.sum(with_pool & ~without), np.sum(without & ~with_pool)
+    return PoolEvidence(len(truth), int(won), int(lost))

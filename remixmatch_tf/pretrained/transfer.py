@@ -3,8 +3,6 @@
 import dataclasses
 from typing import ClassVar
 
-import tensorflow as tf
-
 from remixmatch_tf.settings import Settings, setting
 
 CACHE_SIZE_FLAGS = ("cached_views", "cached_pool")
@@ -20,7 +18,7 @@ class Transfer(Settings):
     backbone: str = setting("", "Start from this model, hf://OWNER/NAME or a folder, not --arch.")
     backbone_mode: str | None = setting(
         None,
-        "How the backbone is used. The default is finetune on a GPU, else cached.",
+        "How the backbone is used. The default is cached, unless a flag needs images on a GPU.",
         choices=("cached", "frozen", "finetune"),
     )
     readings: str = setting(
@@ -38,6 +36,9 @@ class Transfer(Settings):
         at_least=0,
         at_most=64,
     )
+    labeled_views: int = setting(
+        128, "Store up to this many more views of the labelled images, in all.", at_least=0
+    )
     cached_pool: int | None = setting(
         None, "Use this many pool images. The default is what time allows.", at_least=1
     )
@@ -46,6 +47,11 @@ class Transfer(Settings):
         "Base each guess on this many similar pool images. 0 uses none.",
         at_least=0,
         at_most=100,
+    )
+    neighbor_search: str = setting(
+        "exact",
+        "How --neighbors are found among over 10,000 images. exact takes quadratic time.",
+        choices=("exact", "approximate"),
     )
 
     @property
@@ -59,16 +65,6 @@ class Transfer(Settings):
         idle = {"arch", "filters", "repeat", "scales", "bn_momentum", "bn_span", "whiten"}
         if self.backbone_mode != "finetune":
             idle |= {"backbone_lr", "tuned_blocks"}
-        return idle if self.is_cached else idle | {*CACHE_SIZE_FLAGS, "neighbors"}
-
-
-def suited_mode() -> str:
-    return "finetune" if tf.config.get_visible_devices("GPU") else "cached"
-
-
-def suited_side() -> int:
-    """Returns the default side of the images, which is a multiple of DINOv2's 14-pixel patch.
-
-    A CPU's time does more for accuracy when spent on pixels than on augmented views.
-    """
-    return 224 if tf.config.get_visible_devices("GPU") else 182
+        if self.is_cached:
+            return idle
+        return idle | {*CACHE_SIZE_FLAGS, "labeled_views", "neighbors", "neighbor_search"}

@@ -52,6 +52,14 @@ class Picture(NamedTuple):
     confidence: float
 
 
+class Foreign(NamedTuple):
+    """The pool images that seem to belong to no labelled class."""
+
+    images: int
+    examined: int
+    examples: list[Picture]
+
+
 @dataclasses.dataclass(frozen=True)
 class Trial:
     """The models' opinions of images whose labels they were not trained on."""
@@ -121,8 +129,14 @@ class Findings:
     second_opinion: str
     facts: dict[str, str]
     warnings: list[str]
+    foreign: Foreign | None = None
+    """None if the method doesn't look for such images. Otherwise `guess_counts` leaves them out."""
+    why_labels_only: str = ""
+    """Says so if the run was meant to use the pool, and decided against it."""
 
     def verdict(self) -> str:
+        if self.why_labels_only:
+            return self.why_labels_only
         if self.trial is None:
             return self.why_no_trial
         if (gain := self.trial.gain()) is None:
@@ -160,5 +174,6 @@ def collapse_warning(names: Sequence[str], labels: np.ndarray, guesses: np.ndarr
     return [
         f"Predictions have collapsed onto few classes: {guesses.max() / guesses.sum():.0%} of the "
         f"pool goes to {names[int(guesses.argmax())]}{missed}. "
-        "Unless the pool really is so unequal, label more images or check --p_unlabeled."
+        "Unless the pool really is so unequal, label more images, or check --p_unlabeled if the "
+        "algorithm has it."
     ]

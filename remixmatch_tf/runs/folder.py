@@ -24,6 +24,8 @@ IF_UNRECORDED = {
     "grey": 0,
     "readings": "last",
     "tuned_blocks": 0,
+    "labeled_views": 128,
+    "neighbor_search": "exact",
 }
 """What a run that is older than these flags did."""
 
@@ -101,6 +103,10 @@ class RunFolder:
         return self.path / "teacher_labels.npz"
 
     @property
+    def guesses(self) -> Path:
+        return self.path / "guesses.npz"
+
+    @property
     def folds(self) -> Path:
         """The checkpoints of a cross-validation's folds, for as long as they are unfinished."""
         return self.tf / "folds"
@@ -167,6 +173,7 @@ class RunFolder:
             self.record()
             return
         written = [self.flagfile, self.path / "args", self.tf, self.stats, self.export, self.report]
+        written.append(self.guesses)
         # In format 1, a job wrote run.json only after it had prepared its run's training.
         if not (self._has_own_job_state() or self.round(1).is_run):
             written += [self.job_state, self.teacher_labels, self.labels_only.path]

@@ -42,8 +42,9 @@ class Evaluation:
 
         Classes without images are left out.
         """
-        rows = zip(self.class_names, self.confusion.tolist(), strict=True)
-        return {name: 100 * row[i] / sum(row) for i, (name, row) in enumerate(rows) if any(row)}
+        hits, counts = self.confusion.diagonal().tolist(), self.confusion.sum(axis=1).tolist()
+        rows = zip(self.class_names, hits, counts, strict=True)
+        return {name: 100 * right / count for name, right, count in rows if count}
 
     def __str__(self) -> str:
         counts = dict(zip(self.class_names, self.confusion.sum(axis=1), strict=True))

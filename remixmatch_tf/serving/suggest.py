@@ -10,18 +10,19 @@ import numpy as np
 import scipy.cluster.vq
 import scipy.special
 import tensorflow as tf
-from tqdm import tqdm
 
 from remixmatch_tf import files
 from remixmatch_tf.cells import path_cell, text_cell
+from remixmatch_tf.console import Progress
+from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.own.label_table import Row
-from remixmatch_tf.data.own.own_images import load_candidates
+from remixmatch_tf.data.own.own_images import load_candidates, survey
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.pretrained.feature_cache import FeatureCache
 from remixmatch_tf.pretrained.neighbors import directions
-from remixmatch_tf.pretrained.transfer import suited_side
+from remixmatch_tf.pretrained.resolution import suited_side
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import restore
@@ -29,6 +30,7 @@ from remixmatch_tf.serving.saved_model import eval_batch
 
 DEFAULT_BACKBONE = "hf://facebook/dinov2-small"
 DEFAULT_CACHE = "./experiments/cache"
+DEFAULT_SAMPLE = 20_000
 MOST_SUGGESTIONS = 1000
 
 _PIXEL_SHAPE = (16, 16, 3)
@@ -44,18 +46,25 @@ def suggest(
     labeled: Path | None,
     run: RunFolder | None,
     backbone: str,
+    sample: int = DEFAULT_SAMPLE,
 ) -> list[Path]:
     if not 1 <= count <= MOST_SUGGESTIONS:
         raise UserError(f"--count={count}: give 1 to {MOST_SUGGESTIONS}.")
+    if sample < count:
+        raise UserError(f"--sample={sample} is less than --count={count}. Raise it.")
     if output.exists():
         raise UserError(f"{output} exists, and may hold your labels. Give a new name as --output.")
     if run:
         classifier, checkpoint = restore(run)
         shape, place = classifier.image_shape, run.record().locations.get("labeled")
         labeled = labeled or (Path(place) if place else None)
+    elif backbone := os.path.expanduser(backbone):
+        found = survey("images", images)
+        side = suited_side(backbone, found.side, found.count)  # as the photos preset will choose
+        shape = (side, side, 3)
     else:
-        shape = (suited_side(), suited_side(), 3) if backbone else _PIXEL_SHAPE
-    rows, pixels = load_candidates(images, labeled, shape, cache_dir)
+        shape = _PIXEL_SHAPE
+    rows, pixels = load_candidates(images, labeled, shape, cache_dir, sample)
     is_open = _open_candidates(rows, pixels)
     if count > is_open.sum():
         raise UserError(
@@ -66,8 +75,10 @@ def suggest(
         outputs = _outputs(classifier, checkpoint, pixels, cache_dir)
         picks = uncertain(outputs["embedding"], outputs["logits"], is_open, count)
     else:
-        source = Backbone(os.path.expanduser(backbone), shape[0], "depths") if backbone else None
-        points = _features(source, pixels, cache_dir) if source else pixels.reshape(len(rows), -1)
+        if backbone:
+            points = _features(Backbone(backbone, shape[0], "depths"), pixels, cache_dir)
+        else:
+            points = np.asarray(pixels).reshape(len(rows), -1)
         picks = typical(points, is_open, np.array([bool(row.label) for row in rows]), count)
     _write(output, [*(rows[pick] for pick in picks), *(row for row in rows if row.label)])
     return [rows[pick].path for pick in picks]
@@ -116,32 +127,29 @@ def _middles(
     return [row for *_, row in sorted(ranked)[:count]]
 
 
-def _open_candidates(rows: Sequence[Row], pixels: np.ndarray) -> np.ndarray:
+def _open_candidates(rows: Sequence[Row], pixels: Images) -> np.ndarray:
     """Unlabelled, and no copy of an earlier row. The labelled rows come first."""
     first: dict[int, int] = {}
     is_first = [first.setdefault(hash(x.tobytes()), n) == n for n, x in enumerate(pixels)]
     return np.array(is_first) & np.array([not row.label for row in rows])
 
 
-def _features(backbone: Backbone, pixels: np.ndarray, cache_dir: Path) -> np.ndarray:
-    cache, images = FeatureCache(backbone, pixels.shape[1:], cache_dir), pixels
-    with tqdm(desc="Features", total=cache.missing(images), leave=False, disable=None) as bar:
-
-        def go_on(done: int) -> bool:
-            bar.update(done)
-            return True
-
-        return cache.features(images, go_on=go_on)
+def _features(backbone: Backbone, pixels: Images, cache_dir: Path) -> np.ndarray:
+    height, width, channels = pixels.shape[1:]
+    return FeatureCache(backbone, (height, width, channels), cache_dir).features(pixels)
 
 
 def _outputs(
-    classifier: Classifier, checkpoint: Checkpoint, pixels: np.ndarray, cache_dir: Path
+    classifier: Classifier, checkpoint: Checkpoint, pixels: Images, cache_dir: Path
 ) -> dict[str, np.ndarray]:
     front, size = classifier.front, eval_batch(classifier.input_shape)
     inputs = _features(front, pixels, cache_dir)[:, None, None] if front else pixels
     state = {name: tf.constant(checkpoint.state[name]) for name in INFERENCE_STATE}
-    infer = tf.function(classifier.infer, autograph=False)
-    results = [infer(state, batch) for batch in np.split(inputs, range(size, len(inputs), size))]
+    infer, results = tf.function(classifier.infer, autograph=False), []
+    with Progress(0, len(inputs), "image", "Guesses") as progress:
+        for batch in batches(inputs, size):
+            results.append(infer(state, batch))
+            progress.advance(len(batch))
     return {name: np.concatenate([each[name] for each in results]) for name in results[0]}
 
 

@@ -1,5 +1,6 @@
 """Accuracy on unaugmented images."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 
@@ -63,10 +64,11 @@ class Evaluator:
         return {name: np.concatenate([each[name] for each in results]) for name in results[0]}
 
     def opinions(
-        self, state: Mapping[str, np.ndarray], images: Images, labels: np.ndarray
+        self, state: Mapping[str, np.ndarray], images: Images, labels: np.ndarray | None = None
     ) -> Opinions:
         """Made batch by batch, so that no array has a number for every image and class."""
-        pairs = zip(self._results(state, images), batches(labels, self._batch), strict=True)
+        claims = itertools.repeat(None) if labels is None else batches(labels, self._batch)
+        pairs = zip(self._results(state, images), claims, strict=False)
         return Opinions.joined(
             Opinions.of(probabilities(outputs["logits"].numpy(), state), own)
             for outputs, own in pairs

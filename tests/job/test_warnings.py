@@ -52,7 +52,7 @@ def test_an_absurd_update_is_refused_before_any_data_is_read(line, command):
 
 def test_an_update_is_measured_before_its_batch_is_made(monkeypatch):
     monkeypatch.setattr(tf.data.Dataset, "__iter__", lambda _: pytest.fail("it made a batch"))
-    trainer = make_trainer("supervised", batch=2**18, filters=8192)
+    trainer = make_trainer("supervised", data=random_data((256, 256, 3)), batch=2**18, filters=64)
     with pytest.raises(rm.UserError, match="An update needs over"):
         trainer.update()
 

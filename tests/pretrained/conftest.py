@@ -47,8 +47,14 @@ def photos(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def flags(backbone, photos, tmp_path_factory):
-    """Of a short run of the photos preset, without held-out images."""
+def flags(preset_flags):
+    """Of a short run of FixMatch on cached features, without held-out images."""
+    return [*preset_flags, "--algorithm=fixmatch", "--uratio=2", "--labeled_views=128"]
+
+
+@pytest.fixture(scope="session")
+def preset_flags(backbone, photos, tmp_path_factory):
+    """The same for the photos preset's own algorithm."""
     return [
         "--preset=photos",
         f"--backbone={backbone}",
@@ -56,5 +62,5 @@ def flags(backbone, photos, tmp_path_factory):
         f"--unlabeled={photos / 'pool'}",
         f"--cache_dir={tmp_path_factory.mktemp('cache')}",
         *["--image_size=8", "--train_steps=40", "--lr=0.05", "--ema=0.5", "--cached_views=1"],
-        *["--strong=none", "--report_kimg=1", "--save_kimg=1"],
+        *["--strong=none", "--report_kimg=1", "--save_kimg=1", "--batch=16"],
     ]

@@ -1,4 +1,4 @@
-"""The photos preset from end to end, on a tiny backbone."""
+"""A paper's algorithm on cached features from end to end, on a tiny backbone."""
 
 import json
 import shutil
@@ -8,8 +8,7 @@ import pytest
 from tiny import assert_identical, final_state
 
 import remixmatch_tf as rm
-from remixmatch_tf.job import comparison, features
-from remixmatch_tf.job import time_budget as budget
+from remixmatch_tf.job import comparison, features, head_length
 from remixmatch_tf.runs import checkpoints
 
 
@@ -97,10 +96,11 @@ def test_suggest_with_a_model_keeps_its_labels_and_adds_new_images(result, photo
 
 def test_a_budgeted_job_resumes_exactly_from_any_stage(flags, tmp_path, monkeypatch):
     """The verdict of the rehearsal is supplied, so that nothing here depends on speed."""
-    monkeypatch.setattr(budget, "updates_within", lambda *_: 80)
+    monkeypatch.setattr(head_length, "converged_length", lambda *_: 80)
     monkeypatch.setattr(features, "_FEATURES_SHARE", 1e6)
     timed = [word for word in flags if "cached_views" not in word] + ["--time_budget=5s"]
-    whole = train(timed, tmp_path / "whole")
+    timed = rm.read_flags(*timed) | {"cached_views": None, "quiet": True}
+    whole = rm.train(**timed, run_dir=tmp_path / "whole")
     assert "--cached_views=8\n" in (whole.run_dir / "flags.cfg").read_text()
     assert "too few to tell" in whole.report.read_text(encoding="utf-8")
 
@@ -112,11 +112,11 @@ def test_a_budgeted_job_resumes_exactly_from_any_stage(flags, tmp_path, monkeypa
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(comparison.Comparison, "train", interrupted)
-        train(timed, tmp_path / "broken")
+        rm.train(**timed, run_dir=tmp_path / "broken")
     monkeypatch.setattr(features, "_FEATURES_SHARE", 0)  # the first start's sizes must stand
-    train(timed, tmp_path / "broken")
+    rm.train(**timed, run_dir=tmp_path / "broken")
     checkpoints.listing(tmp_path / "broken/tf")[-1].unlink()
-    train(timed, tmp_path / "broken")
+    rm.train(**timed, run_dir=tmp_path / "broken")
     assert_identical(final_state(whole.run_dir), final_state(tmp_path / "broken"))
 
 

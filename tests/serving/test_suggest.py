@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import remixmatch_tf as rm
+from remixmatch_tf.data.own import own_images
 from remixmatch_tf.serving.suggest import typical, uncertain
 
 CLASSES = np.repeat(np.arange(4), [40, 30, 20, 10])
@@ -50,3 +51,17 @@ def test_the_filled_in_file_trains(command, save_plain, tmp_path):
     table.write_text("\n".join([",".join(header), *filled]))
     data = rm.load_data(labeled=table, unlabeled="=pool")
     assert (data.class_names, len(data.unlabeled)) == (("blue", "red"), 9)
+
+
+def test_a_large_pool_is_sampled_and_stays_on_disk(command, save_plain, tmp_path, monkeypatch):
+    for number in range(40):
+        save_plain(tmp_path / f"pool/{number}.png", (5 * number, 0, 0))
+    words = ["suggest", "--images=pool", "--backbone=", "--count=3", "--sample=10"]
+    assert "a random 10 of the 40 images" in command(*words, "--output=held.csv").err
+    monkeypatch.setattr(own_images, "_MOST_CANDIDATE_BYTES", 0)
+    command(*words, "--output=streamed.csv")
+    assert (tmp_path / "held.csv").read_bytes() == (tmp_path / "streamed.csv").read_bytes()
+    rows, pixels = own_images.load_candidates(tmp_path / "pool", None, (4, 4, 3), tmp_path, 10)
+    assert len(rows) == len(pixels) == 10
+    assert not isinstance(pixels, np.ndarray)
+    assert "Raise it" in command(*words, "--sample=2", status=2).err

@@ -17,7 +17,7 @@ from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.feeds.images import ImageFeed
 from remixmatch_tf.training.trainer import Trainer
 
-LATER_METHODS = ("flexmatch", "freematch", "softmatch", "adamatch", "quickmatch")
+LATER_METHODS = ("flexmatch", "freematch", "softmatch", "adamatch", "quickmatch", "graph")
 FILES = {
     **{x: x for x in ALGORITHMS if not x.startswith(("supervised", *LATER_METHODS))},
     "fs_baseline": "supervised",

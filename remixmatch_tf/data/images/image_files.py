@@ -143,6 +143,14 @@ def native_channels(paths: Sequence[Path]) -> int:
     return 1 if all(_is_grey(pixels) for _, pixels in _sample(paths)) else 3
 
 
+def typical_side(paths: Sequence[Path]) -> int:
+    """The median short side of an evenly spread sample of the files; 0 if none is readable."""
+    try:
+        return int(np.median([min(pixels.shape[:2]) for _, pixels in _sample(paths)]))
+    except UserError:  # the full reading reports these files
+        return 0
+
+
 def read_images(paths: Sequence[Path], shape: ImageShape) -> np.ndarray:
     """uint8 images (N, *shape). Any unreadable file is an error that lists them all."""
     try:

@@ -27,11 +27,21 @@ class Storage:
         if not (is_large if self.stream is None else self.stream):
             check_memory(set_name, count, shape)
             return False
-        folder = next(path for path in (self.cache_dir, *self.cache_dir.parents) if path.exists())
-        stored = sum(file.stat().st_size for file in self.cache_dir.glob(f"*{_suffix(shape)}"))
-        room = shutil.disk_usage(folder).free + stored
+        room = self._disk_room(shape)
         _check_room(set_name, count, shape, room, f"there is room for in {self.cache_dir}")
         return True
+
+    def check_disk(self, count: int, shape: Shape, remedy: str) -> None:
+        if (needed := count * math.prod(shape)) > self._disk_room(shape):
+            raise UserError(
+                f"The {count:,} decoded images take {needed / 2**30:,.1f} GiB, more than there is "
+                f"room for in {self.cache_dir}. {remedy}"
+            )
+
+    def _disk_room(self, shape: Shape) -> int:
+        folder = next(path for path in (self.cache_dir, *self.cache_dir.parents) if path.exists())
+        stored = sum(file.stat().st_size for file in self.cache_dir.glob(f"*{_suffix(shape)}"))
+        return shutil.disk_usage(folder).free + stored
 
     def file(self, key: str, shape: Shape) -> Path:
         return self.cache_dir / (hashlib.sha256(os.fsencode(key)).hexdigest()[:16] + _suffix(shape))

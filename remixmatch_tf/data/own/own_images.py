@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,13 +13,15 @@ from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.arrays import NO_LABEL, Data, Part
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.image_cache import ImageCache
+from remixmatch_tf.data.images.pixel_file import Images
 from remixmatch_tf.data.images.shape import Shape, check_shape_flags
-from remixmatch_tf.data.images.storage import Storage, check_memory
+from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.own import audit, label_table
 from remixmatch_tf.data.own.label_table import Row
 from remixmatch_tf.errors import UserError, did_you_mean
 
 _LISTED_FILES = 20
+_MOST_CANDIDATE_BYTES = 2**26  # beyond this, `suggest` leaves the pixels on disk
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,23 +92,52 @@ def load(
     return OwnImages(data, summary, warnings + audit.check(data, paths))
 
 
+@dataclasses.dataclass(frozen=True)
+class Survey:
+    """How many images a folder or table has, and the short side of a typical one."""
+
+    count: int
+    side: int
+
+
+def survey(flag: str, source: Path) -> Survey:
+    """Looks at a sample of the images that the option `flag` names."""
+    with _blaming(flag):
+        if flag == "labeled":
+            listing = _list_labeled(source)
+            paths = listing.paths + listing.without_label
+        else:
+            paths = _list_pool(source)
+    return Survey(len(paths), image_files.typical_side(paths))
+
+
 def load_candidates(
-    pool: Path, labeled: Path | None, shape: Shape, cache_dir: Path
-) -> tuple[list[Row], np.ndarray]:
-    """A row for each readable file, with an empty label unless `labeled` has one; and pixels."""
+    pool: Path, labeled: Path | None, shape: Shape, cache_dir: Path, most: int
+) -> tuple[list[Row], Images]:
+    """A row for each readable file, with an empty label unless `labeled` has one; and pixels.
+
+    Of a pool with over `most` files, that many are drawn at random.
+    """
     with _blaming("labeled"):
         known = _list_labeled(labeled).rows if labeled else []
     with _blaming("images"):
-        offered = _distinct([*(row.path for row in known), *_list_pool(pool)])
-    check_memory("the pool", len(offered), shape)
-    cache = ImageCache(Storage(cache_dir), shape)
-    batch = cache.read(_cache_key("unlabeled", pool), list(offered.values()))
+        paths, key = _list_pool(pool), _cache_key("unlabeled", pool)
+    if len(paths) > most:
+        warn(f"Picking among a random {most:,} of the {len(paths):,} images; see --sample.")
+        drawn = np.sort(np.random.default_rng(0).permutation(len(paths))[:most])
+        paths, key = [paths[row] for row in drawn], f"sample of {key}"
+    offered = list(_distinct([*(row.path for row in known), *paths]).values())
+    storage = Storage(cache_dir)
+    storage.check_disk(len(offered), shape, "Lower --sample, or give a --cache_dir with more room.")
+    is_large = len(offered) * math.prod(shape) > _MOST_CANDIDATE_BYTES
+    cache = ImageCache(storage, shape, streams=is_large)
+    batch = cache.read(key, offered)
     labels = {row.path: row.label for row in known}
     if lost := [file for file in batch.unreadable if file.path in labels]:
         raise UserError(f"--labeled: {image_files.unreadable_error(lost)}")
     for warning in filter(None, [_skipped(batch.unreadable), cache.warning]):
         warn(warning)
-    return [Row(path, labels.get(path, "")) for path in batch.paths], np.asarray(batch.images)
+    return [Row(path, labels.get(path, "")) for path in batch.paths], batch.images
 
 
 def read_labeled(path: Path) -> list[tuple[Path, str]]:

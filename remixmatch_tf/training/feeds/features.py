@@ -52,7 +52,7 @@ def pool_treatments(config: Config, count: int) -> list[Treatment]:
     blended = _blended_view(config)
     if config.transfer.neighbors and len(views) > 1 and blended is not None:
         del views[blended]
-    distinct = list(dict.fromkeys(reversed(views))) or [Treatment()]
+    distinct = list(dict.fromkeys(reversed(views))) or [config.plan.labeled]
     if config.algorithm.views().strengths:
         distinct.sort(key=lambda treatment: not treatment.is_strong)
     return [distinct[number % len(distinct)] for number in range(count)]

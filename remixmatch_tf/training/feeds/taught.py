@@ -14,12 +14,20 @@ from remixmatch_tf.training.feeds.base import Feed, Held, Rows, Sampler
 class TaughtFeed(Feed):
     """Another feed, whose labelled batch ends with pool images under a teacher's labels."""
 
-    def __init__(self, config: Config, source: Feed, taught: TeacherLabels, replicas: int) -> None:
+    def __init__(
+        self,
+        config: Config,
+        source: Feed,
+        taught: TeacherLabels,
+        replicas: int,
+        share: float | None = None,
+    ) -> None:
+        """`share` is the teacher's part of each batch, in place of --teacher_share."""
         super().__init__(config, source.data, replicas)
         self.arrays = source.arrays | {"lesson": taught.rows, "lesson_labels": taught.labels}
         self.streams, self.is_light = source.streams, source.is_light
         self._source = source
-        self._taught_count = config.self_training.taught(self._share)
+        self._taught_count = config.self_training.taught(self._share, share)
 
     def input_moments(self) -> tuple[np.ndarray, np.ndarray] | None:
         return self._source.input_moments()
