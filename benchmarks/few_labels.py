@@ -48,7 +48,7 @@ class Study:
         return _backbone(self.config.transfer.backbone, side, self.config.transfer.readings)
 
     def features(self, name: str, side: int) -> np.ndarray:
-        return _features(self.sets / name, self.folder, self.backbone(side), side)
+        return sample_features(self.sets / name, self.folder, self.backbone(side), side)
 
     def cell(self, name: str, labels_per_class: int, pool: str, seed: int) -> dict[str, float]:
         """Scores one split of one set."""
@@ -101,7 +101,7 @@ def _side(folder: Path, backbone: str) -> int:
 
 
 @functools.cache
-def _features(folder: Path, cache: Path, backbone: Backbone, side: int) -> np.ndarray:
+def sample_features(folder: Path, cache: Path, backbone: Backbone, side: int) -> np.ndarray:
     shape = (side, side, 3)
     return FeatureCache(backbone, shape, cache).features(read_images(_sample(folder)[0], shape))
 

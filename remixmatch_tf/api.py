@@ -10,7 +10,13 @@ import keras
 from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.config.config import name_of
-from remixmatch_tf.config.resolve import algorithm_named, baseline_partner, configure, names_a_pool, stand_in
+from remixmatch_tf.config.resolve import (
+    algorithm_named,
+    baseline_partner,
+    configure,
+    names_a_pool,
+    stand_in,
+)
 from remixmatch_tf.console import quietly, warn
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.load import OWN_IMAGES, DataOptions

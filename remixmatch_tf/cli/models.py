@@ -14,7 +14,12 @@ from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.console import counted
 from remixmatch_tf.serving.export import FORMATS
 from remixmatch_tf.serving.predict import check_output
-from remixmatch_tf.serving.suggest import DEFAULT_BACKBONE, DEFAULT_CACHE, DEFAULT_SAMPLE, MOST_SUGGESTIONS
+from remixmatch_tf.serving.suggest import (
+    DEFAULT_BACKBONE,
+    DEFAULT_CACHE,
+    DEFAULT_SAMPLE,
+    MOST_SUGGESTIONS,
+)
 from remixmatch_tf.settings import Settings, setting
 
 

@@ -97,7 +97,9 @@ def _foreign_images(job: Job, evaluator: Evaluator, exported: Checkpoint) -> For
         rows = graph.features.pool_rows[shown]
         images = job.task.inputs.unlabeled.images[shown if job.task.features else rows]
         opinions = evaluator.opinions(exported.state, images)
-        pictures = [_picture(job.task.data, "unlabeled", x, opinions, i) for i, x in enumerate(rows)]
+        pictures = [
+            _picture(job.task.data, "unlabeled", x, opinions, i) for i, x in enumerate(rows)
+        ]
     return Foreign(len(places), len(graph.guesses.foreign), pictures)
 
 

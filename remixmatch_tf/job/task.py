@@ -39,7 +39,12 @@ class Task:
     @classmethod
     def of(cls, config: Config, data: Data, network: keras.Model | ModelMaker | None) -> Self:
         _check_usable(config, data)
-        task = (data.image_shape, len(data.class_names), config.algorithm.head_plan(), config.run.seed)
+        task = (
+            data.image_shape,
+            len(data.class_names),
+            config.algorithm.head_plan(),
+            config.run.seed,
+        )
         crop = config.augmentation.crop
         if network is not None:
             return cls(Classifier(network, *task, crop=crop), data, is_own_network=True)
@@ -60,7 +65,9 @@ class Task:
     def feed(self, config: Config, replicas: int) -> Feed:
         features, taught, share = self.features, self.teacher_labels, None
         if self.graph and self.graph.teaches:
-            features, taught = self.graph.for_head() if features else (None, self.graph.for_images())
+            features, taught = (
+                self.graph.for_head() if features else (None, self.graph.for_images())
+            )
             share = self.graph.guesses.teacher_share
         feed: Feed
         if features:

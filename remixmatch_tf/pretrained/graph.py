@@ -1,13 +1,14 @@
 """A graph of similar images, and random walks on it."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
 
 from remixmatch_tf.pretrained.neighbors import search, unit
 
-Graph = scipy.sparse.csr_array
+Graph: TypeAlias = scipy.sparse.csr_array
 """Symmetric weights, (N, N). Every row has at least one."""
 
 _FEWEST_NEIGHBORS, _MOST_NEIGHBORS = 3, 15

@@ -3,6 +3,7 @@
 import dataclasses
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ FORMAT = 1
 
 
 def save(guesses: PoolGuesses, path: Path) -> None:
-    arrays = vars(guesses) | {"evidence": dataclasses.astuple(guesses.evidence)}
+    arrays: dict[str, Any] = vars(guesses) | {"evidence": dataclasses.astuple(guesses.evidence)}
     with files.staged(path) as draft, draft.open("wb") as stream:
         np.savez_compressed(stream, format=FORMAT, **arrays)
 

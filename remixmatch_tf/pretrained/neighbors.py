@@ -39,7 +39,9 @@ def search(
     return (_search_all if is_exact else _search_clusters)(queries, among, count)
 
 
-def blend(others: np.ndarray, pool: np.ndarray, count: int, is_exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def blend(
+    others: np.ndarray, pool: np.ndarray, count: int, is_exact: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """`others` and `pool`, each row averaged along chains of its `count` nearest in the pool.
 
     What sets one photo apart averages out, and what its kind share remains. The results lie as far

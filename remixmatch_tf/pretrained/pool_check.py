@@ -23,7 +23,9 @@ class PoolEvidence:
     """Right only without it."""
 
     def __add__(self, other: "PoolEvidence") -> "PoolEvidence":
-        return PoolEvidence(self.tested + other.tested, self.won + other.won, self.lost + other.lost)
+        return PoolEvidence(
+            self.tested + other.tested, self.won + other.won, self.lost + other.lost
+        )
 
     @property
     def hurts(self) -> bool:

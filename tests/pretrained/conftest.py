@@ -49,7 +49,13 @@ def photos(tmp_path_factory):
 @pytest.fixture(scope="session")
 def flags(preset_flags):
     """Of a short run of FixMatch on cached features, without held-out images."""
-    return [*preset_flags, "--algorithm=fixmatch", "--uratio=2", "--labeled_views=128"]
+    return [
+        *preset_flags,
+        "--algorithm=fixmatch",
+        "--uratio=2",
+        "--labeled_views=128",
+        "--readings=last",
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -72,7 +72,9 @@ def test_supervised_is_the_labels_only_run(result, tmp_path):
 
 
 def test_a_pool_that_hurts_leaves_the_labels_only_model(train, tmp_path, monkeypatch):
-    monkeypatch.setattr("remixmatch_tf.pretrained.guesses.check_pool", lambda *_: PoolEvidence(40, 1, 12))
+    monkeypatch.setattr(
+        "remixmatch_tf.pretrained.guesses.check_pool", lambda *_: PoolEvidence(40, 1, 12)
+    )
     result = train(tmp_path)
     assert_identical(final_state(tmp_path), final_state(tmp_path / "labels_only"))
     page = result.report.read_text(encoding="utf-8")
@@ -80,9 +82,13 @@ def test_a_pool_that_hurts_leaves_the_labels_only_model(train, tmp_path, monkeyp
     assert "made 12 wrong and 1 right" in page
 
 
-def test_each_fold_guesses_without_the_labels_that_it_holds_out(preset_flags, photos, command, monkeypatch):
+def test_each_fold_guesses_without_the_labels_that_it_holds_out(
+    preset_flags, photos, command, monkeypatch
+):
     seen, real = [], graph_teacher.guess_pool
-    monkeypatch.setattr(graph_teacher, "guess_pool", lambda *all: seen.append(len(all[1])) or real(*all))
+    monkeypatch.setattr(
+        graph_teacher, "guess_pool", lambda *all: seen.append(len(all[1])) or real(*all)
+    )
     printed = command("train", *preset_flags, f"--labeled={photos / 'many'}", "--folds=2")
     assert seen == [24, 12, 12]
     assert "24 labelled images, by cross-validation: 100.0%" in printed.out
@@ -106,7 +112,9 @@ def test_under_a_budget_the_head_stops_once_it_has_converged(train, tmp_path, mo
     assert_identical(final_state(budgeted.run_dir), final_state(fixed.run_dir))
 
 
-@pytest.mark.parametrize("flag", ["--uratio=3", "--arch=convnet", "--rounds=2 --backbone_mode=frozen"])
+@pytest.mark.parametrize(
+    "flag", ["--uratio=3", "--arch=convnet", "--rounds=2 --backbone_mode=frozen"]
+)
 def test_flags_that_rule_the_graph_out_get_fixmatch_with_a_note(flag, command):
     printed = command("train", "--preset=photos", "--labeled=x", *flag.split(), "--dry_run")
     assert "--algorithm=fixmatch\n" in printed.out

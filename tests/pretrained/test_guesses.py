@@ -15,7 +15,9 @@ WIDTH = 32
 def blobs(sizes, seed=0, noise=0.12):
     """Class c lies around axis c."""
     classes = np.repeat(np.arange(len(sizes)), sizes)
-    points = np.eye(WIDTH)[classes] + np.random.default_rng(seed).normal(0, noise, (len(classes), WIDTH))
+    points = np.eye(WIDTH)[classes] + np.random.default_rng(seed).normal(
+        0, noise, (len(classes), WIDTH)
+    )
     return points.astype("float32"), classes
 
 
@@ -69,7 +71,10 @@ def test_many_labels_overrule_clusters_that_cut_across_the_classes():
 def test_copies_change_no_guess():
     pool, _ = blobs([60] * 3)
     labeled = blobs([2] * 3, 99)[0]
-    plain, repeated = guessed(pool), guessed(np.concatenate([pool, pool[:1].repeat(50, 0), labeled]))
+    plain, repeated = (
+        guessed(pool),
+        guessed(np.concatenate([pool, pool[:1].repeat(50, 0), labeled])),
+    )
     np.testing.assert_array_equal(repeated.taught_rows, plain.taught_rows)
     np.testing.assert_array_equal(repeated.guesses[-6:], [0, 0, 1, 1, 2, 2])
 
@@ -92,7 +97,9 @@ def test_validation_images_add_to_the_evidence_and_change_no_guess():
     np.testing.assert_array_equal(plain.taught_rows, checked.taught_rows)
 
 
-@pytest.mark.parametrize(("won", "lost", "hurts"), [(0, 0, 0), (0, 4, 0), (0, 5, 1), (9, 20, 1), (20, 9, 0)])
+@pytest.mark.parametrize(
+    ("won", "lost", "hurts"), [(0, 0, 0), (0, 4, 0), (0, 5, 1), (9, 20, 1), (20, 9, 0)]
+)
 def test_the_pool_is_condemned_only_by_a_significant_loss(won, lost, hurts):
     assert PoolEvidence(100, won, lost).hurts == hurts
 

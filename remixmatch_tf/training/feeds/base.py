@@ -44,7 +44,7 @@ class Feed(abc.ABC):
     """
 
     streams = False
-    """Whether some images are read from disk as they are needed, and so are missing from `arrays`."""
+    """Whether some images are read from disk when needed, and so are missing from `arrays`."""
     is_light = False
     """Whether an update costs so little that the overhead of running it dominates."""
 
@@ -65,7 +65,7 @@ class Feed(abc.ABC):
     def views(
         self, held: Held, rows: Rows, update: tf.Tensor, key: Key, static: bool
     ) -> dict[str, Any]:
-        """Returns the network's inputs for these rows. `static` asks for ops that XLA can compile."""
+        """Returns the network's inputs for these rows. `static` asks for ops that XLA compiles."""
 
     def inputs(
         self, held: Held, update: tf.Tensor, replica: tf.Tensor, static: bool
