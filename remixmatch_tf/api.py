@@ -34,7 +34,14 @@ from remixmatch_tf.serving.saved_model import Predictor
 
 AnyPath = str | os.PathLike[str]
 
-_DATASET_FLAGS = {"dataset", "image_size", "channels", "labeled_in_pool", *OWN_IMAGES}
+_DATASET_FLAGS = {
+    "dataset",
+    "pool_sample",
+    "image_size",
+    "channels",
+    "labeled_in_pool",
+    *OWN_IMAGES,
+}
 
 
 def train(
@@ -74,7 +81,8 @@ def train(
     flags = {name: value for name, value in flags.items() if name not in replaced}
     flags |= {} if data is None else {"dataset": ""}
 
-    if not method and isinstance(algorithm, str) and (reason := stand_in(algorithm, flags)):
+    given = flags if network is None else flags | {"backbone": ""}
+    if not method and isinstance(algorithm, str) and (reason := stand_in(algorithm, given)):
         warn(reason)
         algorithm = "fixmatch"
     chosen = method or algorithm or DEFAULT_ALGORITHM
@@ -157,7 +165,9 @@ def suggest(
     """
     known, run = _path(labeled) if labeled else None, RunFolder(_path(model)) if model else None
     places = _path(images), _path(output), _path(cache_dir)
-    return suggestion.suggest(*places, count, known, run, backbone, sample)
+    return suggestion.suggest(
+        *places, count=count, labeled=known, run=run, backbone=backbone, sample=sample
+    )
 
 
 def _without_displaced_flags(

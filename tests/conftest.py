@@ -4,6 +4,7 @@ os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # the golden numbers and exact resume
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,9 @@ import remixmatch_tf  # noqa: F401 - it picks TensorFlow's kernels, so it must l
 
 # isort: split
 import tensorflow as tf
+
+# Under nohup, this process and its children would ignore the hang-ups that some tests send.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 # Logical devices can be made only before TensorFlow first runs anything.
 tf.config.set_logical_device_configuration(

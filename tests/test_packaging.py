@@ -4,10 +4,12 @@ import sys
 import tomllib
 import zipfile
 
+import pytest
 from packaging.requirements import Requirement
 from tiny import DIGITS, ROOT, words
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_a_preset_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True)

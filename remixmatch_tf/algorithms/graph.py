@@ -31,7 +31,12 @@ class GraphStudent(Algorithm):
         0.001, "Spread this share of each label evenly over all classes.", at_least=0, at_most=1
     )
 
-    defaults: ClassVar[Mapping[str, Any]] = SUPERVISED_SCRIPTS
+    # The graph needs no augmented views, so all the time goes to reading more of the pool.
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **SUPERVISED_SCRIPTS,
+        "cached_views": 0,
+        "labeled_views": 0,
+    }
 
     def views(self) -> Views:
         return Views(0)

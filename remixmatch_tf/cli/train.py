@@ -15,7 +15,7 @@ from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
 from remixmatch_tf.console import say, warn
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.image_size import with_image_size
-from remixmatch_tf.job.preview import draw_preview
+from remixmatch_tf.job.preview import check_output, draw_preview
 from remixmatch_tf.job.records import flagfile_text
 from remixmatch_tf.job.single_checkpoint import evaluate_checkpoint
 from remixmatch_tf.job.stages import Request, run_job
@@ -77,8 +77,9 @@ def preview(arguments: Sequence[Argument]) -> None:
     own = [each for each in arguments if each.name == "output" or wants_help([each])]
     if command := read_command(Preview, own, []):
         resolved = resolve([each for each in arguments if each not in own])
+        check_output(output := Path(command.output).expanduser())
         config = with_image_size(resolved.config)
-        draw_preview(config, config.data.load(say), Path(command.output).expanduser())
+        draw_preview(config, config.data.load(say), output)
         print(f"Wrote {command.output}.")
 
 
@@ -99,7 +100,7 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
     values = {name: each.value for name, each in latest.items()}
     command, replaced = TrainCommand.pick(values), None
     if "algorithm" in latest and latest["algorithm"].source:
-        replaced = configuration.stand_in(command.algorithm, values)
+        replaced = configuration.stand_in(command.algorithm, _without_presets_own(latest))
     if replaced:
         command = dataclasses.replace(command, algorithm="fixmatch")
     kind = configuration.algorithm_named(command.algorithm)
@@ -110,6 +111,7 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
     for name in ignored:
         if not (latest[name].source or labels_only or name in _HARMLESS_ELSEWHERE):
             raise UserError(configuration.foreign_flag_message(name, kind))
+    ignored = [name for name in ignored if name in _without_presets_own(latest)]
     earlier = [each.value for each in assignments if each.name == "algorithm"]
     has_pool = configuration.names_a_pool(values)
     partner = configuration.baseline_partner(command.algorithm, earlier, has_pool)
@@ -120,6 +122,20 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
         flags["compared_with"] = partner
     notices = _notices(config, latest, ignored, partner) + _fewer_updates(assignments, config)
     return Resolved(command, config, flags, [replaced, *notices] if replaced else notices)
+
+
+def _without_presets_own(latest: dict[str, Assignment]) -> dict[str, Any]:
+    """The values, less other algorithms' flags that stand in a flagfile which chose the graph.
+
+    Such a flag is there for a user who chooses that other algorithm, so it deserves no remark.
+    """
+    chosen = latest.get("algorithm")
+    source = chosen.source if chosen and chosen.value == "graph" else None
+    return {
+        name: each.value
+        for name, each in latest.items()
+        if not (source and each.source == source and configuration.owners(name))
+    }
 
 
 def _all_flags() -> dict[str, Flag]:

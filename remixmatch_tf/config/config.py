@@ -62,6 +62,14 @@ class Config:
             )
         self._check_update_size()
 
+    def check_complete(self) -> None:
+        """Refuses settings that can be compared with others, but not trained."""
+        if self.has_graph_teacher and not self.transfer.backbone:
+            raise UserError(
+                "--algorithm=graph compares images by a pretrained backbone's features. Give "
+                "--preset=photos, or a --backbone."
+            )
+
     def _check_update_size(self) -> None:
         """Merely tracing a far larger update would take minutes and gigabytes."""
         views = self.algorithm.views()

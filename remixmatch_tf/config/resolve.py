@@ -12,12 +12,13 @@ from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, implied_flags
 from remixmatch_tf.config.config import GROUPS, LENGTH_FLAGS, SHARED_FLAGS, Config, name_of
 from remixmatch_tf.config.machine import has_gpu, suited_precision
-from remixmatch_tf.config.options import LATEST
+from remixmatch_tf.config.options import LATEST, SelfTraining
 from remixmatch_tf.data.load import DEFAULT_DATA_DIR, OWN_IMAGES
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.optim.optimizer import RECIPES
 from remixmatch_tf.pretrained.hub import HUB
+from remixmatch_tf.pretrained.transfer import Transfer
 
 # What a labels-only baseline takes over from the algorithm that it is compared with.
 _MATCHED_FLAGS = ("dataset", "labeled_in_pool", "optimizer", "wd", *Augmentation.flags())
@@ -45,8 +46,11 @@ def configure(
     defaults = dict(kind.defaults)
     if compared_with:
         shared = {name: value for name, value in given.items() if name in SHARED_FLAGS}
+        shared = {name: shared[name] for name in shared if name not in SelfTraining.flags()}
         other = configure(compared_with, shared).values()
         defaults |= {name: other[name] for name in _MATCHED_FLAGS if name in other}
+        own = algorithm_named(compared_with).defaults
+        defaults |= {name: own[name] for name in own if name in Transfer.flags()}
     if given.get("dataset") == "":
         # A tracked prior starts out uniform, and a short run would end before it has moved.
         defaults["p_unlabeled"] = FROM_LABELS
@@ -89,7 +93,7 @@ def stand_in(algorithm: str, flags: Mapping[str, Any]) -> str | None:
     causes = [f"it takes no --{name}" for name in kept if name in FixMatch.flags()]
     if kept.get("teacher") or kept.get("rounds", 1) != 1:
         causes.append("it takes no other teacher")
-    if not kept.get("backbone"):
+    if "backbone" in flags and not kept.get("backbone"):
         causes.append("it needs a --backbone")
     return f"FixMatch trains in place of the graph, because {causes[0]}." if causes else None
 
@@ -171,7 +175,8 @@ def _with_backbone(
     needy = [f"--{name}" for name in ("w_rot", "crop") if given.get(name)]
     if given.get("strong") == "cta":
         needy.append("--strong=cta")
-    mode = "finetune" if needy and has_gpu() else "cached"
+    is_student = given.get("teacher") or given.get("rounds", 1) > 1
+    mode = "finetune" if (needy or is_student) and has_gpu() else "cached"
     flags = {"backbone_mode": mode, **given, "whiten": False}
     if flags["backbone_mode"] != "cached":
         return flags

@@ -40,6 +40,13 @@ class DataOptions(Settings):
     unlabeled: str = setting(
         "", "Your unlabelled images (the pool), as a folder or a CSV.", neutral=True
     )
+    pool_sample: int = setting(
+        0,
+        "Read only this many of the --unlabeled images, drawn at random. 0 reads them all, or with "
+        "the photos preset as many as --time_budget could cover.",
+        at_least=0,
+        neutral=True,
+    )
     valid: str = setting(
         "", "Labelled images on which to choose the best checkpoint.", neutral=True
     )
@@ -58,7 +65,8 @@ class DataOptions(Settings):
     )
     image_size: int = setting(
         0,
-        "Resize and crop images to a square of this side. 0 keeps their size.",
+        "Resize and crop images to a square of this side. 0 keeps their size or, with --backbone, "
+        "picks one that suits the model, the images and the budget.",
         at_least=0,
         at_most=4096,
     )
@@ -96,6 +104,7 @@ class DataOptions(Settings):
                 labeled_in_pool=self.labeled_in_pool,
                 cache_dir=Path(self.cache_dir),
                 stream=self.stream,
+                pool_sample=self.pool_sample,
             )
             if tell:
                 tell(own.summary)

@@ -7,6 +7,8 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 _LIBRARIES = {"remixmatch_tf", "keras", "keras_hub", "tensorflow", "numpy", "scipy"}
 _CONSTANTS = (bool, int, float, str, bytes, type(None))
 
@@ -37,6 +39,11 @@ def _facts(value: Any, seen: set[int]) -> Iterator[Any]:
     elif isinstance(value, tuple):
         for each in value:
             yield from _facts(each, seen)
+    elif isinstance(value, np.ndarray | np.generic):
+        yield repr(value.tolist())
+    elif isinstance(value, list | dict) and id(value) not in seen:
+        seen.add(id(value))
+        yield from _facts(tuple(value.items() if isinstance(value, dict) else value), seen)
     elif isinstance(value, property):
         yield from _facts(value.fget, seen)
     elif callable(value) or isinstance(value, classmethod):

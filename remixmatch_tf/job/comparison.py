@@ -37,12 +37,14 @@ def compare(job: Job, trainer: Trainer) -> Job:
         return job.lasting(updates)
     say(f"Timing this machine, to fit the run into {schedule.time_budget}.")
     costs, done = time_budget.rehearse(job.config, job.task, trainer), trainer.updates
-    comparison.train(
-        job.state.side_updates
-        or time_budget.updates_within(schedule, comparison.added_to(costs, done), job.clock, done)
-    )
+
+    def updates_within(costs: Costs) -> int:
+        fitting = time_budget.updates_within(schedule, costs, job.clock, done)
+        return min(fitting, done + head_length.LONGEST) if job.task.features else fitting
+
+    comparison.train(job.state.side_updates or updates_within(comparison.added_to(costs, done)))
     # The run itself comes last, so that it makes up for any error in that estimate.
-    return job.lasting(time_budget.updates_within(schedule, costs, job.clock, done))
+    return job.lasting(updates_within(costs))
 
 
 def fold_numbers(labels: np.ndarray, folds: int) -> np.ndarray:

@@ -28,6 +28,16 @@ _USUAL_VIEWS, _MOST_VIEWS = 2, 8  # without a time budget, and with one
 _MOST_POOL, _MOST_GUESSED_POOL = 100_000, 250_000
 
 
+def within_pool(config: Config, data: Data) -> Config:
+    """Lowers --cached_pool to the pool's size, which is what the run will record."""
+    if not (given := config.transfer.cached_pool):
+        return config
+    transfer = dataclasses.replace(
+        config.transfer, cached_pool=min(given, len(data.unlabeled) or 1)
+    )
+    return dataclasses.replace(config, transfer=transfer)
+
+
 def add_features(job: Job) -> Job:
     """Computes the features, or reads them back, if a head or the graph needs them."""
     classifier, has_graph = job.task.classifier, job.config.has_graph_teacher
@@ -111,7 +121,7 @@ def _pool_order(config: Config, data: Data) -> np.ndarray:
     """The rows to read. They are shuffled, so that the part which fits is a fair sample."""
     given = config.transfer.cached_pool
     # A labels-only run is standardised by as much of the pool as the run that it is compared with.
-    # One that is compared with none records a pool of 1.
+    # A stand-alone one reads no pool, and records 1, which is the flag's minimum.
     reads_pool = config.uses_pool or (given or 1) > 1
     most = given or (_MOST_GUESSED_POOL if config.has_graph_teacher else _MOST_POOL)
     order = np.random.default_rng(config.run.seed).permutation(len(data.unlabeled))

@@ -45,7 +45,12 @@ def _choose(config: Config, record: Record, label_count: int) -> Path:
         return original  # a run from before there were short names
     siblings = {path: _record_in(path) for path in sorted(family.glob("*/"))}
     for path, stored in siblings.items():
-        if stored and resume.is_same_experiment(stored, record, path):
+        is_same = stored and resume.is_same_experiment(stored, record, path)
+        if (
+            stored
+            and is_same
+            and (config.run.extend or not resume.reads_another_pool(stored, record))
+        ):
             return path
     taken = {path.name: stored for path, stored in siblings.items() if not _is_abandoned(path)}
     names = folder_names.short_names(config, record, label_count, taken)
@@ -85,7 +90,10 @@ def _choosing_alone(config: Config) -> Iterator[None]:
 
 def _point_latest_at(folder: Path, root: Path) -> None:
     link = root / LATEST
-    is_ours = link.is_symlink() and not os.readlink(link).startswith(("/", ".."))
+    # This product's link is GROUP/NAME, and leads to a run unless that has been deleted.
+    parts = Path(os.readlink(link)).parts if link.is_symlink() else ()
+    is_ours = len(parts) > 1 and parts[0] not in ("/", "..")
+    is_ours = is_ours and (RunFolder(link).is_run or not link.exists())
     try:
         if is_ours:
             link.unlink()

@@ -33,7 +33,7 @@ class GraphTeacher:
 
     @property
     def teaches(self) -> bool:
-        """If not, its student is the same as a model that is trained on the labels alone."""
+        """Whether there are guesses to learn, and no evidence that they hurt."""
         return bool(len(self.guesses.taught_rows)) and not self.guesses.evidence.hurts
 
     def with_labeled(self, rows: np.ndarray) -> Self:

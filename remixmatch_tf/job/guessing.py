@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from remixmatch_tf.console import counted, say
+from remixmatch_tf.console import counted, say, warn
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.pretrained import guess_file
@@ -28,6 +28,8 @@ def add_guesses(job: Job) -> Job:
             f"{time.monotonic() - began:.1f} s; {np.sum(teacher.guesses.foreign):,} seem to "
             "belong to no labelled class."
         )
+    if teacher.guesses.evidence.hurts:
+        warn("The pool did harm in a check, so this run trains on the labels alone.")
     # A student that trains on images has no further use for the features.
     own = features if classifier.front else None
     return dataclasses.replace(job, task=dataclasses.replace(job.task, features=own, graph=teacher))

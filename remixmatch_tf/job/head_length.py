@@ -10,14 +10,15 @@ from remixmatch_tf.job.job import Job
 from remixmatch_tf.training.evaluation import REVIEWED_POOL
 from remixmatch_tf.training.trainer import Trainer
 
-_SHORTEST, _LONGEST = 500, 8000
+_SHORTEST, LONGEST = 500, 8000
 _SETTLED_SHARE = 0.01
 _SECONDS_TO_FINISH = 15
 
 
 def converged_length(job: Job, trainer: Trainer, trainings: int) -> int:
-    """Doubles the length until that changes few answers, or `trainings` of it would not fit.
+    """Tries 500, 1,000, … updates, and stops when doubling them changes few predictions.
 
+    It also stops when the job's `trainings` of the next length would overrun the budget.
     The learning rate's schedule needs the length in advance, so each one is tried from the start.
     The trainer is left as it was.
     """
@@ -25,11 +26,14 @@ def converged_length(job: Job, trainer: Trainer, trainings: int) -> int:
     budget, initial = budget_seconds(schedule.time_budget), trainer.state()
     if job.clock.seconds() > budget:
         warn(
-            f"--time_budget={schedule.time_budget} ran out before training, so the model gets "
-            "the shortest run. The labelled, validation and test images are always read."
+            f"--time_budget={schedule.time_budget} ran out while the images were read, so the model "
+            "gets the shortest training. Raise it: the next run will reuse that work."
         )
         return _SHORTEST
-    images = (inputs.unlabeled if len(inputs.unlabeled) else inputs.labeled).images[:REVIEWED_POOL]
+    images = inputs.unlabeled.images[:REVIEWED_POOL]
+    if job.task.graph:  # a foreign image has no right answer to settle on
+        images = images[~job.task.graph.guesses.foreign[:REVIEWED_POOL]]
+    images = np.concatenate([images, inputs.labeled.images[:REVIEWED_POOL]])
     updates, before = _SHORTEST, None
     while True:
         trainer.set_duration(updates * schedule.batch)
@@ -43,6 +47,6 @@ def converged_length(job: Job, trainer: Trainer, trainings: int) -> int:
         trainer.restore(initial)
         has_converged = before is not None and np.mean(answers != before) <= _SETTLED_SHARE
         is_late = job.clock.seconds() + seconds_if_doubled + _SECONDS_TO_FINISH > budget
-        if has_converged or is_late or updates >= _LONGEST:
+        if has_converged or is_late or updates >= LONGEST:
             return updates
         updates, before = 2 * updates, answers

@@ -1,4 +1,4 @@
-"""Settles --image_size for a backbone, which has to happen before the images are decoded."""
+"""Settles how a backbone's images are read, which has to happen before they are decoded."""
 
 import dataclasses
 import math
@@ -6,21 +6,42 @@ from pathlib import Path
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import budget_seconds
+from remixmatch_tf.console import warn
 from remixmatch_tf.data.own import own_images
-from remixmatch_tf.pretrained.resolution import suited_side, usual_side
+from remixmatch_tf.pretrained import resolution
+from remixmatch_tf.pretrained.hub import native_side
 
 
 def with_image_size(config: Config) -> Config:
-    """Returns the settings with the side that suits the backbone, unless the user gave one."""
+    """Fills in --image_size and --pool_sample to suit the backbone, the images and the budget."""
     options, transfer, budget = config.data, config.transfer, config.schedule.time_budget
-    if options.image_size or not transfer.backbone:
+    if not transfer.backbone:
         return config
-    # Smaller sides have been measured only with readings at several depths.
-    if options.labeled and transfer.readings == "depths":
+    side, sample = options.image_size, options.pool_sample
+    # These rules have been measured only with readings at several depths.
+    if options.labeled and transfer.readings == "depths" and (budget or not side):
         flag = "unlabeled" if options.unlabeled else "labeled"
         survey = own_images.survey(flag, Path(getattr(options, flag)))
         seconds = budget_seconds(budget) if budget else math.inf
-        side = suited_side(transfer.backbone, survey.side, survey.count, seconds)
-    else:
-        side = usual_side(transfer.backbone)
-    return dataclasses.replace(config, data=dataclasses.replace(options, image_size=side))
+        side = side or resolution.suited_side(transfer.backbone, survey.side, survey.count, seconds)
+        # Decoding images that the backbone will never reach would use up the budget.
+        most = max(resolution.most_images(side, seconds), transfer.cached_pool or 0)
+        if not sample and transfer.is_cached and most < survey.count:
+            sample = int(most)
+    side = side or resolution.usual_side(transfer.backbone)
+    options = dataclasses.replace(options, image_size=side, pool_sample=sample)
+    return dataclasses.replace(config, data=options)
+
+
+def for_arrays(config: Config, image_shape: tuple[int, int, int]) -> Config:
+    """A program's own arrays keep their size. The flag only gets the value that its runs record."""
+    if not config.transfer.backbone:
+        return config
+    side = min(image_shape[:2])
+    if side < resolution.SMALLEST_SIDE and not native_side(config.transfer.backbone):
+        warn(
+            f"The backbone gets your arrays at their own {side} pixels, in which it sees little. "
+            "Enlarge them to 126 or more first."
+        )
+    options = dataclasses.replace(config.data, image_size=resolution.machine_side())
+    return dataclasses.replace(config, data=options)

@@ -49,12 +49,15 @@ def _findings(job: Job, exported: Checkpoint) -> Findings:
     unsure = np.argsort(on_pool.confidence)[:_PICTURES]
 
     label_counts, guess_counts = data.label_counts(), np.bincount(on_pool.guesses, None, classes)
-    foreign = _foreign_images(job, evaluator, exported)
+    expected_counts, shown_counts = label_counts, guess_counts
+    if graph := job.task.graph:  # it has estimated the shares, on all of the pool
+        own = graph.guesses.guesses[~graph.guesses.foreign]
+        expected_counts = shown_counts = np.bincount(own, None, classes)
     return Findings(
         method=job.config.algorithm_name,
         class_names=data.class_names,
         label_counts=label_counts,
-        guess_counts=guess_counts,
+        guess_counts=shown_counts,
         trial=_trial(job, evaluator, exported),
         why_no_trial=(
             f"{len(labels)} labelled images are too few to tell how well the model does. "
@@ -68,8 +71,8 @@ def _findings(job: Job, exported: Checkpoint) -> Findings:
         suspects=[_picture(data, "labeled", row, on_labeled, row) for row in suspects],
         second_opinion=source,
         facts=_facts(job, exported),
-        warnings=collapse_warning(data.class_names, label_counts, guess_counts),
-        foreign=foreign,
+        warnings=collapse_warning(data.class_names, expected_counts, guess_counts),
+        foreign=_foreign_images(job, evaluator, exported),
         why_labels_only=_why_labels_only(job),
     )
 
@@ -110,8 +113,8 @@ def _why_labels_only(job: Job) -> str:
         return "The pool had no new images of these classes, so the model learnt the labels alone."
     return (
         "The unlabelled images hurt, so the exported model learnt the labels alone. Of "
-        f"{evidence.tested:,} images whose labels were hidden in a check, the pool made "
-        f"{evidence.lost:,} wrong and {evidence.won:,} right."
+        f"{evidence.tested:,} images whose labels were hidden in a check, using the pool turned "
+        f"{evidence.lost:,} from right to wrong, and {evidence.won:,} from wrong to right."
     )
 
 

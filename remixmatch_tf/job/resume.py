@@ -29,6 +29,28 @@ def differences(stored: Record, wanted: Record, folder: Path) -> list[str]:
     return [name for name in compared if name not in free and before.get(name) != now.get(name)]
 
 
+def reads_another_pool(stored: Record, wanted: Record) -> bool:
+    """Whether the settings would read another amount of the pool than the stored run has."""
+    if "cached_pool" not in stored.settings or "cached_pool" in wanted.settings:
+        return False
+    budgets = [each.settings.get("time_budget") for each in (stored, wanted)]
+    seconds = {budget_seconds(budget) if budget else 0 for budget in budgets}
+    return "cached_pool" in stored.changed or len(seconds) > 1
+
+
+def check_pool_amount(stored: Record, wanted: Record, folder: Path, extend: bool) -> None:
+    """A run keeps the pool images that it began with, so more time cannot bring it more."""
+    if not reads_another_pool(stored, wanted):
+        return
+    message = (
+        f"The run in {folder} began with {stored.settings['cached_pool']:,} pool images, and reads "
+        "no others. To use more, train in another --run_dir; it will reuse the stored features."
+    )
+    if not extend:
+        raise UserError(f"{message} To train this one for another length, add --extend.")
+    warn(message)
+
+
 def has_other_code(stored: Record, wanted: Record) -> bool:
     """Whether the user's own algorithm or layers are known to have been edited."""
     before, now = stored.code_digest, wanted.code_digest

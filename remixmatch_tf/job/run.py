@@ -112,6 +112,7 @@ class Run:
         """With the length and the cache sizes that the first start settled."""
         schedule, path = self.config.schedule, self.folder.path
         resume.check_same_experiment(stored, self.record, path)
+        resume.check_pool_amount(stored, self.record, path, self.config.run.extend)
         History(self.folder.stats, resumed.step)  # a later format is refused before any write
         if resume.has_same_length(stored, schedule):
             run = dataclasses.replace(self, record=resume.relocated(stored, self.record))

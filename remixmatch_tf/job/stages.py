@@ -13,7 +13,7 @@ from remixmatch_tf.console import quietly, say
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.job import announcements, comparison, features, guessing, report, self_training
 from remixmatch_tf.job.folder_choice import opened_run
-from remixmatch_tf.job.image_size import with_image_size
+from remixmatch_tf.job.image_size import for_arrays, with_image_size
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.records import record_of
 from remixmatch_tf.job.task import Task
@@ -70,9 +70,14 @@ def run_job(request: Request) -> Result:
 
 def _load(request: Request) -> tuple[Config, Task]:
     """Loads the data, fills in the settings that depend on it, and builds the classifier."""
-    config = with_image_size(request.config)
-    data = request.data or config.data.load(tell=say)
-    config = config.fitted(data.image_shape)
+    config = request.config
+    config.check_complete()
+    if data := request.data:
+        config = for_arrays(config, data.image_shape)
+    else:
+        config = with_image_size(config)
+        data = config.data.load(tell=say)
+    config = features.within_pool(config, data).fitted(data.image_shape)
     return config, Task.of(config, data, request.network)
 
 

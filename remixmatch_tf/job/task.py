@@ -98,11 +98,6 @@ class Task:
 
 def _check_usable(config: Config, data: Data) -> None:
     """Refuses data that the algorithm cannot train on, before any work is spent on it."""
-    if config.has_graph_teacher and not config.transfer.backbone:
-        raise UserError(
-            "--algorithm=graph compares images by a pretrained backbone's features. Give "
-            "--preset=photos, or a --backbone."
-        )
     if (config.plan.views or config.has_graph_teacher) and not len(data.unlabeled):
         raise UserError(
             f"{config.algorithm_name} needs unlabelled images, and there are none. "

@@ -9,7 +9,7 @@ from remixmatch_tf.rng import Key
 
 
 class HalvingShortcut(keras.layers.Layer):
-    """A shortcut that halves the size, with half its channels from even pixels and half from odd."""
+    """A shortcut that halves the size. Half its channels come from even pixels, half from odd."""
 
     def __init__(self, width: int, momentum: float) -> None:
         super().__init__()

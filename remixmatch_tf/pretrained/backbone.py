@@ -80,15 +80,6 @@ class Backbone(keras.layers.Layer):
         tuned = [layer for block in blocks[-count:] for layer in block]
         _freeze_all_but(self.published, {id(layer) for layer in tuned})
 
-    def check_not_misread(self, recorded_digest: str) -> None:
-        """Refuses a run that an earlier release trained on the wrong reading of this model."""
-        if self.digest == recorded_digest + _CORRECTED:
-            raise UserError(
-                f"This run was trained by a release that read {self.source} at its top-left patch "
-                "alone, so its classifier doesn't fit the corrected features. Train anew in "
-                "another --run_dir."
-            )
-
     def _hash(self) -> str:
         digest = hashlib.sha256(self._scale.tobytes() + self._offset.tobytes())
         for weight in self.published.weights:

@@ -18,7 +18,9 @@ class Transfer(Settings):
     backbone: str = setting("", "Start from this model, hf://OWNER/NAME or a folder, not --arch.")
     backbone_mode: str | None = setting(
         None,
-        "How the backbone is used. The default is cached, unless a flag needs images on a GPU.",
+        "cached trains a head on features that are computed once, and frozen recomputes them at "
+        "every update. finetune also trains the backbone. The default is cached, unless a flag "
+        "needs images on a GPU.",
         choices=("cached", "frozen", "finetune"),
     )
     readings: str = setting(
@@ -37,14 +39,17 @@ class Transfer(Settings):
         at_most=64,
     )
     labeled_views: int = setting(
-        128, "Store up to this many more views of the labelled images, in all.", at_least=0
+        128,
+        "Store extra augmented views of a few labelled images, up to this many in all.",
+        at_least=0,
     )
     cached_pool: int | None = setting(
         None, "Use this many pool images. The default is what time allows.", at_least=1
     )
     neighbors: int = setting(
         10,
-        "Base each guess on this many similar pool images. 0 uses none.",
+        "For the papers' algorithms on cached features, blend each image with this many similar "
+        "ones before guessing its class.",
         at_least=0,
         at_most=100,
     )

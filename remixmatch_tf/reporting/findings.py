@@ -120,7 +120,7 @@ class Findings:
     class_names: Sequence[str]
     label_counts: np.ndarray
     guess_counts: np.ndarray
-    """How many images of a sample of the pool the model puts in each class."""
+    """How many images of the pool, or of a sample of it, are guessed to be in each class."""
     trial: Trial | None
     why_no_trial: str
     is_calibrated: bool

@@ -68,14 +68,14 @@ class Table:
         counts = collections.Counter(run.scored_reports for run in runs)
         if len(counts) > 1:
             scoring = (
-                f"the median of the last {SCORED_REPORTS} reports for "
+                f"the median of the last {SCORED_REPORTS} evaluations for "
                 f"{counted(counts[SCORED_REPORTS], 'long run')}, "
-                f"and the last report for {counted(counts[1], 'short run')}"
+                f"and the last evaluation for {counted(counts[1], 'short run')}"
             )
         elif 1 in counts:
             scoring = "at the end of each run"
         else:
-            scoring = f"the median of each run's last {max(counts)} reports"
+            scoring = f"the median of each run's last {max(counts)} evaluations"
         return f"Test {self.measure} (%), {scoring}."
 
     @property

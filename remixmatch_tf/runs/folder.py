@@ -56,6 +56,13 @@ class Record:
     """A hash of the weights that labelled the pool."""
 
     def check_backbone(self, digest: str) -> None:
+        # A suffix marks the same weights under a corrected reading.
+        if digest.startswith(f"{self.backbone_digest}+"):
+            raise UserError(
+                f"This run was trained by a release that read {self.settings['backbone']} at its "
+                "top-left patch alone, so its classifier doesn't fit the corrected features. Train "
+                "anew in another --run_dir."
+            )
         if digest != self.backbone_digest:
             raise UserError(
                 f"The weights in {self.settings['backbone']} have changed since the run began. "

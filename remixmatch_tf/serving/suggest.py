@@ -42,6 +42,7 @@ def suggest(
     images: Path,
     output: Path,
     cache_dir: Path,
+    *,
     count: int,
     labeled: Path | None,
     run: RunFolder | None,

@@ -36,6 +36,7 @@ def test_an_update_moves_weights_average_and_statistics(name):
         assert np.mean(before[entry] != after[entry]) > 0.9, entry
 
 
+@pytest.mark.slow
 def test_one_compiled_program_equals_the_uncompiled_step(name):
     trainer = build(name, augment_in="step")
     assert_close(trained(trainer, 2), reference(name)[1], 1e-4)
@@ -45,6 +46,7 @@ def test_one_compiled_program_equals_the_uncompiled_step(name):
     assert tf.int32 not in {variable.dtype for variable in captured}
 
 
+@pytest.mark.slow
 def test_resumes_exactly_and_never_learns_from_hidden_labels(name):
     data = random_data()
     mislabeled = Part(data.unlabeled.images, np.roll(data.unlabeled.labels, 1))
@@ -53,6 +55,7 @@ def test_resumes_exactly_and_never_learns_from_hidden_labels(name):
     assert_identical(trained(trainer, 2), reference(name)[2])
 
 
+@pytest.mark.slow
 def test_two_replicas_stay_equal_and_resume_exactly(name):
     trainer = build(name, replicas=2)
     halfway, end = trained(trainer, 2), trained(trainer, 2)

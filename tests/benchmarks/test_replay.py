@@ -36,6 +36,7 @@ def replay(bundle, *arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_replayed_run_agrees_with_tensorflow_and_comes_back_whole(
     scripts, bundle, command, tmp_path
 ):

@@ -24,6 +24,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_own_model_example_learns_and_fills_the_model():
     assert len(OWN_MODEL.splitlines()) <= 10
     names = run(OWN_MODEL)

@@ -81,6 +81,7 @@ def test_a_budget_pays_for_everything_in_the_run():
         budget.updates_within(schedule, costs, Clock(time.monotonic(), 990), 0)
 
 
+@pytest.mark.slow
 def test_a_rehearsal_prices_a_report_from_a_sample(tmp_path, monkeypatch):
     """The clock counts scored images, so that nothing here depends on speed."""
     scored, real = [], evaluation.batches
@@ -109,6 +110,7 @@ def test_a_rehearsal_prices_a_report_from_a_sample(tmp_path, monkeypatch):
     assert sum(scored) < everything
 
 
+@pytest.mark.slow
 def test_a_budgeted_run_reruns_resumes_and_extends_exactly(command, tmp_path, monkeypatch):
     """The rehearsal is real, but its verdict is supplied, so that nothing here depends on speed."""
     rehearsals = []

@@ -18,6 +18,7 @@ FLAGS = words(**DIGITS | {"batch": 24}, train_steps=220, save_kimg=1, adepth=1, 
 USERS_ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("placement", ["pipeline", "step"])
 def test_a_killed_run_ends_with_the_unbroken_run_s_state(placement, tmp_path, capsys):
     flags = [*FLAGS, f"--augment_in={placement}"]
@@ -32,6 +33,7 @@ def test_a_killed_run_ends_with_the_unbroken_run_s_state(placement, tmp_path, ca
     assert_identical(final_state(tmp_path / "killed"), final_state(tmp_path / "unbroken"))
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_sigterm_saves(tmp_path):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 100))

@@ -18,6 +18,8 @@ from remixmatch_tf.cli.main import main
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.training.trainer import Trainer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
@@ -120,7 +122,9 @@ def test_torn_files_fall_back_and_curves_do_not_double_back(flags, run, unbroken
     assert set(curves(run)["losses/total"]) >= set(curves(unbroken)["losses/total"])
 
 
-@pytest.mark.parametrize(("room", "written"), [(1500, "tf"), (20_000, "export")])
+@pytest.mark.parametrize(
+    ("room", "written"), [(1000, "run.json"), (2000, "tf"), (20_000, "export")]
+)
 def test_a_full_disk_leaves_earlier_work_whole(room, written, flags, run, images, command):
     line = [*flags, "--train_steps=601", "--extend", f"--run_dir={run}"]
     before = rm.evaluate(run / "export/1", images).accuracy

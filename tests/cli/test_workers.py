@@ -16,6 +16,8 @@ from remixmatch_tf.job.task import Task
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.distributed.loopback import confining
 
+pytestmark = pytest.mark.slow
+
 
 def free_addresses():
     with (

@@ -267,3 +267,15 @@ def test_an_edited_layer_is_noticed_too(tmp_path):
     train(source)
     with pytest.raises(rm.UserError, match="has changed"):
         train(source.replace("2", "3"))
+
+
+@pytest.mark.parametrize("table", [{"tau": 0.5}, [0.5], np.array([0.5])])
+def test_an_edit_of_a_table_that_the_code_reads_is_noticed(table):
+    class Own:
+        def loss(self):
+            return table
+
+    before = code_digest([Own])
+    assert code_digest([Own]) == before
+    table["tau" if isinstance(table, dict) else 0] = 0.7
+    assert code_digest([Own]) != before

@@ -61,6 +61,21 @@ def test_it_resumes_exports_and_predicts_alike(name, tmp_path, command):
     assert accuracy_lines(run / "report.html")[:4] == figures[:4]
 
 
+@pytest.mark.parametrize("name", ["graph", "tuned"])
+def test_format_2_resumes_and_exports_alike(name, tmp_path, command):
+    run = unpack(tmp_path, name, version=2)
+    expected = final_state(run)
+    images = rm.load_data(labeled="photos/test", image_size=8).labeled.images
+    before = rm.load_model(run / "export/1").probabilities(images)
+    checkpoints.listing(run / "tf")[-1].unlink()
+    shutil.rmtree(run / "export")
+    printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}")
+    assert "Resuming from update 32" in printed.out
+    assert not any(word in printed.out for word in ("Guessed", "Cross-validation", "First, to"))
+    assert_close(final_state(run), expected, 1e-3)
+    np.testing.assert_allclose(rm.load_model(run).probabilities(images), before, atol=1e-3)
+
+
 def test_a_folder_with_the_original_s_name_is_still_found(tmp_path, command):
     run = unpack(tmp_path, FORMAT_1["folds"])
     printed = command("train", f"--flagfile={run / 'flags.cfg'}")

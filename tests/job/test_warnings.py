@@ -93,6 +93,7 @@ def test_heat_maps_leave_no_figures_behind(tmp_path):
         board.close()
 
 
+@pytest.mark.slow
 def test_the_python_api_loads_tensorflow_quietly(monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     script = "import remixmatch_tf as rm; rm.load_data('mnist5k-0', image_size=8)"

@@ -49,6 +49,7 @@ def test_initial_values():
             assert set(value.numpy()) in ({0}, {1})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_trains_odd_oblong_grey_images_compiled_or_not(arch):
     data = random_data((13, 18, 1))

@@ -52,8 +52,6 @@ def flags(preset_flags):
     return [
         *preset_flags,
         "--algorithm=fixmatch",
-        "--uratio=2",
-        "--labeled_views=128",
         "--readings=last",
     ]
 

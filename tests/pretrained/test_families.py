@@ -1,5 +1,6 @@
 """Each family's readings and blocks, on tiny models with random weights."""
 
+import dataclasses
 import json
 
 import keras
@@ -10,6 +11,7 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.pretrained import hub
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.pretrained.feature_cache import FeatureCache
+from remixmatch_tf.runs.folder import Record
 
 SHAPE = (16, 16, 3)
 IMAGES = np.random.default_rng(0).uniform(-1, 1, (3, *SHAPE)).astype("float32")
@@ -108,9 +110,10 @@ def test_depths_begin_with_the_last_reading_and_are_cached_apart(backbone, tmp_p
 
 def test_a_run_that_read_swin_at_one_patch_is_refused(saved):
     swin = Backbone(saved("swin"), 16)
-    swin.check_not_misread(swin.digest)
+    record = Record({"backbone": "swin"}, [], 1, {}, "", [], [], {}, swin.digest)
+    record.check_backbone(swin.digest)
     with pytest.raises(UserError, match="top-left patch"):
-        swin.check_not_misread(swin.digest[:16])
+        dataclasses.replace(record, backbone_digest=swin.digest[:16]).check_backbone(swin.digest)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_the_report_shows_the_shares_and_the_foreign_images(result):
     foreign = page[page.index("Images of no labelled class") : page.index("Confusion")]
     assert "30 of 176 pool images (17%)" in foreign
     assert foreign.count("<figure>") == foreign.count("junk_") == page.count("junk_") == 12
-    assert all(f'"number">{share}%' in page for share in (57, 29, 14))
+    assert all(f'"number">{share}%' in page for share in (56, 29, 15))
 
 
 def test_it_resumes_with_the_guesses_that_it_began_with(result, train, tmp_path, monkeypatch):
@@ -79,7 +79,7 @@ def test_a_pool_that_hurts_leaves_the_labels_only_model(train, tmp_path, monkeyp
     assert_identical(final_state(tmp_path), final_state(tmp_path / "labels_only"))
     page = result.report.read_text(encoding="utf-8")
     assert "the exported model learnt the labels alone" in page
-    assert "made 12 wrong and 1 right" in page
+    assert "turned 12 from right to wrong, and 1 from wrong to right" in page
 
 
 def test_each_fold_guesses_without_the_labels_that_it_holds_out(
@@ -144,3 +144,36 @@ def test_a_gpu_gets_the_same_recipe(command, monkeypatch):
     assert "--algorithm=graph\n" in printed.out
     assert "--backbone_mode=cached\n" in printed.out
     assert not printed.err
+
+
+def test_a_run_on_part_of_the_pool_is_not_returned_for_all_of_it(preset_flags, command, tmp_path):
+    words = ["train", *preset_flags, "--nocompare"]
+    command(*words, "--cached_pool=10")
+    partial = (tmp_path / "experiments/latest").resolve()
+    assert "began with 10 pool images" in command(*words, f"--run_dir={partial}", status=2).err
+    assert "Features: 42 of" in command(*words).out
+    assert "already finished" in command(*words, "--cached_pool=5000").out
+
+
+def test_a_budget_decodes_no_more_than_it_could_read(preset_flags, command, monkeypatch, tmp_path):
+    monkeypatch.setattr(resolution, "most_images", lambda *_: 20)
+    monkeypatch.setattr(head_length, "converged_length", lambda *_: 4)
+    printed = command("train", *preset_flags, "--nocompare", "--time_budget=1h", "--run_dir=run")
+    assert "a random 20 of the 36 unlabelled images" in printed.err
+    assert "already finished" in command("train", "--flagfile=run/flags.cfg", "--run_dir=run").out
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("--algorithm=supervised --teacher=run --arch=quick", "--algorithm=supervised\n"),
+        ("--algorithm=supervised", "--labeled_views=0\n"),
+        ("--algorithm=fixmatch", "--labeled_views=128\n"),
+        ("--algorithm=fixmatch", "--uratio=2\n"),
+    ],
+)
+def test_other_algorithms_get_their_own_settings_after_the_preset(line, expected, command):
+    assert (
+        expected
+        in command("train", "--preset=photos", "--labeled=x", *line.split(), "--dry_run").out
+    )

@@ -52,6 +52,7 @@ def test_the_report_compares_and_keeps_names_as_text(result):
     assert page.count("<img") == page.count('<img src="data:image/png') == 12
 
 
+@pytest.mark.slow
 def test_labels_only_is_a_run_of_its_own_that_sees_no_blends(result, flags, held_out, tmp_path):
     baseline = result.run_dir / "labels_only"
     assert rm.evaluate(baseline).accuracy == 100
@@ -94,6 +95,7 @@ def test_suggest_with_a_model_keeps_its_labels_and_adds_new_images(result, photo
     assert (len(data.labeled), len(data.unlabeled)) == (6, 4)
 
 
+@pytest.mark.slow
 def test_a_budgeted_job_resumes_exactly_from_any_stage(flags, tmp_path, monkeypatch):
     """The verdict of the rehearsal is supplied, so that nothing here depends on speed."""
     monkeypatch.setattr(head_length, "converged_length", lambda *_: 80)
@@ -120,6 +122,7 @@ def test_a_budgeted_job_resumes_exactly_from_any_stage(flags, tmp_path, monkeypa
     assert_identical(final_state(whole.run_dir), final_state(tmp_path / "broken"))
 
 
+@pytest.mark.slow
 def test_cross_validation_finds_a_wrong_label(flags, photos, command, tmp_path):
     shutil.copytree(photos / "many", tmp_path / "mine")
     (tmp_path / "mine/青/0.png").rename(tmp_path / "mine/=red/misfiled.png")

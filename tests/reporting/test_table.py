@@ -46,10 +46,10 @@ def test_the_heading_says_how_the_runs_were_scored(write_run, tmp_path):
 
     short, long = write_run([50] * 32), write_run([50] * 200)
     assert heading(short) == "at the end of each run."
-    assert heading(long) == "the median of each run's last 20 reports."
-    assert heading(tmp_path, last=5) == "the median of each run's last 5 reports."
+    assert heading(long) == "the median of each run's last 20 evaluations."
+    assert heading(tmp_path, last=5) == "the median of each run's last 5 evaluations."
     assert heading(tmp_path) == (
-        "the median of the last 20 reports for 1 long run, and the last report for 1 short run."
+        "the median of the last 20 evaluations for 1 long run, and the last evaluation for 1 short run."
     )
 
 

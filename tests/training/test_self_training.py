@@ -54,6 +54,7 @@ def test_a_student_s_batch_ends_with_pool_images_under_the_teacher_s_labels():
     assert configure("supervised", flags).plan.labeled.is_strong
 
 
+@pytest.mark.slow
 def test_a_student_of_another_size_learns_from_its_teacher_and_outlives_it(teacher, tmp_path):
     """Its own labels are all wrong, and its classes are in another order."""
     data, own_teacher = random_data(), shutil.copytree(teacher, tmp_path / "teacher")
@@ -74,6 +75,7 @@ def test_a_student_of_another_size_learns_from_its_teacher_and_outlives_it(teach
     assert final_state(result.run_dir)["updates"] == 152
 
 
+@pytest.mark.slow
 def test_rounds_equal_a_chain_of_teachers_and_resume_exactly(command, tmp_path):
     flags = words(**DIGITS, algorithm="pi_model", train_steps=4, report_kimg=1, save_kimg=0)
     printed = command("train", *flags, "--rounds=2", "--run_dir=both")
@@ -89,6 +91,7 @@ def test_rounds_equal_a_chain_of_teachers_and_resume_exactly(command, tmp_path):
     assert_identical(final_state("both"), end)
 
 
+@pytest.mark.slow
 def test_a_budget_gives_every_round_the_first_one_s_length(tmp_path, monkeypatch):
     budgets = []
 

@@ -25,6 +25,7 @@ def sets(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 def test_a_streamed_run_equals_one_in_memory_and_resumes(sets, command, tmp_path):
     flags = words(**NETWORK, data_dir=sets, dataset="noise.1@9-6", whiten=True, adepth=1)
     flags = ["train", *flags, "--algorithm=fixmatch", "--uratio=2", "--train_steps=24"]
@@ -70,6 +71,7 @@ def test_streaming_needs_a_usable_cache(sets, tmp_path, monkeypatch):
         rm.load_data("noise-0", data_dir=sets, cache_dir=tmp_path, stream=True)
 
 
+@pytest.mark.slow
 def test_the_imagenet_flagfile_trains_resnet_50_and_exports(sets, command, tmp_path):
     small = words(data_dir=sets, dataset="noise.1@12-1", image_size=40, crop=32, batch=2)
     command(
@@ -86,6 +88,7 @@ def test_the_imagenet_flagfile_trains_resnet_50_and_exports(sets, command, tmp_p
     assert rm.load_model("run").image_shape == (40, 40, 3)
 
 
+@pytest.mark.slow
 def test_a_cropped_run_exports_again_and_ignores_the_margin(sets, command):
     flags = words(**NETWORK, data_dir=sets, dataset="noise-0", train_steps=2, augment_in="step")
     command("train", *flags, "--algorithm=supervised", "--crop=8", "--run_dir=run")

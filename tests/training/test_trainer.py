@@ -19,6 +19,7 @@ def piped():
     return trained(make_trainer("remixmatch", **SENSITIVE), UPDATES)
 
 
+@pytest.mark.slow
 def test_placements_give_the_same_run(piped):
     in_step = make_trainer("remixmatch", augment_in="step", xla=False, **SENSITIVE)
     assert_identical(trained(in_step, UPDATES), piped)
@@ -38,6 +39,7 @@ def test_learnt_rates_reach_the_augmentation(piped):
     assert not np.array_equal(*piped["cta/snapshots"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "flags"),
     [
@@ -54,6 +56,7 @@ def test_the_whole_step_compiles_with_strong_augmentation(algorithm, flags):
     assert_close(trained(compiled, 3), trained(make_trainer(algorithm, data, **flags), 3), 1e-4)
 
 
+@pytest.mark.slow
 def test_replicas_agree_across_placements_and_compilation():
     flags = {"replicas": 2, "uratio": 2, "confidence": 0.4, "adepth": 1}
     piped = make_trainer("fixmatch", **flags)
@@ -69,6 +72,7 @@ def test_the_seed_decides_the_run():
     assert not np.allclose(first["weights"], other["weights"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize("placement", ["pipeline", "step"])
 def test_mixed_precision_follows_float32(precision, placement):

@@ -41,6 +41,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels; save a smaller copy"
+_SIZED_IMAGES = 15
 _SAMPLE_SIZE = 100
 _LISTED_FILES = 20
 _MAX_THREADS = 8  # each may hold a whole decoded photo
@@ -145,8 +146,9 @@ def native_channels(paths: Sequence[Path]) -> int:
 
 def typical_side(paths: Sequence[Path]) -> int:
     """The median short side of an evenly spread sample of the files; 0 if none is readable."""
+    few = paths[:: max(len(paths) // _SIZED_IMAGES, 1)]
     try:
-        return int(np.median([min(pixels.shape[:2]) for _, pixels in _sample(paths)]))
+        return int(np.median([min(pixels.shape[:2]) for _, pixels in _sample(few)]))
     except UserError:  # the full reading reports these files
         return 0
 

@@ -26,6 +26,8 @@ _MOST_CANDIDATE_BYTES = 2**26  # beyond this, `suggest` leaves the pixels on dis
 
 @dataclasses.dataclass(frozen=True)
 class OwnImages:
+    """The user's images, with a table of their counts and what else the user should be told."""
+
     data: Data
     summary: str
     warnings: list[str]
@@ -55,6 +57,7 @@ def load(
     labeled_in_pool: bool,
     cache_dir: Path,
     stream: bool | None = None,
+    pool_sample: int = 0,
 ) -> OwnImages:
     """Finds, decodes and audits the images. An `image_size` or `channels` of 0 keeps their own.
 
@@ -64,7 +67,14 @@ def load(
     listings, warnings = _list_parts(sources)
     known = listings["labeled"]
     with _blaming("unlabeled"):
-        offered = known.without_label + (_list_pool(unlabeled) if unlabeled else [])
+        listed = _list_pool(unlabeled) if unlabeled else []
+    if 0 < pool_sample < len(listed):
+        warnings.append(
+            f"Using a random {pool_sample:,} of the {len(listed):,} unlabelled images. For more, "
+            "raise --time_budget or --pool_sample."
+        )
+        listed = _drawn(listed, pool_sample)
+    offered = known.without_label + listed
     own = _distinct(known.paths)
     others = [path for real, path in _distinct(offered).items() if real not in own]
     pool = [*own.values(), *others] if labeled_in_pool else others
@@ -124,8 +134,7 @@ def load_candidates(
         paths, key = _list_pool(pool), _cache_key("unlabeled", pool)
     if len(paths) > most:
         warn(f"Picking among a random {most:,} of the {len(paths):,} images; see --sample.")
-        drawn = np.sort(np.random.default_rng(0).permutation(len(paths))[:most])
-        paths, key = [paths[row] for row in drawn], f"sample of {key}"
+        paths, key = _drawn(paths, most), f"sample of {key}"
     offered = list(_distinct([*(row.path for row in known), *paths]).values())
     storage = Storage(cache_dir)
     storage.check_disk(len(offered), shape, "Lower --sample, or give a --cache_dir with more room.")
@@ -248,6 +257,11 @@ def _read_table(table: Path, *, with_labels: bool) -> list[Row]:
             "Write paths that are absolute or start at the CSV's folder."
         )
     return rows
+
+
+def _drawn(paths: Sequence[Path], count: int) -> list[Path]:
+    """The same random sample every time. A larger one includes a smaller one."""
+    return [paths[row] for row in np.sort(np.random.default_rng(0).permutation(len(paths))[:count])]
 
 
 def _distinct(paths: Sequence[Path]) -> dict[str, Path]:
