@@ -26,8 +26,8 @@ def converged_length(job: Job, trainer: Trainer, trainings: int) -> int:
     budget, initial = budget_seconds(schedule.time_budget), trainer.state()
     if job.clock.seconds() > budget:
         warn(
-            f"--time_budget={schedule.time_budget} ran out while the images were read, so the model "
-            "gets the shortest training. Raise it: the next run will reuse that work."
+            f"--time_budget={schedule.time_budget} ran out while the images were read, so the "
+            "model gets the shortest training. Raise it: the next run will reuse that work."
         )
         return _SHORTEST
     images = inputs.unlabeled.images[:REVIEWED_POOL]

@@ -49,7 +49,8 @@ def test_the_heading_says_how_the_runs_were_scored(write_run, tmp_path):
     assert heading(long) == "the median of each run's last 20 evaluations."
     assert heading(tmp_path, last=5) == "the median of each run's last 5 evaluations."
     assert heading(tmp_path) == (
-        "the median of the last 20 evaluations for 1 long run, and the last evaluation for 1 short run."
+        "the median of the last 20 evaluations for 1 long run, "
+        "and the last evaluation for 1 short run."
     )
 
 
