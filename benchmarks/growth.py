@@ -42,8 +42,8 @@ def store_features(count: int, folder: Path, source: Path, cache: Path) -> None:
     from remixmatch_tf.pretrained.backbone import Backbone
     from remixmatch_tf.pretrained.feature_cache import PLAIN, FeatureCache
 
-    backbone, classes = Backbone(BACKBONE, 126, "depths"), sample_set(source)[1]
-    real, random = sample_features(source, cache, backbone, 126), np.random.default_rng(0)
+    backbone, classes = Backbone(BACKBONE, 182, "depths"), sample_set(source)[1]
+    real, random = sample_features(source, cache, backbone, 182), np.random.default_rng(0)
     images = stand_ins(count + TEST_IMAGES)
     labels = np.arange(len(images)) % (classes.max() + 1)
     np.save(folder / "labels.npy", labels)

@@ -41,7 +41,7 @@ def for_arrays(config: Config, image_shape: tuple[int, int, int]) -> Config:
     if side < resolution.SMALLEST_SIDE and not native_side(config.transfer.backbone):
         warn(
             f"The backbone gets your arrays at their own {side} pixels, in which it sees little. "
-            "Enlarge them to 126 or more first."
+            "Enlarge them to 182 or more first."
         )
     options = dataclasses.replace(config.data, image_size=resolution.machine_side())
     return dataclasses.replace(config, data=options)

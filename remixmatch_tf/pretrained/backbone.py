@@ -25,6 +25,8 @@ class Backbone(keras.layers.Layer):
         self.published = load_published(source, side)
         family = FAMILIES[type(self.published).__name__]
         self.reader = family.reader(self.published, is_deep=readings == "depths")
+        # XLA rounds differently, and release 0.1's runs, which read "last", must repeat exactly.
+        self.is_worth_compiling = family.gains_from_xla and readings != "last"
         mean, deviation = pixel_moments(source)
         self._scale = (0.5 / deviation).astype("float32")
         self._offset = ((0.5 - mean) / deviation).astype("float32")

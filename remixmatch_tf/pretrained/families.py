@@ -178,6 +178,8 @@ class Family:
     parts: Callable[[keras.Model], Transformer] | None = None
     """Finds the parts of a vision transformer. The other families are read by stage."""
     has_fixed_size: bool = False
+    gains_from_xla: bool = False
+    """Whether compiling was measured to make it faster. It slows convolutions on a CPU."""
 
     def reader(self, model: keras.Model, is_deep: bool) -> Reader:
         if self.parts:
@@ -186,7 +188,9 @@ class Family:
 
 
 FAMILIES = {
-    "DINOV2Backbone": Family("DINOv2", ("dinov2", "dinov2_with_registers"), parts=_dinov2),
+    "DINOV2Backbone": Family(
+        "DINOv2", ("dinov2", "dinov2_with_registers"), parts=_dinov2, gains_from_xla=True
+    ),
     "DINOV3Backbone": Family("DINOv3", ("dinov3_vit",), parts=_dinov3, has_fixed_size=True),
     "ViTBackbone": Family("ViT", ("vit",), parts=_vit, has_fixed_size=True),
     "DeiTBackbone": Family("DeiT", ("deit",), parts=_deit, has_fixed_size=True),

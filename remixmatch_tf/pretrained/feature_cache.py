@@ -31,6 +31,7 @@ View = tuple[Treatment, int]
 
 _PIXELS_PER_BATCH = 2**19
 _SECONDS_BETWEEN_FILES = 10
+_FEWEST_BATCHES_TO_COMPILE = 20  # which then repay the few seconds that it takes
 
 
 class FeatureCache:
@@ -51,6 +52,8 @@ class FeatureCache:
         self._embed = tf.function(backbone, autograph=False).get_concrete_function(
             tf.TensorSpec([None, *image_shape])
         )
+        self._embed_compiled = tf.function(self._embed, autograph=False, jit_compile=True)
+        self._is_compiling = False
         self._images_done, self._seconds = 0, 0.0
 
     def seconds_for(self, count: int) -> float:
@@ -73,6 +76,8 @@ class FeatureCache:
         todo = list({name: row for row, name in enumerate(names) if name not in known}.items())
         fresh: dict[bytes, np.ndarray] = {}
         last_file = time.monotonic()
+        if len(todo) >= _FEWEST_BATCHES_TO_COMPILE * self._batch:
+            self._is_compiling = self._backbone.is_worth_compiling
         try:
             with Progress(0, len(todo), "image", "Features") as progress:
                 for batch, inputs in self._prepared(images, todo, view):
@@ -122,7 +127,9 @@ class FeatureCache:
 
     def _compute(self, inputs: tf.Tensor) -> np.ndarray:
         began = time.monotonic()
-        features = self._embed(inputs).numpy()[:, 0, 0]
+        # A short last batch would be compiled all over again.
+        is_compiled = self._is_compiling and len(inputs) == self._batch
+        features = (self._embed_compiled if is_compiled else self._embed)(inputs).numpy()[:, 0, 0]
         self._seconds += time.monotonic() - began
         self._images_done += len(features)
         return features

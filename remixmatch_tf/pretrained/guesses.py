@@ -2,7 +2,7 @@
 
 1. Learn which images count as similar (`metric`), and join each to its neighbours (`graph`).
 2. Spread the labels (`spreading`), and set aside the images that they don't reach (`foreign`).
-3. Fit a linear model to the guesses, let its scores redraw the graph, and spread once more.
+3. Fit a linear model to the guesses, let its scores redraw the graph, and spread again; twice.
 4. Cross-validate on the labels whether all this does harm (`pool_check`).
 """
 
@@ -20,7 +20,8 @@ from remixmatch_tf.pretrained.pool_check import PoolEvidence, check_pool, check_
 from remixmatch_tf.pretrained.spreading import LABEL_WEIGHT, beliefs, student_scores, trust
 
 _SAMPLED_POOL = 3000
-_SCORE_WEIGHT = 0.7  # of the linear model's scores in the second graph, beside a unit vector
+_REDRAWINGS = 2
+_SCORE_WEIGHT = 1.2  # of the linear model's scores in a redrawn graph, beside a unit vector
 _EVEN_SHARE = 0.25  # of the head's input, split evenly, so that labels can draw on any reading
 _HEAD_VARIANCE = 384  # in all, so that one weight decay suits every backbone
 _TAUGHT_PER_IMAGE, _MOST_TAUGHT = 4, 2**16
@@ -138,9 +139,10 @@ def _spread_labels(
     evidence = check_pool(small_graph, points[checked], labels, is_foreign[checked])
 
     belief = beliefs(graph, points, labels)
-    scores = student_scores(points, labels, belief, is_foreign) - 1 / class_count
-    graph = neighbor_graph(np.hstack([whitened, _SCORE_WEIGHT * scores]), class_count)
-    belief = beliefs(graph, points, labels)
+    for _ in range(_REDRAWINGS):
+        scores = student_scores(points, labels, belief, is_foreign) - 1 / class_count
+        graph = neighbor_graph(np.hstack([whitened, _SCORE_WEIGHT * scores]), class_count)
+        belief = beliefs(graph, points, labels)
     if len(valid[1]):
         with_valid = np.concatenate([points, metric.points(valid[0])])
         evidence += check_validation(with_valid, labels, belief, is_foreign, valid[1])

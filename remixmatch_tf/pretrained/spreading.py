@@ -16,7 +16,7 @@ _SHORTEST_WALK, _LONGEST_WALK = 4, 100
 _DOUBT = 0.01  # added to the graph's votes, so that the labels can overrule any of them
 _SAY_PER_LABEL = 0.4
 _MOST_SAY = 20
-_LABELS_RIDGE, _GUESSES_RIDGE = 0.5, 3.0
+_LABELS_RIDGE, _GUESSES_RIDGE = 0.5, 1.0
 
 
 def walk_length(size: int, label_count: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.pretrained import hub
+from remixmatch_tf.pretrained import feature_cache, hub
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.pretrained.feature_cache import FeatureCache
 from remixmatch_tf.runs.folder import Record
@@ -106,6 +106,22 @@ def test_depths_begin_with_the_last_reading_and_are_cached_apart(backbone, tmp_p
     few, many = (FeatureCache(each, (8, 8, 3), tmp_path).features(images) for each in (last, deep))
     assert many.shape == (3, 32)
     np.testing.assert_allclose(many[:, :16], few, atol=1e-5)
+
+
+@pytest.mark.parametrize(("readings", "compiled"), [("depths", [2, 2]), ("last", [])])
+def test_many_full_batches_are_compiled_and_give_the_same_features(
+    saved, readings, compiled, tmp_path, monkeypatch
+):
+    images = np.random.default_rng(0).integers(0, 256, (5, *SHAPE), np.uint8)
+    layer = Backbone(saved("dinov2"), 16, readings)
+    expected = FeatureCache(layer, SHAPE, tmp_path / "plain").features(images)
+    monkeypatch.setattr(feature_cache, "_PIXELS_PER_BATCH", 2 * 16 * 16)
+    monkeypatch.setattr(feature_cache, "_FEWEST_BATCHES_TO_COMPILE", 2)
+    cache, sizes = FeatureCache(layer, SHAPE, tmp_path / "compiled"), []
+    embed = cache._embed_compiled
+    cache._embed_compiled = lambda inputs: sizes.append(len(inputs)) or embed(inputs)
+    np.testing.assert_allclose(cache.features(images), expected, atol=1e-4)
+    assert sizes == compiled
 
 
 def test_a_run_that_read_swin_at_one_patch_is_refused(saved):

@@ -128,7 +128,15 @@ def test_the_graph_refuses_to_work_without_a_backbone(command):
 
 @pytest.mark.parametrize(
     ("own_side", "count", "seconds", "side"),
-    [(500, 10**6, 1e9, 182), (64, 1000, 1e9, 126), (500, 10**6, 120, 98), (500, 300, 120, 182)],
+    [
+        (500, 3000, 1e9, 224),
+        (500, 300, 120, 224),
+        (500, 10**6, 1e9, 182),
+        (500, 3000, 600, 182),
+        (64, 1000, 1e9, 182),
+        (500, 10**6, 120, 126),
+        (500, 10**6, 10, 98),
+    ],
 )
 def test_the_side_follows_the_images_and_the_budget(own_side, count, seconds, side, monkeypatch):
     monkeypatch.setattr(resolution, "native_side", lambda _: None)
