@@ -1,7 +1,7 @@
 """Formats flags as --help shows them."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from remixmatch_tf.settings import Flag, Settings
@@ -11,7 +11,9 @@ WIDTH = 100
 _HELP_COLUMN = 26
 
 
-def describe(group: type[Settings], defaults: Mapping[str, Any] | None = None) -> str:
+def describe(
+    group: type[Settings], defaults: Mapping[str, Any] | None = None, omitted: Container[str] = ()
+) -> str:
     """A paragraph for each of the group's flags. `defaults` overrides the values shown."""
     return "\n".join(
         textwrap.fill(
@@ -24,6 +26,7 @@ def describe(group: type[Settings], defaults: Mapping[str, Any] | None = None) -
             break_on_hyphens=False,
         )
         for name, flag in group.flags().items()
+        if name not in omitted
     )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
@@ -30,7 +30,18 @@ class TrainCommand(Settings):
 
 
 TRAIN_GROUPS: tuple[type[Settings], ...] = (TrainCommand, *GROUPS)
-_FOR_TUNING = (Optimizer, Augmentation)
+_FOR_TUNING = {
+    *Optimizer.flags(),
+    *Augmentation.flags(),
+    *(
+        "backbone_lr",
+        "cached_views",
+        "labeled_views",
+        "cached_pool",
+        "neighbors",
+        "neighbor_search",
+    ),
+}
 
 
 def train_help(algorithm: str | None, is_full: bool = False) -> str:
@@ -43,13 +54,15 @@ def train_help(algorithm: str | None, is_full: bool = False) -> str:
         "add --algorithm=NAME to see another's. --helpfull explains every flag."
     ]
     for group in TRAIN_GROUPS:
-        is_listed = group in _FOR_TUNING and not is_full
-        text = _hanging("", _listed(group, defaults), 2) if is_listed else describe(group, defaults)
-        sections.append(f"{group.heading}\n{text}")
+        listed = [name for name in group.flags() if name in _FOR_TUNING and not is_full]
+        parts = describe(group, defaults, listed), _hanging("", _listed(group, defaults, listed), 2)
+        sections.append("\n".join(filter(None, [group.heading, *parts])))
     title = textwrap.fill(f"{chosen}: {summary(chosen)}", WIDTH)
     sections.append(f"{title}\n{describe(ALGORITHMS[chosen], defaults)}")
     others = [
-        f"{name}\n{describe(kind)}" if is_full else _hanging(name, _listed(kind, {}), 22)
+        f"{name}\n{describe(kind)}"
+        if is_full
+        else _hanging(name, _listed(kind, {}, kind.flags()), 22)
         for name, kind in ALGORITHMS.items()
         if name != chosen
     ]
@@ -72,9 +85,9 @@ def summary(algorithm: str) -> str:
     return (inspect.getdoc(ALGORITHMS[algorithm]) or "").splitlines()[0]
 
 
-def _listed(group: type[Settings], defaults: Mapping[str, Any]) -> str:
-    flags = group.flags().items()
-    return " ".join(spelled(flag, defaults.get(name, flag.default)) for name, flag in flags)
+def _listed(group: type[Settings], defaults: Mapping[str, Any], names: Iterable[str]) -> str:
+    flags = group.flags()
+    return " ".join(spelled(flags[name], defaults.get(name, flags[name].default)) for name in names)
 
 
 def _hanging(label: str, text: str, indent: int) -> str:

@@ -32,6 +32,7 @@ LENGTH_FLAGS = ("train_kimg", "train_steps", "time_budget")
 
 _MOST_VIEWS = 256
 _MOST_IMAGES_PER_UPDATE = 2**18
+_BLEND_FLAGS = {"neighbors", "neighbor_search"}
 _CTA_FLAGS = {"cta_variant", "adepth", "ath", "adecay"}
 
 
@@ -139,8 +140,17 @@ class Config:
         if self._is_noised_student:
             strong = "randaugment" if noise.strong == "none" else noise.strong
             noise = dataclasses.replace(noise, strong=strong, strong_labeled=True)
+        transfer = self.transfer
+        if self.has_graph_teacher:
+            # The run doesn't record these, so its flags.cfg could not give them to the baseline.
+            defaults = {name: SHARED_FLAGS[name].default for name in _BLEND_FLAGS}
+            transfer = dataclasses.replace(transfer, **defaults)
         return dataclasses.replace(
-            self, algorithm=supervised, augmentation=noise, self_training=SelfTraining()
+            self,
+            algorithm=supervised,
+            augmentation=noise,
+            transfer=transfer,
+            self_training=SelfTraining(),
         )
 
     def flags(self) -> dict[str, Flag]:
@@ -166,7 +176,7 @@ class Config:
         idle = self.optimizer.idle_flags() | self.transfer.idle_flags()
         idle |= self.algorithm.idle_flags() | self.self_training.idle_flags()
         if self.has_graph_teacher and self.transfer.backbone:
-            idle = (idle | {"neighbors", "neighbor_search"}) - {"cached_pool"}
+            idle = (idle | _BLEND_FLAGS) - {"cached_pool"}
         if self.augmentation.strong != "cta":
             idle |= _CTA_FLAGS
         if self.architecture.arch not in ("resnet", "shake"):

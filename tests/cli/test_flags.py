@@ -5,6 +5,7 @@ from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import SHARED_FLAGS
+from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.job.folder_names import original_folder
 from remixmatch_tf.job.records import record_of
 from remixmatch_tf.job.task import Task
@@ -259,3 +260,21 @@ def test_different_experiments_get_different_folders():
 def test_each_command_has_help_and_needs_its_input(name, command):
     assert command(name, "--help").out.startswith(f"Usage: remixmatch {name}")
     assert f"Usage: remixmatch {name}" in command(name, status=2).err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--preset=photos --labeled=x --unlabeled=y --neighbors=3",
+        "--preset=photos --labeled=x --unlabeled=y --algorithm=fixmatch --neighbors=3",
+        "--preset=photos_finetune --labeled=x --unlabeled=y",
+        "--preset=quickstart",
+        "--preset=fast_cpu",
+        "--algorithm=supervised --rounds=2",
+    ],
+)
+def test_the_flags_that_a_run_records_also_decide_its_baseline(line):
+    config = config_of(line)
+    recorded = config.values()
+    reread = configure(recorded.pop("algorithm"), recorded)
+    assert reread.labels_only().values() == config.labels_only().values()

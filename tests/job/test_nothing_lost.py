@@ -23,6 +23,7 @@ from tiny import (
 
 import remixmatch_tf as rm
 from remixmatch_tf import console
+from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.data.arrays import Part
 from remixmatch_tf.job.code_digest import code_digest
 from remixmatch_tf.runs import checkpoints
@@ -124,6 +125,7 @@ def test_a_signal_at_a_baseline_s_last_update_stops_the_job_and_it_may_be_shorte
     assert final_state(tmp_path / "labels_only")["updates"] == 2
 
 
+@pytest.mark.slow
 def test_a_fold_saves_when_it_is_stopped_and_resumes_exactly(tmp_path, monkeypatch):
     flags = {**SHORT, "data": without_held_out(), "folds": 2, "train_steps": 6}
     rm.train("supervised", **flags, run_dir=tmp_path / "whole")
@@ -232,7 +234,6 @@ def defined(source):
     ],
 )
 def test_what_counts_as_an_edit(old, new, is_edit):
-    from remixmatch_tf.job.code_digest import code_digest
 
     before, after = (code_digest([defined(x)]) for x in (ALGORITHM, ALGORITHM.replace(old, new)))
     assert before
@@ -240,8 +241,6 @@ def test_what_counts_as_an_edit(old, new, is_edit):
 
 
 def test_the_package_s_and_keras_s_own_classes_have_no_code_to_hash():
-    from remixmatch_tf.algorithms import ALGORITHMS
-    from remixmatch_tf.job.code_digest import code_digest
 
     assert code_digest([*ALGORITHMS.values(), keras.layers.Dense, keras.Sequential]) == ""
 

@@ -82,6 +82,7 @@ def test_a_pool_that_hurts_leaves_the_labels_only_model(train, tmp_path, monkeyp
     assert "turned 12 from right to wrong, and 1 from wrong to right" in page
 
 
+@pytest.mark.slow
 def test_each_fold_guesses_without_the_labels_that_it_holds_out(
     preset_flags, photos, command, monkeypatch
 ):
@@ -104,6 +105,7 @@ def test_a_fine_tuned_student_learns_the_same_guesses(result, train, tmp_path):
     assert tuned.report.read_text(encoding="utf-8").count("junk_") == 12
 
 
+@pytest.mark.slow
 def test_under_a_budget_the_head_stops_once_it_has_converged(train, tmp_path, monkeypatch):
     monkeypatch.setattr(head_length, "_SHORTEST", 20)
     budgeted = train(tmp_path / "budget", "--time_budget=10h", "--nocompare")
@@ -154,6 +156,7 @@ def test_a_gpu_gets_the_same_recipe(command, monkeypatch):
     assert not printed.err
 
 
+@pytest.mark.slow
 def test_a_run_on_part_of_the_pool_is_not_returned_for_all_of_it(preset_flags, command, tmp_path):
     words = ["train", *preset_flags, "--nocompare"]
     command(*words, "--cached_pool=10")

@@ -87,6 +87,7 @@ def test_replicas_share_out_the_batch_and_get_every_kind_of_view():
     assert not np.array_equal(*(half["probe_bins"] for half in halves))
 
 
+@pytest.mark.slow
 def test_each_replica_has_its_own_dropout_and_draws():
     @dataclasses.dataclass(frozen=True, kw_only=True)
     class Revealing(Supervised):
