@@ -28,13 +28,15 @@ TRANSFORMERS = {
     "deit": {**_SMALL, "intermediate_size": 128},
     "swin": {"embed_dim": 24, "depths": [2, 2, 2, 2]},
 }
+# These two families are published with a classifier, which changes their weights' names.
+WITH_HEAD = {"deit": "DeiTForImageClassificationWithTeacher", "swin": "SwinForImageClassification"}
 TIMM = (
     "cspresnet50",
     "darknet53",
     "densenet121",
     "efficientnet_b0",
-    "hgnetv2_b0",
     "mobilenetv3_small_050",
+    "mobilenetv5_300m",
     "vgg11",
 )
 SCALING = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
@@ -79,14 +81,15 @@ def write_expected(photo: str, folder: Path) -> None:
         cases.append((f"hf://{name}", side, found.tolist()))
     for name, options in TRANSFORMERS.items():
         config = transformers.AutoConfig.for_model(name, **options)
-        has_head = name in ("deit", "swin")  # as their published files have
-        kind = transformers.AutoModelForImageClassification if has_head else transformers.AutoModel
-        model = kind.from_config(config)
+        if has_head := name in WITH_HEAD:
+            model = getattr(transformers, WITH_HEAD[name])(config)
+        else:
+            model = transformers.AutoModel.from_config(config)
         for weight in model.parameters():  # or every bias would be zero
             weight += 0.02 * torch.randn_like(weight)
         model.save_pretrained(folder / name)
         (folder / name / "preprocessor_config.json").write_text(json.dumps(SCALING))
-        found = transformers_features(model.base_model, image, SCALING)
+        found = transformers_features(model.base_model if has_head else model, image, SCALING)
         cases.append((str(folder / name), 224, found.tolist()))
     for name in TIMM:
         model = timm.create_model(name)

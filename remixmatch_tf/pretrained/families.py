@@ -199,10 +199,10 @@ FAMILIES = {
     "CSPNetBackbone": Family("CSPNet", timm_prefixes=("csp", "dark")),
     "DenseNetBackbone": Family("DenseNet", timm_prefixes=("densenet",)),
     "EfficientNetBackbone": Family("EfficientNet", timm_prefixes=("efficientnet",)),
-    "HGNetV2Backbone": Family("HGNetV2", timm_prefixes=("hgnetv2",)),
     "MobileNetV5Backbone": Family("MobileNetV5", timm_prefixes=("mobilenetv5",)),
     "MobileNetBackbone": Family("MobileNetV3", timm_prefixes=("mobilenet",)),
     "VGGBackbone": Family("VGG", timm_prefixes=("vgg",)),
+    "HGNetV2Backbone": Family("HGNetV2"),  # Its conversion from timm gives other outputs than timm.
     "MiTBackbone": Family("MiT"),
     "ViTDetBackbone": Family("ViTDet"),
     "XceptionBackbone": Family("Xception"),

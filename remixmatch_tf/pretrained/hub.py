@@ -1,5 +1,7 @@
 """Loads a published image model through keras-hub, with its publisher's preprocessing."""
 
+import contextlib
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -32,7 +34,8 @@ def load_published(source: str, side: int) -> keras.Model:
         fitted = max(round(side / arguments["patch_size"]), 1) * arguments["patch_size"]
         options["image_shape"] = (fitted, fitted, 3)
     try:
-        model = keras_hub.models.Backbone.from_preset(source, **options)
+        with contextlib.redirect_stdout(io.StringIO()):  # MobileNet's converter names every weight
+            model = keras_hub.models.Backbone.from_preset(source, **options)
     except Exception as error:  # keras-hub passes on whatever its readers and the hub raise
         raise _refusal(source, error) or UserError(
             f"keras-hub cannot load --backbone={source}: {_first_line(error)} It takes image "

@@ -124,6 +124,18 @@ def test_many_full_batches_are_compiled_and_give_the_same_features(
     assert sizes == compiled
 
 
+def test_a_converter_that_prints_is_not_heard(saved, monkeypatch, capsys):
+    import keras_hub
+
+    folder, load = saved("vgg"), keras_hub.models.Backbone.from_preset
+    monkeypatch.setattr(
+        keras_hub.models.Backbone, "from_preset", lambda name: print("porting") or load(name)
+    )
+    capsys.readouterr()
+    assert Backbone(folder, 16).width == 6
+    assert capsys.readouterr().out == ""
+
+
 def test_a_run_that_read_swin_at_one_patch_is_refused(saved):
     swin = Backbone(saved("swin"), 16)
     record = Record({"backbone": "swin"}, [], 1, {}, "", [], [], {}, swin.digest)
