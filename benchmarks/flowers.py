@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from mnist5k import ROOT, timed_training
 
-STUDIES = ("2_labels", "10_labels", "random_10", "suggested_10", "half_unrelated")
+STUDIES = ("2_labels", "random_10", "suggested_10")
 TEST_PHOTOS = 500
 
 
@@ -39,11 +39,7 @@ def split_flags(options: argparse.Namespace, split: int, folder: Path, cache: Pa
     photos = [photos[index] for index in generator.permutation(len(photos))]
     test, pool = photos[:TEST_PHOTOS], photos[TEST_PHOTOS:]
     classes = sorted({path.parent for path in photos})
-    per_class = 10 if options.study == "10_labels" else 2
-    labeled = [x for name in classes for x in [p for p in pool if p.parent == name][:per_class]]
-    if options.study == "half_unrelated":
-        others, half = sorted(options.unrelated.resolve().rglob("*.jpg")), len(pool) // 2
-        pool = pool[:half] + [others[index] for index in generator.permutation(len(others))[:half]]
+    labeled = [x for name in classes for x in [p for p in pool if p.parent == name][:2]]
     pool_table = write_table(folder / "pool.csv", pool)
     if options.study.endswith("_10"):
         labeled = pool[:10] if options.study == "random_10" else suggested(pool_table, cache)
@@ -60,7 +56,6 @@ def main() -> None:
     parser.add_argument("flowers", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--splits", type=int, nargs="+", default=[1, 2, 3, 4, 5])
-    parser.add_argument("--unrelated", type=Path, help="other images, for half_unrelated")
     parser.add_argument(
         "--cache", type=Path, help="a shared cache; by default each run starts cold"
     )
