@@ -1,6 +1,8 @@
 """The `remixmatch` command."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import importlib.metadata
 import logging
@@ -59,6 +61,7 @@ def _run(name: str, arguments: list[Argument]) -> None:
     clock = {"started": time.monotonic()} if name == "train" else {}  # a budget includes loading
     # By default a process takes all of a GPU's memory, so nothing could evaluate beside a run.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    atexit.register(gc.freeze)  # or Python spends seconds at the exit on TensorFlow's graphs
     wants_log = any(each.name == "log_device_placement" for each in arguments)
     if needs_tensorflow and not wants_log:
         load_tensorflow_quietly()

@@ -77,7 +77,9 @@ class Monitor:
 
     def _show_pictures(self, updates: int, state: dict[str, np.ndarray]) -> None:
         schedule = self._config.schedule
-        if (due := updates * PICTURES // schedule.updates) > self._pictures_shown:
+        # Stored features never change, and their head trains faster than the pictures are drawn.
+        repeats = 0 if self._config.transfer.is_cached else PICTURES
+        if (due := updates * repeats // schedule.updates) > self._pictures_shown:
             self._pictures_shown = due
             self._board.pictures(updates * schedule.batch, state.get("cta/rates"))
             if cta := self._config.plan.cta:

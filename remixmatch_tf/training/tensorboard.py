@@ -19,7 +19,8 @@ from remixmatch_tf.training.evaluation import Accuracies
 
 _SHEET_ROWS, _SHEET_COLUMNS = 3, 8
 _SHEET_SIZE = _SHEET_ROWS * _SHEET_COLUMNS
-_SHEET_CELL = 96  # pixels; smaller images are enlarged to about this, so that they stay crisp
+_SHEET_CELL = 96
+"""About how many pixels wide an image is shown. Photos in full cost 2 MB and 0.5 s a sheet."""
 _PART_TAGS = {"train": "/train_labeled", "valid": "/valid", "test": ""}
 
 
@@ -97,7 +98,10 @@ class Board:
 
 
 def _sheet(images: tf.Tensor) -> tf.Tensor:
-    zoom = max(_SHEET_CELL // max(images.shape[1:3]), 1)
+    if (longest := max(images.shape[1:3])) > _SHEET_CELL:
+        size = [max(side * _SHEET_CELL // longest, 1) for side in images.shape[1:3]]
+        images = tf.image.resize(images, size, "area")
+    zoom = _SHEET_CELL // max(images.shape[1:3])  # whole pixels keep a small image crisp
     enlarged = tf.repeat(tf.repeat(to_uint8(images), zoom, 1), zoom, 2)
     cells = tf.pad(enlarged, [[0, 0], [2, 2], [2, 2], [0, 0]], constant_values=255)
     _, height, width, channels = cells.shape

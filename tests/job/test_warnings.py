@@ -13,7 +13,7 @@ from tiny import DIGITS, NETWORK, ROOT, make_trainer, random_data, words
 import remixmatch_tf as rm
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.training.metrics import Metrics
-from remixmatch_tf.training.tensorboard import Board
+from remixmatch_tf.training.tensorboard import Board, _sheet
 
 
 def test_a_lagging_average_is_announced_before_and_after(command):
@@ -91,6 +91,14 @@ def test_heat_maps_leave_no_figures_behind(tmp_path):
     finally:
         gc.enable()
         board.close()
+
+
+@pytest.mark.parametrize(
+    ("shape", "cell"), [((32, 32), (96, 96)), ((224, 224), (96, 96)), ((1, 300), (1, 96))]
+)
+def test_sample_images_are_shown_at_one_size(shape, cell):
+    sheet = _sheet(tf.zeros([24, *shape, 3]))
+    assert sheet.shape == (3 * (cell[0] + 4), 8 * (cell[1] + 4), 3)
 
 
 @pytest.mark.slow
