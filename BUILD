@@ -6,8 +6,10 @@ py_library(
     srcs = glob(["remixmatch_tf/**/*.py"]),
     data = [
         "remixmatch_tf/data/named/mnist5k.npz",
-        "remixmatch_tf/reporting/report.html",
-    ] + glob(["flags/**/*.cfg"]),
+    ] + glob([
+        "flags/**/*.cfg",
+        "remixmatch_tf/**/*.html",
+    ]),
     imports = ["."],
     visibility = ["//visibility:public"],
 )
@@ -55,6 +57,7 @@ py_binary(
         "cli",
         "data",
         "job",
+        "labeling",
         "networks",
         "pretrained",
         "reporting",

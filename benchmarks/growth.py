@@ -38,7 +38,7 @@ def store_features(count: int, folder: Path, source: Path, cache: Path) -> None:
     from few_labels import sample_features
     from few_labels_protocol import sample_set
 
-    from remixmatch_tf.data.own.audit import pixel_hash
+    from remixmatch_tf.data.own.checks import pixel_hash
     from remixmatch_tf.pretrained.backbone import Backbone
     from remixmatch_tf.pretrained.feature_cache import PLAIN, FeatureCache
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
 from remixmatch_tf.cli.describe import meaning, spelled
 from remixmatch_tf.cli.help import TRAIN_GROUPS, default_values, summary
-from remixmatch_tf.cli.models import Evaluate, Export, Predict, Suggest
+from remixmatch_tf.cli.models import Evaluate, Export, Predict
+from remixmatch_tf.cli.suggest import Suggest
 from remixmatch_tf.cli.summarize import Summarize
 from remixmatch_tf.cli.train import Preview
 from remixmatch_tf.config.config import SHARED_FLAGS

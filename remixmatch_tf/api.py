@@ -22,13 +22,13 @@ from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.stages import Request, Result, run_job
+from remixmatch_tf.labeling import suggest as suggestion
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.pretrained.transfer import Transfer
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving import evaluate as evaluation
 from remixmatch_tf.serving import predict as prediction
-from remixmatch_tf.serving import suggest as suggestion
 from remixmatch_tf.serving.export import export_run, open_model
 from remixmatch_tf.serving.saved_model import Predictor
 

@@ -7,7 +7,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import remixmatch_tf  # noqa: F401 - it picks TensorFlow's kernels, so it must load first
 
@@ -43,3 +45,13 @@ def command(capsys, tmp_path, monkeypatch):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="session")
+def save_plain():
+    def save(path, color, size=(6, 4)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.full((*size[::-1], 3), color, np.uint8)).save(path)
+        return path
+
+    return save

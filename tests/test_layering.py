@@ -11,7 +11,7 @@ LAYERS = [
     {"cli"},
     {"api"},
     {"job"},
-    {"training"},
+    {"training", "labeling"},
     {"serving", "reporting"},
     {"config"},
     {"pretrained", "runs"},

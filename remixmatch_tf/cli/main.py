@@ -24,7 +24,7 @@ _COMMANDS = {
     "evaluate": ("models", True, "score a model on labelled images"),
     "predict": ("models", True, "label images and write a CSV file"),
     "export": ("models", True, "write a run's model as a SavedModel, ONNX or LiteRT"),
-    "suggest": ("models", True, "pick which images to label"),
+    "suggest": ("suggest", True, "pick which images to label"),
     "summarize": ("summarize", False, "turn a tree of runs into a table and curves"),
 }
 

@@ -34,6 +34,27 @@ class Part:
 
 
 @dataclasses.dataclass(frozen=True)
+class Audit:
+    """A random sample of the user's images, which a model is scored on and never trained on."""
+
+    images: Images
+    names: tuple[str, ...]
+    """Each image's class, which the model may lack; empty while it waits for its label."""
+    paths: Sequence[Path]
+
+    @property
+    def waiting(self) -> int:
+        return self.names.count("")
+
+    def labeled(self, class_names: Sequence[str]) -> Part:
+        """The images that have their labels. One of a class that the model lacks has NO_LABEL."""
+        numbers = {name: number for number, name in enumerate(class_names)}
+        labels = [numbers.get(name, NO_LABEL) for name in self.names if name]
+        rows = np.flatnonzero([bool(name) for name in self.names])
+        return Part(self.images[rows], np.array(labels, np.int32))
+
+
+@dataclasses.dataclass(frozen=True)
 class Data:
     """The images to train on and to score, with the names of their classes.
 
@@ -47,6 +68,8 @@ class Data:
     class_names: tuple[str, ...]
     paths: Mapping[str, Sequence[Path]] = dataclasses.field(default_factory=dict, repr=False)
     """The file of each row of each part, if the images are the user's own files."""
+    audit: Audit | None = dataclasses.field(default=None, repr=False)
+    """No part of the fingerprint, so that labelling an audit doesn't make a run start again."""
 
     @classmethod
     def from_arrays(

@@ -7,7 +7,7 @@ import numpy as np
 
 from remixmatch_tf.console import say, warn
 from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.data.own.audit import pixel_hash
+from remixmatch_tf.data.own.checks import pixel_hash
 from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.pretrained.neighbors import nearest

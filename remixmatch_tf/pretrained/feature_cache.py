@@ -17,7 +17,7 @@ from remixmatch_tf.augment.plan import Plan, Treatment
 from remixmatch_tf.augment.views import make_views
 from remixmatch_tf.console import Progress, warn
 from remixmatch_tf.data.images.pixel_file import Images
-from remixmatch_tf.data.own.audit import pixel_hash
+from remixmatch_tf.data.own.checks import pixel_hash
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.rng import Key

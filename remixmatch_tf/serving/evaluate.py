@@ -8,7 +8,7 @@ import numpy as np
 
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.pixel_file import Images
-from remixmatch_tf.data.own.own_images import read_labeled
+from remixmatch_tf.data.own.listing import read_labeled
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 

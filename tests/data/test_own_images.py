@@ -6,7 +6,7 @@ from PIL import Image
 
 from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.data.images import image_files
-from remixmatch_tf.data.own import own_images
+from remixmatch_tf.data.own import listing, own_images
 from remixmatch_tf.errors import UserError
 
 FILES = "labeled/cat/1 labeled/cat/2 labeled/犬/3 pool/4 pool/deep/5 valid/cat/6 test/犬/7"
@@ -160,6 +160,6 @@ def test_the_audit_and_the_cache_add_their_warnings():
 
 def test_read_labeled_takes_folders_and_tables(capsys):
     expected = [(Path("test/犬/7.png"), "犬")]
-    assert own_images.read_labeled(Path("test")) == expected
-    assert own_images.read_labeled(Path(table("test/犬/7.png,犬 pool/4.png,"))) == expected
+    assert listing.read_labeled(Path("test")) == expected
+    assert listing.read_labeled(Path(table("test/犬/7.png,犬 pool/4.png,"))) == expected
     assert "Left out 1 row" in capsys.readouterr().err

@@ -1,7 +1,5 @@
-import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image
 
 from remixmatch_tf.serving.saved_model import Predictor, write_saved_model
 
@@ -33,13 +31,3 @@ def export_dir(tmp_path_factory):
 @pytest.fixture(scope="session")
 def predictor(export_dir):
     return Predictor(export_dir)
-
-
-@pytest.fixture(scope="session")
-def save_plain():
-    def save(path, color, size=(6, 4)):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(np.full((*size[::-1], 3), color, np.uint8)).save(path)
-        return path
-
-    return save

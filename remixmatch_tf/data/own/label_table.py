@@ -14,6 +14,9 @@ from remixmatch_tf import receipts
 from remixmatch_tf.cells import looks_like_formula
 from remixmatch_tf.errors import UserError
 
+AUDIT, SKIP = "audit", "skip"
+"""The values in a column named role that keep an image out of training."""
+
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 200
 # Headings as `_heading` spells them.
@@ -32,6 +35,8 @@ class Row:
 
     path: Path
     label: str
+    role: str = ""
+    """AUDIT, SKIP or empty."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +71,13 @@ def read(table: Path, *, with_labels: bool = True) -> list[Row]:
     _check_labels(table, lines, labels)
     paths = _locate(table, [line.cell(path_column) for line in lines])
     receipts.cancel(table)
-    return list(map(Row, paths, labels))
+    return list(map(Row, paths, labels, _roles(header, lines)))
+
+
+def _roles(header: Sequence[str], lines: Sequence[_Line]) -> list[str]:
+    column = header.index("role") if "role" in header else None
+    cells = (line.cell(column).casefold() for line in lines)
+    return [cell if cell in (AUDIT, SKIP) else "" for cell in cells]
 
 
 def _parse(table: Path) -> list[_Line]:

@@ -26,6 +26,7 @@ def check(data: Data, paths: Mapping[str, Sequence[Path]]) -> list[str]:
         *_shared("--valid", files["valid"], "the training images", training),
         *_shared("--test", files["test"], "the training images", training),
         *_shared("--test", files["test"], "--valid", files["valid"]),
+        *_shared("The audit", _audited(data), "the labelled images", files["labeled"]),
         *_conflicts(data, files),
         *_classes_without_labels(data),
     ]
@@ -39,6 +40,12 @@ def listing(heading: str, items: Sequence[object], most: int = _LISTED) -> str:
 
 def pixel_hash(image: np.ndarray) -> bytes:
     return hashlib.sha256(image.tobytes()).digest()[:16]
+
+
+def _audited(data: Data) -> _Files:
+    if data.audit is None:
+        return []
+    return list(zip(map(pixel_hash, data.audit.images), data.audit.paths, strict=True))
 
 
 def _shared(flag: str, held_out: _Files, others_name: str, others: _Files) -> Iterator[str]:

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 
 from remixmatch_tf.data.arrays import Data, Part
-from remixmatch_tf.data.own import audit
+from remixmatch_tf.data.own import checks
 
 
 def check(names=("cat", "dog"), **given):
@@ -13,7 +13,7 @@ def check(names=("cat", "dog"), **given):
         greys, labels = np.array(given.get(name, []), np.int32).reshape(-1, 2).T
         parts[name] = Part(greys.astype(np.uint8).reshape(-1, 1, 1, 1), labels)
         paths[name] = [Path(f"{name}{row}") for row in range(len(labels))]
-    return audit.check(Data(**parts, class_names=names), paths)
+    return checks.check(Data(**parts, class_names=names), paths)
 
 
 def test_repeats_within_the_training_images_are_no_fault():

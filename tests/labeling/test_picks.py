@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.own import own_images
-from remixmatch_tf.serving.suggest import typical, uncertain
+from remixmatch_tf.data.own import candidates
+from remixmatch_tf.labeling.picks import typical, uncertain
 
 CLASSES = np.repeat(np.arange(4), [40, 30, 20, 10])
 POINTS = 9 * np.eye(4, 8)[CLASSES] + np.random.default_rng(0).normal(0, 1, (100, 8))
@@ -58,10 +58,10 @@ def test_a_large_pool_is_sampled_and_stays_on_disk(command, save_plain, tmp_path
         save_plain(tmp_path / f"pool/{number}.png", (5 * number, 0, 0))
     words = ["suggest", "--images=pool", "--backbone=", "--count=3", "--sample=10"]
     assert "a random 10 of the 40 images" in command(*words, "--output=held.csv").err
-    monkeypatch.setattr(own_images, "_MOST_CANDIDATE_BYTES", 0)
+    monkeypatch.setattr(candidates, "_MOST_CANDIDATE_BYTES", 0)
     command(*words, "--output=streamed.csv")
     assert (tmp_path / "held.csv").read_bytes() == (tmp_path / "streamed.csv").read_bytes()
-    rows, pixels = own_images.load_candidates(tmp_path / "pool", None, (4, 4, 3), tmp_path, 10)
+    rows, pixels = candidates.load_candidates(tmp_path / "pool", None, (4, 4, 3), tmp_path, 10)
     assert len(rows) == len(pixels) == 10
     assert not isinstance(pixels, np.ndarray)
     assert "Raise it" in command(*words, "--sample=2", status=2).err

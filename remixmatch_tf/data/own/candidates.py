@@ -1,0 +1,52 @@
+"""The images among which `suggest` picks."""
+
+import math
+from pathlib import Path
+
+from remixmatch_tf.console import warn
+from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.images.image_cache import ImageCache
+from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.data.images.shape import Shape
+from remixmatch_tf.data.images.storage import Storage
+from remixmatch_tf.data.own.label_table import Row
+from remixmatch_tf.data.own.listing import (
+    blaming,
+    cache_key,
+    distinct,
+    drawn,
+    list_labeled,
+    list_pool,
+    skipped_warning,
+)
+from remixmatch_tf.errors import UserError
+
+_MOST_CANDIDATE_BYTES = 2**26  # beyond this, the pixels stay on disk
+
+
+def load_candidates(
+    pool: Path, labeled: Path | None, shape: Shape, cache_dir: Path, most: int
+) -> tuple[list[Row], Images]:
+    """A row for each readable file, with an empty label unless `labeled` has one; and pixels.
+
+    Of a pool with over `most` files, that many are drawn at random.
+    """
+    with blaming("labeled"):
+        known = list_labeled(labeled).rows if labeled else []
+    with blaming("images"):
+        paths, key = list_pool(pool), cache_key("unlabeled", pool)
+    if len(paths) > most:
+        warn(f"Picking among a random {most:,} of the {len(paths):,} images; see --sample.")
+        paths, key = drawn(paths, most), f"sample of {key}"
+    offered = list(distinct([*(row.path for row in known), *paths]).values())
+    storage = Storage(cache_dir)
+    storage.check_disk(len(offered), shape, "Lower --sample, or give a --cache_dir with more room.")
+    is_large = len(offered) * math.prod(shape) > _MOST_CANDIDATE_BYTES
+    cache = ImageCache(storage, shape, streams=is_large)
+    batch = cache.read(key, offered)
+    labels = {row.path: row.label for row in known}
+    if lost := [file for file in batch.unreadable if file.path in labels]:
+        raise UserError(f"--labeled: {image_files.unreadable_error(lost)}")
+    for warning in filter(None, [skipped_warning(batch.unreadable), cache.warning]):
+        warn(warning)
+    return [Row(path, labels.get(path, "")) for path in batch.paths], batch.images

@@ -1,0 +1,58 @@
+"""The rules that choose which images are worth a label."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.cluster.vq
+import scipy.special
+
+from remixmatch_tf.pretrained.neighbors import directions
+
+MOST_SUGGESTIONS = 1000
+
+_SHORTLIST = 10  # uncertain images for each one that is picked
+_RESTARTS = 5
+
+
+def typical(
+    points: np.ndarray, is_open: np.ndarray, is_labeled: np.ndarray, count: int
+) -> list[int]:
+    """The middles of the largest clusters with the fewest labels (Hacohen et al., 2022)."""
+    points = directions(points, points)
+    groups = _clusters(points, min(count + is_labeled.sum(), len(points), 2 * MOST_SUGGESTIONS))
+    groups.sort(key=lambda group: (is_labeled[group].sum(), -len(group)))
+    return _middles(points, groups, is_open, count)
+
+
+def uncertain(points: np.ndarray, logits: np.ndarray, is_open: np.ndarray, count: int) -> list[int]:
+    """The middles of clusters among the closest calls between two classes (Zhdanov, 2019)."""
+    best_two = np.sort(scipy.special.softmax(logits.astype(float), 1), 1)[:, -2:]
+    by_margin = np.argsort(best_two[:, 1] - best_two[:, 0], kind="stable")
+    shortlist = by_margin[is_open[by_margin]][: _SHORTLIST * count]
+    points = directions(points, points)
+    groups = [shortlist[group] for group in _clusters(points[shortlist], count)]
+    return _middles(points, groups, is_open, count)
+
+
+def _clusters(points: np.ndarray, count: int) -> list[np.ndarray]:
+    """Rows of each cluster that is not empty, from the tightest of a few runs of k-means."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of empty clusters, which `_middles` makes up for
+        runs = [
+            scipy.cluster.vq.kmeans2(points, count, 20, minit="points", seed=seed)
+            for seed in range(_RESTARTS)
+        ]
+    _, members = min(runs, key=lambda run: np.sum((points - run[0][run[1]]) ** 2))
+    return [np.flatnonzero(members == number) for number in np.unique(members)]
+
+
+def _middles(
+    points: np.ndarray, groups: Sequence[np.ndarray], is_open: np.ndarray, count: int
+) -> list[int]:
+    """Each group's most central open row in turn, then each one's next, up to `count`."""
+    ranked = []
+    for place, group in enumerate(groups):
+        central_first = group[np.argsort(-points[group] @ points[group].mean(0), kind="stable")]
+        ranked += [(n, place, int(i)) for n, i in enumerate(central_first[is_open[central_first]])]
+    return [row for *_, row in sorted(ranked)[:count]]
