@@ -152,21 +152,32 @@ def suggest(
     output: AnyPath,
     count: int = 10,
     *,
+    audit: int = 0,
     labeled: AnyPath | None = None,
     model: AnyPath | None = None,
     backbone: str = suggestion.DEFAULT_BACKBONE,
     cache_dir: AnyPath = suggestion.DEFAULT_CACHE,
     sample: int = suggestion.DEFAULT_SAMPLE,
+    label_studio: bool = False,
 ) -> list[Path]:
-    """Picks images to label, writes them to a CSV to fill in, and returns their paths.
+    """Picks images to label, writes a CSV and a page to label them in, and returns their paths.
 
     They are typical ones, unlike those in `labeled`; or, given a run as `model`, uncertain ones.
-    Of a larger pool, only a random `sample` is read.
+    Of a larger pool, only a random `sample` is read. After the picks come `audit` images drawn
+    at random, to score models on, and any of an earlier audit that still wait for a label.
+    With `label_studio`, its tasks and labelling configuration are written too.
     """
-    known, run = _path(labeled) if labeled else None, RunFolder(_path(model)) if model else None
-    places = _path(images), _path(output), _path(cache_dir)
     return suggestion.suggest(
-        *places, count=count, labeled=known, run=run, backbone=backbone, sample=sample
+        _path(images),
+        _path(output),
+        _path(cache_dir),
+        count=count,
+        audit=audit,
+        labeled=_path(labeled) if labeled else None,
+        run=RunFolder(_path(model)) if model else None,
+        backbone=backbone,
+        sample=sample,
+        for_label_studio=label_studio,
     )
 
 

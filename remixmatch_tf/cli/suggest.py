@@ -2,13 +2,15 @@
 
 import dataclasses
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import ClassVar
 
 from remixmatch_tf import api
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.console import counted
+from remixmatch_tf.labeling import label_studio, page
 from remixmatch_tf.labeling.suggest import (
     DEFAULT_BACKBONE,
     DEFAULT_CACHE,
@@ -22,17 +24,29 @@ from remixmatch_tf.settings import Settings, setting
 class Suggest(Settings):
     """The flags of `remixmatch suggest`."""
 
-    heading: ClassVar[str] = "suggest --images=DIR [--count=10] [--output=to_label.csv]"
+    heading: ClassVar[str] = "suggest --images=DIR [--count=10] [--audit=N] [--output=to_label.csv]"
 
     images: str = setting("", "The unlabelled images to pick from, as a folder or a CSV file.")
-    count: int = setting(10, "How many images to pick.", at_least=1, at_most=MOST_SUGGESTIONS)
+    count: int = setting(10, "How many images to pick.", at_least=0, at_most=MOST_SUGGESTIONS)
+    audit: int = setting(
+        0,
+        "How many more images to draw at random. Models are scored on them, and never trained "
+        "on them.",
+        at_least=0,
+        at_most=MOST_SUGGESTIONS,
+    )
     output: str = setting(
-        "to_label.csv", "The CSV file to write for you to fill in. It must not exist yet."
+        "to_label.csv",
+        "The CSV file to write. It must not exist yet. A page to label the images in is written "
+        "beside it, with the ending .html.",
+    )
+    label_studio: bool = setting(
+        False, "Also write tasks and a labelling configuration for Label Studio, beside --output."
     )
     labeled: str = setting(
         "",
-        "The images that are labelled already, as class folders or a CSV file. "
-        "By default, those that --model was trained on.",
+        "The images that are labelled already, as class folders, a CSV file or an export of "
+        "Label Studio. By default, those that --model was trained on.",
     )
     model: str = setting(
         "",
@@ -54,7 +68,26 @@ class Suggest(Settings):
 
 def suggest(arguments: Sequence[Argument]) -> None:
     if command := read_command(Suggest, arguments, ["images", "output"]):
-        picked = counted(len(api.suggest(**command.values())), "image")
-        print(f"Wrote {picked} to label to {command.output}. Fill in its label column, then:")
-        flags = [f"--labeled={command.output}", f"--unlabeled={command.images}"]
-        print(f"  remixmatch train --preset=photos {shlex.join(flags)}")
+        asked = api.suggest(**command.values())
+        print("\n".join(_next_steps(command, asked)))
+
+
+def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
+    output, audited = Path(command.output), len(asked) - command.count
+    share = f", {audited:,} of them for the audit" if audited else ""
+    yield f"Wrote {counted(len(asked), 'image')} to label to {output}{share}."
+    yield f"Open {page.path_beside(output)} in a browser, label them and save. Then:"
+    saved = f"--labeled=~/Downloads/{page.saved_name(output)}"
+    if command.count or command.labeled or command.model:
+        words = ["train", "--preset=photos", saved, f"--unlabeled={command.images}"]
+    else:  # an audit alone gives nothing to train on
+        picks = output.with_stem(f"{output.stem}-picks")
+        words = ["suggest", saved, f"--images={command.images}", f"--output={picks}"]
+    yield f"  remixmatch {shlex.join(words)}"
+    yield f"Or fill in the label column of {output}, and give that file as --labeled."
+    if command.label_studio:
+        tasks, configuration = label_studio.paths_beside(output)
+        yield "Or start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true, and:"
+        yield f"  1. Make a project with the code in {configuration} as its labelling interface."
+        yield f"  2. Add {label_studio.storage(asked)} as Local Files storage, without syncing it."
+        yield f"  3. Import {tasks}, label, export as JSON, and give the export as --labeled."

@@ -1,6 +1,5 @@
-"""Picks which images to label next, and writes them as a CSV that training reads back."""
+"""Picks which images to label next, and writes the files in which to label them."""
 
-import csv
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf import files
-from remixmatch_tf.cells import path_cell, text_cell
 from remixmatch_tf.console import Progress
 from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.own.candidates import load_candidates
-from remixmatch_tf.data.own.label_table import Row
+from remixmatch_tf.data.own.label_table import SKIP, Row
+from remixmatch_tf.data.own.listing import blaming, list_labeled
 from remixmatch_tf.data.own.own_images import survey
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.labeling import label_studio, page, sheet
+from remixmatch_tf.labeling.audit import draw_audit
 from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, typical, uncertain
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
 from remixmatch_tf.pretrained.backbone import Backbone
@@ -43,48 +43,103 @@ def suggest(
     run: RunFolder | None,
     backbone: str,
     sample: int = DEFAULT_SAMPLE,
+    audit: int = 0,
+    for_label_studio: bool = False,
 ) -> list[Path]:
-    if not 1 <= count <= MOST_SUGGESTIONS:
-        raise UserError(f"--count={count}: give 1 to {MOST_SUGGESTIONS}.")
+    """Writes the files, and returns the images that they ask about."""
+    _check_counts(count, audit, sample)
+    sheet.check_target(output)
+    page.check_target(output)
+    if for_label_studio:
+        label_studio.check_targets(output)
+    if run and not labeled and (place := run.record().locations.get("labeled")):
+        labeled = Path(place)
+    known, class_names = _earlier_rows(labeled)
+    class_names += run.record().class_names if run else []
+
+    # The audit comes first, so that no model has a say in it.
+    known = [*draw_audit(images, known, audit), *known]
+    picks: dict[Path, str] = {}
+    if count:
+        picks = _pick(
+            images, known, cache_dir, count=count, run=run, backbone=backbone, sample=sample
+        )
+    asked = sheet.Sheet.of(picks, known, class_names)
+    page.write(asked, output)
+    if for_label_studio:
+        label_studio.write(asked, output)
+    sheet.write(asked, output)  # last, because its presence stops a second try
+    return [row.path for row in asked.questions]
+
+
+def _check_counts(count: int, audit: int, sample: int) -> None:
+    for flag, value in (("count", count), ("audit", audit)):
+        if not 0 <= value <= MOST_SUGGESTIONS:
+            raise UserError(f"--{flag}={value}: give 0 to {MOST_SUGGESTIONS}.")
+    if not count and not audit:
+        raise UserError("--count=0 leaves nothing to label. Raise it, or give --audit.")
     if sample < count:
         raise UserError(f"--sample={sample} is less than --count={count}. Raise it.")
-    if output.exists():
-        raise UserError(f"{output} exists, and may hold your labels. Give a new name as --output.")
+
+
+def _earlier_rows(labeled: Path | None) -> tuple[list[Row], list[str]]:
+    """The rows that carry over into the new table, and the classes known so far."""
+    if not labeled:
+        return [], []
+    with blaming("labeled"):
+        listing = list_labeled(labeled, roles_suffice=True)
+    audited = [row.label for row in listing.audit if row.label]
+    return [*listing.rows, *listing.audit, *listing.skipped], [*listing.class_names, *audited]
+
+
+def _pick(
+    images: Path,
+    known: Sequence[Row],
+    cache_dir: Path,
+    *,
+    count: int,
+    run: RunFolder | None,
+    backbone: str,
+    sample: int,
+) -> dict[Path, str]:
+    """The images most worth a label, each with the run's guess, which is empty without a run."""
     if run:
         classifier, checkpoint = restore(run)
-        shape, place = classifier.image_shape, run.record().locations.get("labeled")
-        labeled = labeled or (Path(place) if place else None)
+        shape = classifier.image_shape
     elif backbone := os.path.expanduser(backbone):
         found = survey("images", images)
         side = suited_side(backbone, found.side, found.count)  # as the photos preset will choose
         shape = (side, side, 3)
     else:
         shape = _PIXEL_SHAPE
-    rows, pixels = load_candidates(images, labeled, shape, cache_dir, sample)
+    rows, pixels = load_candidates(images, known, shape, cache_dir, sample)
     is_open = _open_candidates(rows, pixels)
     if count > is_open.sum():
         raise UserError(
-            f"{images} has {is_open.sum():,} different images without a label. Lower --count."
+            f"{images} has {is_open.sum():,} different images without a label or a role. "
+            "Lower --count."
         )
 
     if run:
         outputs = _outputs(classifier, checkpoint, pixels, cache_dir)
         picks = uncertain(outputs["embedding"], outputs["logits"], is_open, count)
+        names = run.record().class_names
+        return {rows[pick].path: names[outputs["logits"][pick].argmax()] for pick in picks}
+    if backbone:
+        points = _features(Backbone(backbone, shape[0], "depths"), pixels, cache_dir)
     else:
-        if backbone:
-            points = _features(Backbone(backbone, shape[0], "depths"), pixels, cache_dir)
-        else:
-            points = np.asarray(pixels).reshape(len(rows), -1)
-        picks = typical(points, is_open, np.array([bool(row.label) for row in rows]), count)
-    _write(output, [*(rows[pick] for pick in picks), *(row for row in rows if row.label)])
-    return [rows[pick].path for pick in picks]
+        points = np.asarray(pixels).reshape(len(rows), -1)
+    # A skipped image covers its cluster as a label does, or junk would be picked again and again.
+    # An audit's labels cover nothing, since they are never trained on.
+    is_covered = np.array([row.role == SKIP if row.role else bool(row.label) for row in rows])
+    return {rows[pick].path: "" for pick in typical(points, is_open, is_covered, count)}
 
 
 def _open_candidates(rows: Sequence[Row], pixels: Images) -> np.ndarray:
-    """Unlabelled, and no copy of an earlier row. The labelled rows come first."""
+    """Without a label or a role, and no copy of an earlier row. Rows with either come first."""
     first: dict[int, int] = {}
     is_first = [first.setdefault(hash(x.tobytes()), n) == n for n, x in enumerate(pixels)]
-    return np.array(is_first) & np.array([not row.label for row in rows])
+    return np.array(is_first) & np.array([not (row.label or row.role) for row in rows])
 
 
 def _features(backbone: Backbone, pixels: Images, cache_dir: Path) -> np.ndarray:
@@ -104,14 +159,3 @@ def _outputs(
             results.append(infer(state, batch))
             progress.advance(len(batch))
     return {name: np.concatenate([each[name] for each in results]) for name in results[0]}
-
-
-def _write(output: Path, rows: Sequence[Row]) -> None:
-    """With the byte order mark that Excel needs, and paths from the file's own folder."""
-    start = output.resolve().parent
-    with files.staged(output) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(["path", "label"])
-        for row in rows:
-            path = Path(os.path.relpath(row.path.parent.resolve() / row.path.name, start))
-            writer.writerow([path_cell(path), text_cell(row.label)])

@@ -36,7 +36,7 @@ def test_a_large_pool_is_sampled_and_stays_on_disk(command, save_plain, tmp_path
     monkeypatch.setattr(candidates, "_MOST_CANDIDATE_BYTES", 0)
     command(*words, "--output=streamed.csv")
     assert (tmp_path / "held.csv").read_bytes() == (tmp_path / "streamed.csv").read_bytes()
-    rows, pixels = candidates.load_candidates(tmp_path / "pool", None, (4, 4, 3), tmp_path, 10)
+    rows, pixels = candidates.load_candidates(tmp_path / "pool", [], (4, 4, 3), tmp_path, 10)
     assert len(rows) == len(pixels) == 10
     assert not isinstance(pixels, np.ndarray)
     assert "Raise it" in command(*words, "--sample=2", status=2).err

@@ -1,6 +1,7 @@
 """The images among which `suggest` picks."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from remixmatch_tf.console import warn
@@ -9,13 +10,12 @@ from remixmatch_tf.data.images.image_cache import ImageCache
 from remixmatch_tf.data.images.pixel_file import Images
 from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import Storage
-from remixmatch_tf.data.own.label_table import Row
+from remixmatch_tf.data.own.label_table import SKIP, Row
 from remixmatch_tf.data.own.listing import (
     blaming,
     cache_key,
     distinct,
     drawn,
-    list_labeled,
     list_pool,
     skipped_warning,
 )
@@ -25,14 +25,12 @@ _MOST_CANDIDATE_BYTES = 2**26  # beyond this, the pixels stay on disk
 
 
 def load_candidates(
-    pool: Path, labeled: Path | None, shape: Shape, cache_dir: Path, most: int
+    pool: Path, known: Sequence[Row], shape: Shape, cache_dir: Path, most: int
 ) -> tuple[list[Row], Images]:
-    """A row for each readable file, with an empty label unless `labeled` has one; and pixels.
+    """A row for each readable file, with the `known` rows first and the others empty; and pixels.
 
     Of a pool with over `most` files, that many are drawn at random.
     """
-    with blaming("labeled"):
-        known = list_labeled(labeled).rows if labeled else []
     with blaming("images"):
         paths, key = list_pool(pool), cache_key("unlabeled", pool)
     if len(paths) > most:
@@ -44,9 +42,16 @@ def load_candidates(
     is_large = len(offered) * math.prod(shape) > _MOST_CANDIDATE_BYTES
     cache = ImageCache(storage, shape, streams=is_large)
     batch = cache.read(key, offered)
-    labels = {row.path: row.label for row in known}
-    if lost := [file for file in batch.unreadable if file.path in labels]:
-        raise UserError(f"--labeled: {image_files.unreadable_error(lost)}")
-    for warning in filter(None, [skipped_warning(batch.unreadable), cache.warning]):
+    check_readable(known, batch.unreadable)
+    rows = {row.path: row for row in known}
+    unreadable = [file for file in batch.unreadable if file.path not in rows]
+    for warning in filter(None, [skipped_warning(unreadable), cache.warning]):
         warn(warning)
-    return [Row(path, labels.get(path, "")) for path in batch.paths], batch.images
+    return [rows.get(path, Row(path, "")) for path in batch.paths], batch.images
+
+
+def check_readable(known: Sequence[Row], unreadable: Sequence[image_files.Unreadable]) -> None:
+    """Refuses what training would refuse. A skipped file may well have been deleted since."""
+    needed = {row.path for row in known if row.role != SKIP}
+    if lost := [file for file in unreadable if file.path in needed]:
+        raise UserError(f"--labeled: {image_files.unreadable_error(lost)}")

@@ -2,7 +2,6 @@
 
 import csv
 import dataclasses
-import decimal
 import itertools
 import os
 import re
@@ -11,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from remixmatch_tf import receipts
-from remixmatch_tf.cells import looks_like_formula
+from remixmatch_tf.data.own import spelling
 from remixmatch_tf.errors import UserError
 
 AUDIT, SKIP = "audit", "skip"
@@ -22,11 +21,8 @@ _SAMPLE_LINES = 200
 # Headings as `_heading` spells them.
 _PATH_HEADINGS = {"path", "file", "filename", "filepath", "image", "imagepath", "photo"}
 _LABEL_HEADINGS = {"label", "labels", "class", "classname", "category"}
-_IMAGE_NAME = re.compile(r"\.(jpe?g?|jfif|png|webp|bmp|tiff?|gif|hei[cf]|avif)$", re.IGNORECASE)
-_NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?")
-# What R, pandas, databases and failed formulas write where they have no value.
-_PLACEHOLDERS = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", r"\N", "<NA>"}
-_PLACEHOLDERS |= {"#N/A", "#NAME?", "#REF!", "#VALUE!"}
+IMAGE_NAME = re.compile(r"\.(jpe?g?|jfif|png|webp|bmp|tiff?|gif|hei[cf]|avif)$", re.IGNORECASE)
+_ESCAPED_BYTE = re.compile(rb"\\x([0-9a-f]{2})")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,11 +63,17 @@ def read(table: Path, *, with_labels: bool = True) -> list[Row]:
         )
     for line in lines:
         _check_line(table, line, header, path_column, label_column)
-    labels = [_class_name(line.cell(label_column)) for line in lines]
-    _check_labels(table, lines, labels)
-    paths = _locate(table, [line.cell(path_column) for line in lines])
+    labels = [spelling.class_name(line.cell(label_column)) for line in lines]
+    spelling.check_labels(table, [f"line {line.number}" for line in lines], labels)
+    paths = locate(table, [line.cell(path_column) for line in lines])
     receipts.cancel(table)
     return list(map(Row, paths, labels, _roles(header, lines)))
+
+
+def records(table: Path) -> list[dict[str, str]]:
+    """The rows of a table that starts with its header, as cells by heading."""
+    header, *lines = _parse(table)
+    return [dict(zip(header.cells, line.cells, strict=False)) for line in lines]
 
 
 def _roles(header: Sequence[str], lines: Sequence[_Line]) -> list[str]:
@@ -127,7 +129,7 @@ def _evidence(table: Path, text: Sequence[str], delimiter: str) -> tuple[int, in
         rows = [[cell.strip() for cell in cells] for cells in split]
     except csv.Error:
         return 0, 0, 0
-    names = [(cell, len(row)) for row in rows for cell in row if _IMAGE_NAME.search(cell)]
+    names = [(cell, len(row)) for row in rows for cell in row if IMAGE_NAME.search(cell)]
     return (
         any(map(_names_both_columns, rows)),
         sum(bool(_existing(table.parent, name)) for name, _ in names),
@@ -149,7 +151,7 @@ def _split_header(lines: list[_Line]) -> tuple[list[str], list[_Line]]:
     for index, line in enumerate(lines[:_SAMPLE_LINES]):
         if _names_both_columns(line.cells):
             return _under_header(lines, index)
-    above = list(itertools.takewhile(lambda x: not any(map(_IMAGE_NAME.search, x.cells)), lines))
+    above = list(itertools.takewhile(lambda x: not any(map(IMAGE_NAME.search, x.cells)), lines))
     for index, line in reversed(list(enumerate(above))):
         if set(map(_heading, line.cells)) & (_PATH_HEADINGS | _LABEL_HEADINGS):
             return _under_header(lines, index)
@@ -168,7 +170,7 @@ def _under_header(lines: list[_Line], index: int) -> tuple[list[str], list[_Line
     above = [
         line
         for line in lines[:index]
-        if sum(map(bool, line.cells)) > 1 and any(map(_IMAGE_NAME.search, line.cells))
+        if sum(map(bool, line.cells)) > 1 and any(map(IMAGE_NAME.search, line.cells))
     ]
     below = [line for line in lines[index:] if list(map(_heading, line.cells)) != header]
     return header, above + below
@@ -181,7 +183,7 @@ def _named_columns(header: Sequence[str], name: str, synonyms: set[str]) -> list
 
 def _path_column(table: Path, header: Sequence[str], lines: Sequence[_Line]) -> int:
     columns = _named_columns(header, "path", _PATH_HEADINGS) or sorted(
-        {i for line in lines for i, cell in enumerate(line.cells) if _IMAGE_NAME.search(cell)}
+        {i for line in lines for i, cell in enumerate(line.cells) if IMAGE_NAME.search(cell)}
     )
     if not columns:
         raise UserError(f"{table} has no column of image files. Add one with the heading path.")
@@ -198,7 +200,9 @@ def _label_column(
         return None
     column = _only(table, lines, sorted(filled), "label")
     first = next(line for line in lines if line.cell(column))
-    if header and _NUMBER.fullmatch(first.cell(column)):  # such as a confidence or a row number
+    if header and spelling.NUMBER.fullmatch(
+        first.cell(column)
+    ):  # such as a confidence or a row number
         raise UserError(
             f"{table}, line {first.number}: {first.cell(column)!r} (column {column + 1}) may not "
             "be a label. In the header row, name the column of classes label."
@@ -235,46 +239,11 @@ def _check_line(
     raise UserError(f"{table}, line {line.number}: {problem}")
 
 
-def _class_name(cell: str) -> str:
-    """The label in a cell, without the apostrophe that `text_cell` puts before a formula."""
-    guarded = cell.startswith("'") and looks_like_formula(cell[1:])
-    return unicodedata.normalize("NFC", cell[1:] if guarded else cell)
-
-
-def _check_labels(table: Path, lines: Sequence[_Line], labels: Sequence[str]) -> None:
-    first_lines: dict[str, int] = {}
-    for line, label in zip(lines, labels, strict=True):
-        if label:
-            first_lines.setdefault(label, line.number)
-    spellings: dict[str | decimal.Decimal, str] = {}
-    for label, number in first_lines.items():
-        # Beside classes that count from 0, -1 is scikit-learn's mark of an unlabelled sample.
-        if label in _PLACEHOLDERS or (label == "-1" and "0" in first_lines):
-            raise UserError(
-                f"{table}, line {number}: {label!r} could be a class or a missing label. "
-                "Empty such cells if the images are unlabelled, or else rename the class."
-            )
-        twin = spellings.setdefault(_gist(label), label)
-        if twin != label:
-            raise UserError(
-                f"{table}, line {number}: {label!r} is nearly {twin!r} of line "
-                f"{first_lines[twin]}. Spell them alike if they are one class, or else rename one."
-            )
-
-
-def _gist(label: str) -> str | decimal.Decimal:
-    """A key that ignores a label's case, spacing, final full stop and number format."""
-    plain = unicodedata.normalize("NFKC", label).casefold()
-    plain = "".join(c for c in plain if not c.isspace() and unicodedata.category(c) != "Cf")
-    plain = plain.rstrip(".") or plain
-    return decimal.Decimal(plain.replace(",", ".")) if _NUMBER.fullmatch(plain) else plain
-
-
 def _slashed(cell: str) -> str:
     return cell.replace("\\", "/")
 
 
-def _locate(table: Path, cells: Sequence[str]) -> list[Path]:
+def locate(table: Path, cells: Sequence[str]) -> list[Path]:
     """The files that the cells name.
 
     Relative paths start at the table's folder or else, as `predict`'s do, at the working directory.
@@ -290,4 +259,9 @@ def _existing(start: Path, cell: str) -> Path | None:
     """The file that a cell names, if it exists, whichever Unicode form its accents have."""
     name = _slashed(cell)
     spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name), cell)
-    return next(filter(os.path.exists, (start / each for each in spellings)), None)
+    return next(filter(os.path.exists, (start / x for x in (*spellings, _unescaped(cell)))), None)
+
+
+def _unescaped(cell: str) -> str:
+    r"""The name whose bytes a cell gives as \xff, since they are no text or would end a line."""
+    return os.fsdecode(_ESCAPED_BYTE.sub(lambda x: bytes([int(x[1], 16)]), os.fsencode(cell)))

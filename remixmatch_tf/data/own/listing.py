@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,11 +12,12 @@ import numpy as np
 
 from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.images import image_files
-from remixmatch_tf.data.own import checks, label_table
+from remixmatch_tf.data.own import checks, label_studio, label_table
 from remixmatch_tf.data.own.label_table import AUDIT, SKIP, Row
 from remixmatch_tf.errors import UserError
 
 _LISTED_FILES = 20
+_COPY_NUMBER = r" ?\(\d+\)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +88,8 @@ def left_out_warning(table: Path, listing: Listing) -> str:
     return checks.listing(f"Left out {rows} of {table} with no label:", listing.without_label)
 
 
-def list_labeled(source: Path) -> Listing:
+def list_labeled(source: Path, *, roles_suffice: bool = False) -> Listing:
+    """With `roles_suffice`, a table may have no label yet, provided that a row has a role."""
     source = source.expanduser()
     if source.is_dir():
         classes = image_files.find_labeled(source)
@@ -94,7 +98,7 @@ def list_labeled(source: Path) -> Listing:
     elif source.exists() and not image_files.has_image_suffix(source.name):
         rows = _read_table(source, with_labels=True)
         names = {row.label for row in rows if not row.role} - {""}
-        if not any(row.label for row in rows):
+        if not any(row.label or (roles_suffice and row.role) for row in rows):
             raise UserError(f"{source} has no labels. Fill in a column named label.")
     else:
         raise UserError(
@@ -137,13 +141,35 @@ def list_pool(source: Path) -> list[Path]:
 
 
 def _read_table(table: Path, *, with_labels: bool) -> list[Row]:
-    rows = label_table.read(table, with_labels=with_labels)
+    if label_studio.is_export(table):
+        rows, notes = label_studio.read(table, with_labels=with_labels)
+    else:
+        rows, notes = label_table.read(table, with_labels=with_labels), []
+    for note in [*notes, *_later_downloads(table)]:
+        _warn_once(note, table.resolve(), table.stat().st_mtime_ns)
     if not any(os.path.exists(row.path) for row in rows):
         raise UserError(
             f"None of the files in {table} exists; the first would be {rows[0].path}. "
             "Write paths that are absolute or start at the CSV's folder."
         )
     return rows
+
+
+def _later_downloads(table: Path) -> list[str]:
+    """A note, if a browser has since saved the table again under a name such as "x (1).csv"."""
+    stem = re.sub(rf"{_COPY_NUMBER}$", "", table.stem)
+    numbered = re.compile(re.escape(stem) + _COPY_NUMBER + re.escape(table.suffix))
+    copies = [x for x in table.parent.glob("*)*") if numbered.fullmatch(x.name) and x.is_file()]
+    newest = max([table, *copies], key=lambda file: file.stat().st_mtime_ns)
+    if newest == table:
+        return []
+    return [f"{newest} is newer than {table.name}. If it has your latest labels, give it instead."]
+
+
+@functools.cache
+def _warn_once(note: str, *table_version: object) -> None:
+    """One command lists a table several times."""
+    warn(note)
 
 
 def drawn(paths: Sequence[Path], count: int) -> list[Path]:

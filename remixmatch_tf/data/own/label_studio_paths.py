@@ -1,0 +1,109 @@
+"""Turns the addresses by which Label Studio knows images into files, and back."""
+
+import collections
+import filecmp
+import os
+import re
+import unicodedata
+import urllib.parse
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.own import checks, label_table
+from remixmatch_tf.errors import UserError
+
+_ROOT_VARIABLES = ("LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT", "LOCAL_FILES_DOCUMENT_ROOT")
+_SITE = r"(?:[a-z][a-z0-9]*://[^/]*)"
+_LOCAL_FILE = re.compile(rf"{_SITE}?[^?]*/data/local-files/?\?d=(.+)")
+_UPLOAD = re.compile(rf"(?:{_SITE}[^?]*)?/?(?:data/)?upload/\d+/([0-9a-f]{{8}}-([^/]+))")
+_REMOTE = re.compile(rf"{_SITE}/([^?]+).*")
+_TRIED_FILES = 50  # enough to tell where the others start
+
+
+def document_root() -> Path:
+    """Where the addresses of local files start. Label Studio reads the same variables."""
+    return Path(next(filter(None, map(os.getenv, _ROOT_VARIABLES)), os.sep)).resolve()
+
+
+def address(path: Path) -> str:
+    """The address at which Label Studio serves a file, given by its absolute path."""
+    relative = Path(os.path.relpath(path, document_root())).as_posix()
+    return f"/data/local-files/?d={urllib.parse.quote(os.fsencode(relative))}"
+
+
+def find_files(export: Path, addresses: Sequence[str]) -> list[Path]:
+    """The file of each address. Only a remote or local file's may be missing."""
+    uploads, served, plain = {}, {}, []
+    for each in dict.fromkeys(addresses):
+        if (found := _UPLOAD.fullmatch(each)) and not os.path.exists(each):
+            uploads[each] = _unquoted(found[1]), _unquoted(found[2])
+        elif found := _LOCAL_FILE.fullmatch(each) or _REMOTE.fullmatch(each):
+            served[each] = PurePosixPath(_unquoted(found[1]).replace("\\", "/").lstrip("/"))
+        else:
+            plain.append(each)
+    files = dict(zip(plain, label_table.locate(export, plain), strict=True))
+    if served:
+        files |= zip(served, _served_files(export, list(served.values())), strict=True)
+    if uploads:
+        files |= zip(uploads, _uploaded_files(export, list(uploads.values())), strict=True)
+    return [files[each] for each in addresses]
+
+
+def _unquoted(text: str) -> str:
+    return os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(text)))
+
+
+def _served_files(export: Path, paths: Sequence[PurePosixPath]) -> list[Path]:
+    """Finds the one folder from which most of the paths lead to files.
+
+    The server may have been another machine, so folders that all the paths begin with may be
+    absent here. One start serves all, so that no file can be taken for its namesake elsewhere.
+    """
+    near = [export.resolve().parent, Path.cwd()]
+    starts = dict.fromkeys([document_root(), *near, *near[0].parents, *near[1].parents])
+    shared = len(Path(os.path.commonpath([path.parent for path in paths])).parts)
+    tried = paths[:: max(len(paths) // _TRIED_FILES, 1)]
+    hits = {
+        (start, cut): sum(os.path.exists(start.joinpath(*path.parts[cut:])) for path in tried)
+        for cut in range(shared + 1)
+        for start in starts
+    }
+    start, cut = max(hits, key=hits.__getitem__)
+    if not hits[start, cut]:
+        raise UserError(
+            f"Cannot find the images of {export}, such as {paths[0]}. Move the export into the "
+            f"folder where that path starts, or set {_ROOT_VARIABLES[0]} to that folder."
+        )
+    return [start.joinpath(*path.parts[cut:]) for path in paths]
+
+
+def _uploaded_files(export: Path, uploads: Sequence[tuple[str, str]]) -> list[Path]:
+    """An upload keeps only its name, behind a random prefix. Each is given with and without it."""
+    namesakes = collections.defaultdict(list)
+    try:
+        for path in image_files.iter_images(export.parent):
+            namesakes[_as_uploaded(path.name)].append(path)
+    except UserError:  # a folder without images gets the message below
+        pass
+    matches = [
+        namesakes[_as_uploaded(stored)] or namesakes[_as_uploaded(name)] for stored, name in uploads
+    ]
+    if lost := [name for (_, name), found in zip(uploads, matches, strict=True) if not found]:
+        heading = (
+            f"{export} has only the names of images that were uploaded to Label Studio. Move it "
+            f"into a folder that holds the originals, at any depth. {export.parent} lacks:"
+        )
+        raise UserError(checks.listing(heading, lost))
+    for (stored, _), (first, *others) in zip(uploads, matches, strict=True):
+        if rival := next((x for x in others if not filecmp.cmp(first, x, shallow=False)), None):
+            raise UserError(
+                f"The upload {stored} in {export} could be {first} or {rival}. Move the export "
+                "into Label Studio's own folder of uploads, media/upload, where names are unique."
+            )
+    return [found[0] for found in matches]
+
+
+def _as_uploaded(name: str) -> str:
+    """Label Studio turns a name's spaces into underscores, and drops most punctuation."""
+    return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFD", name).strip().replace(" ", "_"))

@@ -1,0 +1,72 @@
+"""Draws the random sample on which models are scored."""
+
+import hashlib
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from remixmatch_tf.console import warn
+from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.own.candidates import check_readable
+from remixmatch_tf.data.own.checks import pixel_hash
+from remixmatch_tf.data.own.label_table import AUDIT, Row
+from remixmatch_tf.data.own.listing import blaming, distinct, list_pool, skipped_warning
+from remixmatch_tf.errors import UserError
+
+_SHAPE = (64, 64, 3)  # for telling copies; a model's own shape would make the draw depend on it
+_BATCH_SIZE = 256
+
+
+def draw_audit(pool: Path, known: Sequence[Row], count: int) -> list[Row]:
+    """`count` different images of the pool, none of which is `known` or a copy of one that is."""
+    if not count:
+        return []
+    with blaming("images"):
+        listed = distinct(list_pool(pool))
+    taken = distinct([row.path for row in known])
+    free = _shuffled([path for real, path in listed.items() if real not in taken], pool)
+    if len(free) < count:
+        raise _too_few(pool, len(free))
+
+    unreadable: list[image_files.Unreadable] = []
+    seen = {digest for _, digest in _hashed(list(taken.values()), unreadable)}
+    check_readable(known, unreadable)
+    unreadable.clear()
+    drawn: list[Row] = []
+    remaining = iter(free)
+    while further := list(itertools.islice(remaining, count - len(drawn))):
+        for path, digest in _hashed(further, unreadable):
+            if digest not in seen:
+                seen.add(digest)
+                drawn.append(Row(path, "", AUDIT))
+    if warning := skipped_warning(unreadable):
+        warn(warning)
+    if len(drawn) < count:
+        raise _too_few(pool, len(drawn))
+    return drawn
+
+
+def _shuffled(paths: Sequence[Path], pool: Path) -> list[Path]:
+    """In the order of a hash of each file's name within the pool.
+
+    A file keeps its place in that order as the pool grows. So a later draw first catches up on the
+    new files, and the draws together tend to a random sample of the pool as it is then.
+    """
+    start = pool if pool.is_dir() else pool.parent
+    return sorted(
+        paths, key=lambda x: hashlib.sha256(os.fsencode(os.path.relpath(x, start))).digest()
+    )
+
+
+def _hashed(
+    paths: Sequence[Path], unreadable: list[image_files.Unreadable]
+) -> Iterator[tuple[Path, bytes]]:
+    """Yields each file with the hash of its pixels, or else adds it to `unreadable`."""
+    for batch in image_files.read_batches(paths, _SHAPE, _BATCH_SIZE, len(paths)):
+        unreadable += batch.unreadable
+        yield from zip(batch.paths, map(pixel_hash, batch.images), strict=True)
+
+
+def _too_few(pool: Path, count: int) -> UserError:
+    return UserError(f"{pool} has only {count:,} images without a label or a role. Lower --audit.")
