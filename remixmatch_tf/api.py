@@ -20,6 +20,7 @@ from remixmatch_tf.config.resolve import (
 from remixmatch_tf.console import quietly, warn
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
+from remixmatch_tf.data.own.listing import list_labeled
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.stages import Request, Result, run_job
 from remixmatch_tf.labeling import suggest as suggestion
@@ -29,6 +30,7 @@ from remixmatch_tf.pretrained.transfer import Transfer
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving import evaluate as evaluation
 from remixmatch_tf.serving import predict as prediction
+from remixmatch_tf.serving.abstention import Abstention
 from remixmatch_tf.serving.export import export_run, open_model
 from remixmatch_tf.serving.saved_model import Predictor
 
@@ -123,15 +125,25 @@ def load_model(model: AnyPath) -> Predictor:
 
 
 def evaluate(
-    model: AnyPath, test: AnyPath | None = None, *, data_dir: AnyPath | None = None
+    model: AnyPath,
+    test: AnyPath | None = None,
+    *,
+    data_dir: AnyPath | None = None,
+    abstain_below: float = 0.0,
+    abstain_unfamiliar: float = 0.0,
+    against: AnyPath | None = None,
 ) -> evaluation.Evaluation:
-    """Scores a model on class folders or a CSV; by default, a run on its own test set."""
-    predictor = load_model(model)
-    folder = RunFolder(_path(model))
-    if test := test or (folder.record().locations.get("test") if folder.is_run else None):
-        return evaluation.evaluate(predictor, _path(test))
+    """Scores a model on class folders or a CSV; by default, a run on its own test set or audit.
+
+    `against` is another model, to be compared with it on the same images.
+    """
+    abstention = Abstention(abstain_below, abstain_unfamiliar)
+    predictor, folder = load_model(model), RunFolder(_path(model))
+    other = load_model(against) if against else None
+    if test := test or _own_test_files(folder):
+        return evaluation.evaluate(predictor, _path(test), abstention, other)
     own = _own_test_set(folder, data_dir)
-    return evaluation.evaluate_arrays(predictor, own.images, own.labels)
+    return evaluation.evaluate_arrays(predictor, own.images, own.labels, abstention, other)
 
 
 def predict(
@@ -141,10 +153,12 @@ def predict(
     *,
     top_k: int = 1,
     abstain_below: float = 0.0,
+    abstain_unfamiliar: float = 0.0,
 ) -> prediction.Summary:
     """Labels an image or a folder of them, as CSV in `output` or on standard output."""
     target = _path(output) if output else None
-    return prediction.predict(load_model(model), _path(images), target, top_k, abstain_below)
+    abstention = Abstention(abstain_below, abstain_unfamiliar)
+    return prediction.predict(load_model(model), _path(images), target, top_k, abstention)
 
 
 def suggest(
@@ -191,6 +205,15 @@ def _without_displaced_flags(
     if ignored:
         warn(f"{name_of(type(own))} replaces {displaced}, and ignores its {', '.join(ignored)}.")
     return {name: value for name, value in flags.items() if name not in ignored}
+
+
+def _own_test_files(folder: RunFolder) -> str | None:
+    """A run's --test; or else its table of labels, if that has a labelled audit."""
+    places = folder.record().locations if folder.is_run else {}
+    if "test" in places or not os.path.isfile(places.get("labeled", "")):
+        return places.get("test")
+    has_audit = any(row.label for row in list_labeled(Path(places["labeled"])).audit)
+    return places["labeled"] if has_audit else None
 
 
 def _own_test_set(folder: RunFolder, data_dir: AnyPath | None) -> Part:

@@ -19,15 +19,22 @@ from remixmatch_tf.settings import Settings, setting
 class Evaluate(Settings):
     """The flags of `remixmatch evaluate`."""
 
-    heading: ClassVar[str] = "evaluate --model=RUN [--test=DIR]"
+    heading: ClassVar[str] = "evaluate --model=RUN [--test=DIR] [--against=RUN]"
 
     model: str = setting("", "The model to score: a run's folder or an exported SavedModel.")
     test: str = setting(
         "",
         "The labelled images to score, as class folders or a CSV file. "
-        "By default, the run's own test set is scored.",
+        "By default, the run's own test set is scored, or else its audit.",
     )
     data_dir: str = setting("", "The folder that holds the run's data set, if it has moved.")
+    abstain_below: float = setting(
+        0.0, "Count an image as refused if its confidence is below this.", at_least=0, at_most=1
+    )
+    abstain_unfamiliar: float = setting(
+        0.0, "Count an image as refused if its familiarity is below this.", at_least=0, at_most=1
+    )
+    against: str = setting("", "Another run or export, to compare with on the same images.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,6 +53,13 @@ class Predict(Settings):
     top_k: int = setting(1, "How many of the likeliest classes to list for each image.", at_least=1)
     abstain_below: float = setting(
         0.0, "Leave an image's label empty if its confidence is below this.", at_least=0, at_most=1
+    )
+    abstain_unfamiliar: float = setting(
+        0.0,
+        "Leave an image's label empty if its familiarity is below this. 0.05 refuses about 5% of "
+        "ordinary images, and most of another kind.",
+        at_least=0,
+        at_most=1,
     )
 
 

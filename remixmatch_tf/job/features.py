@@ -83,6 +83,9 @@ def _compute(
     # A student that trains on images is scored on images, and the graph never sees the test.
     scored = data.test if transfer.is_cached else Part(data.test.images[:0], data.test.labels[:0])
     labeled, valid, test = map(plain_part, (data.labeled, data.valid, scored))
+    audit = data.audit if transfer.is_cached else None
+    if audit:
+        audit = dataclasses.replace(audit, images=embed(audit.images, PLAIN)[:, None, None])
     labeled_images, labeled_views = data.labeled.images, [labeled.images[:, 0, 0]]
 
     def add_labeled_views(count: int) -> None:
@@ -113,7 +116,7 @@ def _compute(
     moments = plain_moments(np.concatenate([labeled_views[0], pool[0][:_MOST_POOL]]))
     views = np.stack(pool, 1) if len(pool) > 1 else pool[0][:, None]
     unlabeled = Part(views[:, :1, None], data.unlabeled.labels[order])
-    plain = Data(labeled, unlabeled, valid, test, data.class_names)
+    plain = Data(labeled, unlabeled, valid, test, data.class_names, audit=audit)
     return Features(plain, np.stack(labeled_views, 1), views, order, blends, moments)
 
 

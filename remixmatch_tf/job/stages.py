@@ -11,7 +11,16 @@ from remixmatch_tf import signals
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import quietly, say
 from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.job import announcements, comparison, features, guessing, report, self_training
+from remixmatch_tf.job import (
+    announcements,
+    comparison,
+    features,
+    guessing,
+    judging,
+    report,
+    sampled_images,
+    self_training,
+)
 from remixmatch_tf.job.folder_choice import opened_run
 from remixmatch_tf.job.image_size import for_arrays, with_image_size
 from remixmatch_tf.job.job import Job
@@ -21,7 +30,7 @@ from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
-from remixmatch_tf.serving.export import chosen_checkpoint, export_checkpoint, holds_step
+from remixmatch_tf.serving.export import export_checkpoint, is_exported
 from remixmatch_tf.training.distributed import workers
 from remixmatch_tf.training.distributed.cluster import Cluster, explaining_losses
 from remixmatch_tf.training.distributed.devices import Devices, claim_devices
@@ -101,22 +110,22 @@ def _work(job: Job) -> tuple[Checkpoint, Path | None]:
     job = self_training.add_teacher_labels(job)
     job = features.add_features(job)
     job = guessing.add_guesses(job)
+    sampled_images.keep_sample(job)
     trainer = job.run.trainer(job.task, job.devices, job.orders)
     job = comparison.compare(job, trainer)
+    sampled_images.share_sample(job)
     job.run.describe()
     announcements.introduce(job, trainer)
     job.run.train(job.task, trainer, job.clock)
-    exported = _export(job)
-    return exported, report.write_report(job, exported)
+    judged = judging.judge(job)
+    _export(job, judged.checkpoint)
+    return judged.checkpoint, report.write_report(job, judged)
 
 
-def _export(job: Job) -> Checkpoint:
-    classifier, class_names = job.task.classifier, job.task.data.class_names
-    chosen = chosen_checkpoint(job.folder).for_classifier(classifier)
-    if not holds_step(job.folder.export, chosen.step):
-        export_checkpoint(classifier, chosen, class_names, job.folder.export)
+def _export(job: Job, chosen: Checkpoint) -> None:
+    if not is_exported(job.folder, chosen.step):
+        export_checkpoint(job.task.classifier, chosen, job.folder, job.folder.export)
     announcements.warn_of_lagging_average(job, chosen)
-    return chosen
 
 
 def _run_in_cluster(request: Request, devices: Devices, cluster: Cluster) -> Result:

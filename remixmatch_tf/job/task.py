@@ -62,6 +62,19 @@ class Task:
         taught = taught or self.teacher_labels
         return len(np.unique(taught.rows)) if taught else 0
 
+    def read_pool(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each pool image's row in the inputs and in the data, and whether it was judged foreign.
+
+        A time budget may have left some images without features, and those are left out.
+        """
+        features = self.graph.features if self.graph else self.features
+        rows = features.pool_rows if features else np.arange(len(self.data.unlabeled))
+        is_foreign = self.graph.guesses.foreign if self.graph else np.zeros(len(rows), bool)
+        places = np.arange(len(rows)) if self.features else rows
+        # A labels-only run may record the rows of a pool whose features it doesn't hold.
+        is_held = places < len(self.inputs.unlabeled)
+        return places[is_held], rows[is_held], is_foreign[is_held]
+
     def feed(self, config: Config, replicas: int) -> Feed:
         features, taught, share = self.features, self.teacher_labels, None
         if self.graph and self.graph.teaches:

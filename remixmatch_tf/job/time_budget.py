@@ -15,9 +15,11 @@ from pathlib import Path
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import PERIODS, Schedule, budget_seconds
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.sampled_images import sample_size
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.serving.export import export_checkpoint
+from remixmatch_tf.serving.export import served_model
+from remixmatch_tf.serving.saved_model import write_saved_model
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.evaluation import REVIEWED_POOL
 from remixmatch_tf.training.loop import scalar_period
@@ -99,11 +101,14 @@ def rehearse(config: Config, task: Task, trainer: Trainer) -> Costs:
         evaluator.outputs(state, evaluator.sample)
         first_pictures = _seconds(lambda: board.pictures(0, state.get("cta/rates")))
         export = _seconds(
-            lambda: export_checkpoint(classifier, saved, data.class_names, folder / "export")
+            lambda: write_saved_model(
+                served_model(classifier, saved, data.class_names), folder / "export"
+            )
         )
         sampled = _seconds(lambda: evaluator.outputs(state, evaluator.sample))
         scoring = sampled / len(evaluator.sample) * evaluator.size
         reviewed = 0 if config.data.dataset else min(len(data.unlabeled), REVIEWED_POOL)
+        reviewed += sample_size(task) + (len(data.audit.names) if data.audit else 0)
         per_image = min(scoring / evaluator.size, update / config.schedule.batch)
         return Costs(
             update,

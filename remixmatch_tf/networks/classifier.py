@@ -5,6 +5,7 @@ and a pass changes BatchNorm's statistics only if its result is kept.
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -228,12 +229,13 @@ class Classifier:
         values = self.weights.unpack(state["ema"]) + self.statistics.unpack(state["statistics"])
         with keras.StatelessScope(list(zip(self._trainable + self._tracked, values, strict=True))):
             standard = (inputs - state["input_mean"]) / state["input_std"]
-            outputs = self._forward(standard, training=False)
+            outputs = (self._embedder or self.model)(standard, training=False)
             logits = models.logits_of(outputs)
             if served := self.heads.served:
                 logits = self.heads.layers[served](outputs["embedding"], training=False)
         logits = tf.cast(logits, tf.float32)
         embedding = outputs.get("embedding", logits) if isinstance(outputs, Mapping) else logits
+        embedding = tf.reshape(embedding, [-1, math.prod(embedding.shape[1:])])
         return {"logits": logits, "embedding": tf.cast(embedding, tf.float32)}
 
     def penalty(self, weights: Sequence[tf.Tensor]) -> tf.Tensor | float:

@@ -1,4 +1,4 @@
-"""What is known of a trained model, with the statistics that say how surely."""
+"""Everything that a report says about a trained model."""
 
 import collections
 import dataclasses
@@ -8,38 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.stats
 
-from remixmatch_tf.reporting.opinions import Opinions
+from remixmatch_tf.reporting.pool_map import PoolMap
+from remixmatch_tf.reporting.thresholds import Threshold, recommended, thresholds
+from remixmatch_tf.reporting.trials import Kind, Trial
 
-_CONFIDENCE_BINS = np.array([0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
 _COLLAPSED_BELOW = 0.6  # of the labels' effective number of classes
 _FEWEST_GUESSES_PER_CLASS = 5
-
-
-class Share(NamedTuple):
-    """Percentages: an estimate and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, hits: np.ndarray) -> "Share":
-        """With Wilson's interval, which holds for few images and near 100%."""
-        interval = scipy.stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
-        return cls(100 * hits.mean(), 100 * interval.low, 100 * interval.high)
-
-    def __str__(self) -> str:
-        return f"{self.value:.1f}% ({self.low:.1f} to {self.high:.1f})"
-
-
-class Bin(NamedTuple):
-    """The images whose confidence lies in one range, and how often they are right."""
-
-    low: float
-    high: float
-    images: int
-    confidence: float
-    accuracy: Share
+_FEWEST_FOR_THRESHOLDS = 20
 
 
 class Picture(NamedTuple):
@@ -52,89 +27,95 @@ class Picture(NamedTuple):
     confidence: float
 
 
-class Foreign(NamedTuple):
-    """The pool images that seem to belong to no labelled class."""
+class Group(NamedTuple):
+    """Pool images that resemble each other, with their share of the pool."""
 
-    images: int
-    examined: int
+    share: float
     examples: list[Picture]
 
 
-@dataclasses.dataclass(frozen=True)
-class Trial:
-    """The models' opinions of images whose labels they were not trained on."""
+class Foreign(NamedTuple):
+    """The pool images that seem to belong to no labelled class."""
 
-    images: str
-    """What those images are, in words."""
-    labels: np.ndarray
-    own: Opinions
-    labels_only: Opinions | None
-    caveat: str = ""
-
-    def accuracy(self, opinions: Opinions) -> Share:
-        return Share.of(opinions.guesses == self.labels)
-
-    def recalls(self, opinions: Opinions) -> dict[int, Share]:
-        """The accuracy on each class that has images."""
-        order = np.argsort(self.labels, kind="stable")
-        classes, starts = np.unique(self.labels[order], return_index=True)
-        hits = np.split((opinions.guesses == self.labels)[order], starts[1:])
-        return dict(zip(classes.tolist(), map(Share.of, hits), strict=True))
-
-    def gain(self) -> Share | None:
-        """Points above labels-only, with Bonett and Price's interval for paired proportions."""
-        if self.labels_only is None:
-            return None
-        own, other = (each.guesses == self.labels for each in (self.own, self.labels_only))
-        wins, losses, count = np.sum(own & ~other), np.sum(other & ~own), len(own)
-        up, down = (wins + 1) / (count + 2), (losses + 1) / (count + 2)
-        margin = 1.96 * np.sqrt((up + down - (up - down) ** 2) / (count + 2))
-        ends = np.clip([up - down - margin, up - down + margin], -1, 1)
-        return Share(100 * (wins - losses) / count, *(100 * ends))
-
-    def confusion(self) -> collections.Counter[tuple[int, int]]:
-        """The number of images with each pair of a true class and a guess."""
-        pairs = zip(self.labels.tolist(), self.own.guesses.tolist(), strict=True)
-        return collections.Counter(sorted(pairs))
-
-    def calibration(self) -> list[Bin]:
-        confidence, hits = self.own.confidence, self.own.guesses == self.labels
-        places = np.digitize(confidence, _CONFIDENCE_BINS[1:-1])
-        return [
-            Bin(
-                100 * _CONFIDENCE_BINS[place],
-                100 * _CONFIDENCE_BINS[place + 1],
-                int(np.sum(places == place)),
-                100 * confidence[places == place].mean(),
-                Share.of(hits[places == place]),
-            )
-            for place in np.unique(places)
-        ]
+    share: float
+    groups: list[Group]
+    was_left_out: bool
+    """Whether they were found before training, so that the model didn't learn from them."""
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Findings:
-    """Everything that the report says."""
+    """What is known of a model, of its labels and of its pool."""
 
     method: str
     class_names: Sequence[str]
     label_counts: np.ndarray
-    guess_counts: np.ndarray
-    """How many images of the pool, or of a sample of it, are guessed to be in each class."""
-    trial: Trial | None
-    why_no_trial: str
-    is_calibrated: bool
-    uncertain: list[Picture]
-    suspects: list[Picture]
-    second_opinion: str
-    facts: dict[str, str]
-    warnings: list[str]
-    foreign: Foreign | None = None
-    """None if the method doesn't look for such images. Otherwise `guess_counts` leaves them out."""
+    trials: list[Trial]
+    """The most trustworthy first."""
+    why_no_trial: str = ""
+    calibrated_on: Kind | None = None
     why_labels_only: str = ""
     """Says so if the run was meant to use the pool, and decided against it."""
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    facts: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    suspects: list[Picture] = dataclasses.field(default_factory=list)
+    suspect_count: int = 0
+    second_opinion: str = ""
+    """In words, what the labels were checked against; empty if they could not be checked."""
+    waiting_audit: int = 0
+    missing_classes: collections.Counter[str] = dataclasses.field(
+        default_factory=collections.Counter
+    )
+    """The audit's images of each class that the model lacks."""
+
+    guess_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
+    """How many images of the pool, or of a sample, are guessed to be in each class; none foreign."""
+    pool_map: PoolMap | None = None
+    typical: dict[str, list[Picture]] = dataclasses.field(default_factory=dict)
+    foreign: Foreign | None = None
+    least_familiar: list[Picture] = dataclasses.field(default_factory=list)
+    uncertain: list[Picture] = dataclasses.field(default_factory=list)
+
+    is_own_data: bool = True
+    run_dir: str = "RUN"
+    pool: str = ""
+    """The --unlabeled that commands in the advice should name, if there is one."""
+    label_rows: int = 0
+    """The labelled and audit images together, which gives each round's table another name."""
+
+    @property
+    def trial(self) -> Trial | None:
+        return self.trials[0] if self.trials else None
+
+    @property
+    def thresholds(self) -> list[Threshold]:
+        if not self.trial or len(self.trial.labels) < _FEWEST_FOR_THRESHOLDS:
+            return []
+        return thresholds(self.trial.own.confidence, self.trial.hits)
+
+    @property
+    def threshold(self) -> Threshold | None:
+        """The one to recommend."""
+        return recommended(rows) if (rows := self.thresholds) else None
+
+    def headline(self) -> str:
+        """How good the model is, or that nobody knows."""
+        if (trial := self.trial) is None:
+            return "How good this model is has not been measured."
+        accuracy = trial.accuracy()
+        if not trial.is_fair_sample:
+            return (
+                f"Cross-validation on the labels gives {accuracy.value:.0f}%, but the accuracy on "
+                "your other images has not been measured."
+            )
+        return (
+            f"The model is right on {accuracy.value:.1f}% of {trial.images}. Its true accuracy is "
+            f"very likely between {accuracy.low:.1f}% and {accuracy.high:.1f}%."
+        )
 
     def verdict(self) -> str:
+        """Whether the pool helped."""
         if self.why_labels_only:
             return self.why_labels_only
         if self.trial is None:
@@ -143,7 +124,7 @@ class Findings:
             if self.method.startswith("supervised"):
                 return "This run used the labels alone."
             return "Add --compare to learn whether the unlabelled images helped."
-        change = f"{gain.value:+.1f} points (95% interval {gain.low:+.1f} to {gain.high:+.1f})"
+        change = gain.as_change()
         if gain.low > 0:
             return f"The unlabelled images helped: {change}."
         if gain.high < 0:
@@ -153,9 +134,13 @@ class Findings:
     def summary(self) -> str:
         if (trial := self.trial) is None:
             return self.verdict()
-        line = f"Accuracy on {len(trial.labels):,} {trial.images}: {trial.accuracy(trial.own)}"
+        line = f"Accuracy on {trial.images}: {trial.accuracy()}"
         if trial.labels_only is not None:
             line += f"; labels only: {trial.accuracy(trial.labels_only)}"
+        if not trial.is_fair_sample:
+            line += (
+                "\nThat holds for your other images only if the labelled ones are a random sample."
+            )
         return f"{line}\n{self.verdict()}"
 
 

@@ -10,9 +10,11 @@ import numpy as np
 from PIL import Image
 
 from remixmatch_tf import files
+from remixmatch_tf.reporting.advice import next_steps
 from remixmatch_tf.reporting.findings import Findings
 
 _THUMBNAIL = (160, 160)
+_LARGEST_LOSSLESS = 64
 _MOST_CLASSES_IN_MATRIX = 30
 _LISTED_CONFUSIONS = 20
 
@@ -26,10 +28,12 @@ def write_page(findings: Findings, output: Path) -> None:
         lstrip_blocks=True,
     )
     environment.filters["data_url"] = _data_url
+    environment.filters["colour"] = _colour
     confusion = findings.trial.confusion() if findings.trial else collections.Counter()
     page = environment.get_template("report.html").render(
         findings=findings,
         trial=findings.trial,
+        steps=next_steps(findings),
         names=findings.class_names,
         matrix=_matrix(confusion, len(findings.class_names)),
         confusions=_commonest(confusion),
@@ -49,11 +53,15 @@ def _commonest(confusion: collections.Counter[tuple[int, int]]) -> list[tuple[in
     return mistakes[:_LISTED_CONFUSIONS]
 
 
+def _colour(class_number: int) -> str:
+    """Steps of the golden angle keep neighbouring classes apart, however many there are."""
+    return f"hsl({(215 + 137.5 * class_number) % 360:.0f} 70% {(38, 52)[class_number // 5 % 2]}%)"
+
+
 def _data_url(pixels: np.ndarray) -> str:
-    image, encoded = (
-        Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels),
-        io.BytesIO(),
-    )
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.thumbnail(_THUMBNAIL)
-    image.save(encoded, "png")
-    return f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    # Small images are shown enlarged, and so would their artefacts be.
+    kind, encoded = "jpeg" if max(image.size) > _LARGEST_LOSSLESS else "png", io.BytesIO()
+    image.save(encoded, kind, quality=85)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"

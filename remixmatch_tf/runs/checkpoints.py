@@ -1,6 +1,7 @@
 """Checkpoints: one .npz of the whole training state each, with no pickled object."""
 
 import dataclasses
+import datetime
 import json
 import re
 import zipfile
@@ -37,6 +38,13 @@ class Checkpoint:
     def for_classifier(self, classifier: Classifier) -> "Checkpoint":
         """With its state in the layout that this classifier reads, whichever format stored it."""
         return dataclasses.replace(self, state=classifier.without_constants(self.state))
+
+    def calibrated(self, temperature: float | None) -> "Checkpoint":
+        """With its logits divided by this temperature, if one is given."""
+        if temperature is None:
+            return self
+        state = {**self.state, "temperature": np.array(temperature, np.float32)}
+        return dataclasses.replace(self, state=state)
 
     def check_fits(self, expected: Mapping[str, np.ndarray], remedy: str) -> None:
         for name, array in expected.items():
@@ -76,6 +84,12 @@ def listing(folder: Path) -> list[Path]:
     """Oldest first."""
     found = [(_NAME.fullmatch(path.name), path) for path in folder.glob("model.ckpt-*")]
     return [path for _, path in sorted((int(match[1]), path) for match, path in found if match)]
+
+
+def date(folder: Path) -> str:
+    """When the newest checkpoint was saved, in ISO 8601 with the local time zone."""
+    seconds = max(path.stat().st_mtime for path in folder.glob("*.npz"))
+    return datetime.datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
 
 
 def load(path: Path) -> Checkpoint:

@@ -114,6 +114,14 @@ class RunFolder:
         return self.path / "guesses.npz"
 
     @property
+    def own_sample(self) -> Path:
+        return self.path / "own_sample.npz"
+
+    @property
+    def assessment(self) -> Path:
+        return self.stats / "assessment.json"
+
+    @property
     def folds(self) -> Path:
         """The checkpoints of a cross-validation's folds, for as long as they are unfinished."""
         return self.tf / "folds"
@@ -180,7 +188,7 @@ class RunFolder:
             self.record()
             return
         written = [self.flagfile, self.path / "args", self.tf, self.stats, self.export, self.report]
-        written.append(self.guesses)
+        written += [self.guesses, self.own_sample]
         # In format 1, a job wrote run.json only after it had prepared its run's training.
         if not (self._has_own_job_state() or self.round(1).is_run):
             written += [self.job_state, self.teacher_labels, self.labels_only.path]

@@ -1,81 +1,47 @@
-"""Scores an exported model on labelled images."""
+"""Scores an exported model on labelled images, alone or beside another."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from remixmatch_tf.console import counted, warn
+from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.data.images import image_files
-from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.own.listing import read_labeled
 from remixmatch_tf.errors import UserError, did_you_mean
+from remixmatch_tf.serving.abstention import NEVER, Abstention
+from remixmatch_tf.serving.evaluation import Contest, Evaluation
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Evaluation:
-    """A model's results on labelled images.
-
-    `confusion[i, j]` counts the images of class i that were taken for class j.
-    """
-
-    class_names: tuple[str, ...]
-    confusion: np.ndarray
-
-    @property
-    def count(self) -> int:
-        return int(self.confusion.sum())
-
-    @property
-    def correct(self) -> int:
-        return int(self.confusion.trace())
-
-    @property
-    def accuracy(self) -> float:
-        """The share of all images that were classified correctly, in percent."""
-        return 100 * self.correct / self.count
-
-    @property
-    def recall(self) -> dict[str, float]:
-        """The share of each class's images that were classified correctly, in percent.
-
-        Classes without images are left out.
-        """
-        hits, counts = self.confusion.diagonal().tolist(), self.confusion.sum(axis=1).tolist()
-        rows = zip(self.class_names, hits, counts, strict=True)
-        return {name: 100 * right / count for name, right, count in rows if count}
-
-    def __str__(self) -> str:
-        counts = dict(zip(self.class_names, self.confusion.sum(axis=1), strict=True))
-        # Names come last, where their width in any script cannot upset the columns.
-        rows = [f"{value:6.2f}% {counts[name]:7,}  {name}" for name, value in self.recall.items()]
-        total = f"accuracy {self.accuracy:.2f}% ({self.correct:,} of {self.count:,} images)"
-        return "\n".join([" recall  images  class", *rows, total])
+_LISTED_CLASSES = 10
 
 
-def evaluate(predictor: Predictor, test: Path) -> Evaluation:
-    """Scores class folders or a CSV, with some or all of the model's classes."""
-    known = predictor.class_names
+def evaluate(
+    predictor: Predictor, test: Path, abstention: Abstention = NEVER, other: Predictor | None = None
+) -> Evaluation:
+    """Scores class folders or a CSV. Images of a class that the model lacks are strangers."""
     paths, names = zip(*read_labeled(test), strict=True)
-    if strangers := sorted(set(names) - set(known)):
-        listed = ", ".join(known[:20]) + (", …" if len(known) > 20 else "")
-        raise UserError(
-            f"{test} has the class {strangers[0]}, which the model lacks; its classes are "
-            f"{listed}. Rename or remove it.{did_you_mean(strangers[0], known)}"
+    if strangers := sorted(set(names) - set(predictor.class_names)):
+        listed = ", ".join(strangers[:_LISTED_CLASSES])
+        listed += ", …" if strangers[_LISTED_CLASSES:] else ""
+        count = len(names) - sum(map(set(predictor.class_names).__contains__, names))
+        warn(
+            f"The model lacks {listed}, so {counted(count, 'image')} of {test} count as strangers, "
+            f"which it should refuse.{did_you_mean(strangers[0], predictor.class_names)}"
         )
-    shape = predictor.image_shape
-    predicted, unreadable = [], []
-    for batch in image_files.read_batches(paths, shape, eval_batch(shape), len(paths)):
-        unreadable += batch.unreadable
-        if not unreadable:
-            predicted.append(predictor.class_ids(batch.images))
-    if unreadable:
-        raise image_files.unreadable_error(unreadable)
-    return _tally(known, np.array([known.index(name) for name in names]), np.concatenate(predicted))
+    return _scored(predictor, other, abstention, names, lambda model: _read(paths, model))
 
 
-def evaluate_arrays(predictor: Predictor, images: Images, labels: np.ndarray) -> Evaluation:
+def evaluate_arrays(
+    predictor: Predictor,
+    images: Images,
+    labels: np.ndarray,
+    abstention: Abstention = NEVER,
+    other: Predictor | None = None,
+) -> Evaluation:
     """Scores uint8 images (N, height, width, channels) against class numbers (N,)."""
     labels = np.asarray(labels)
     if not len(images) or labels.shape != (len(images),):
@@ -86,10 +52,78 @@ def evaluate_arrays(predictor: Predictor, images: Images, labels: np.ndarray) ->
     classes = len(predictor.class_names)
     if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= classes:
         raise UserError(f"Give labels that are integers from 0 to {classes - 1}, as the model's.")
-    return _tally(predictor.class_names, labels, predictor.class_ids(images))
+    names = [predictor.class_names[label] for label in labels]
+    return _scored(
+        predictor,
+        other,
+        abstention,
+        names,
+        lambda model: batches(images, eval_batch(model.image_shape)),
+    )
 
 
-def _tally(class_names: Sequence[str], labels: np.ndarray, predicted: np.ndarray) -> Evaluation:
-    confusion = np.zeros((len(class_names),) * 2, np.int64)
-    np.add.at(confusion, (labels, predicted), 1)
-    return Evaluation(tuple(class_names), confusion)
+@dataclasses.dataclass(frozen=True)
+class _Answers:
+    """What one model makes of the images. `labels` are by its own numbering of the classes."""
+
+    labels: np.ndarray
+    guesses: np.ndarray
+    is_refused: np.ndarray
+
+    @classmethod
+    def of(
+        cls, model: Predictor, names: Sequence[str], images: Iterable[np.ndarray], rule: Abstention
+    ) -> "_Answers":
+        numbers = {name: number for number, name in enumerate(model.class_names)}
+        guesses, is_refused = [], []
+        for batch in images:
+            outputs = model.outputs(batch, ["class_ids", "probabilities", "familiarity"])
+            guesses.append(outputs["class_ids"])
+            is_refused.append(rule.refuses(outputs))
+        labels = np.array([numbers.get(name, NO_LABEL) for name in names])
+        return cls(labels, np.concatenate(guesses), np.concatenate(is_refused))
+
+    @property
+    def hits(self) -> np.ndarray:
+        return self.guesses == self.labels
+
+
+def _scored(
+    predictor: Predictor,
+    other: Predictor | None,
+    abstention: Abstention,
+    names: Sequence[str],
+    images_for: Callable[[Predictor], Iterable[np.ndarray]],
+) -> Evaluation:
+    abstention.check(predictor)
+    own = _Answers.of(predictor, names, images_for(predictor), abstention)
+    is_known, contest = own.labels != NO_LABEL, None
+    if other:
+        theirs = _Answers.of(other, names, images_for(other), NEVER)
+        is_fair = is_known | (theirs.labels != NO_LABEL)
+        if not is_fair.any():
+            raise UserError("Neither model has any class of these images. Give another --test.")
+        contest = Contest.of(own.hits[is_fair], theirs.hits[is_fair])
+    confusion = np.zeros((len(predictor.class_names),) * 2, np.int64)
+    np.add.at(confusion, (own.labels[is_known], own.guesses[is_known]), 1)
+    return Evaluation(
+        predictor.class_names,
+        confusion,
+        may_abstain=abstention != NEVER,
+        refused=int(np.sum(own.is_refused & is_known)),
+        refused_right=int(np.sum(own.is_refused & own.hits)),
+        strangers=int(np.sum(~is_known)),
+        strangers_refused=int(np.sum(own.is_refused & ~is_known)),
+        against=contest,
+    )
+
+
+def _read(paths: Sequence[Path], model: Predictor) -> Iterator[np.ndarray]:
+    """Any unreadable file is an error, which lists them all."""
+    shape, unreadable = model.image_shape, []
+    for batch in image_files.read_batches(paths, shape, eval_batch(shape), len(paths)):
+        unreadable += batch.unreadable
+        if not unreadable:
+            yield batch.images
+    if unreadable:
+        raise image_files.unreadable_error(unreadable)

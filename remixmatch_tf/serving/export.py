@@ -1,41 +1,59 @@
 """From a run's checkpoint to a SavedModel."""
 
+import dataclasses
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.console import warn
+from remixmatch_tf.data.images.pixel_file import batches
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier, ModelMaker
 from remixmatch_tf.pretrained.classifiers import build_classifier
 from remixmatch_tf.pretrained.transfer import Transfer
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.runs.assessment import Assessment
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import OWN_NETWORK, RunFolder
+from remixmatch_tf.runs.own_sample import OwnSample
 from remixmatch_tf.serving import portable, saved_model
-from remixmatch_tf.serving.saved_model import Predictor, exported_step, write_saved_model
+from remixmatch_tf.serving.familiarity import Familiarity, appearance
+from remixmatch_tf.serving.saved_model import (
+    Predictor,
+    Served,
+    eval_batch,
+    stored_description,
+    write_saved_model,
+)
 
 FORMATS = ("saved_model", *portable.SUFFIXES)
+
+_MOST_REFERENCE_NUMBERS = 2**21  # so familiarity adds about 8 MB to an export at most
+_ASSESSED = ("date", "labels", "accuracy", "temperature")
 
 
 def export_checkpoint(
     classifier: Classifier,
     checkpoint: Checkpoint,
-    class_names: Sequence[str],
+    folder: RunFolder,
     output: Path,
     format: str = "saved_model",
 ) -> None:
-    logits, variables = _served(classifier, checkpoint)
-    model = (classifier.image_shape, class_names, output, checkpoint.step)
+    """Exports a checkpoint of the run in `folder`, with what that run knows of it."""
+    sample = OwnSample.load(folder.own_sample)
+    served = served_model(classifier, checkpoint, folder.record().class_names, sample)
+    served = dataclasses.replace(served, origin=_origin(folder, checkpoint.step))
     if format == "saved_model":
-        write_saved_model(logits, variables, *model)
+        write_saved_model(served, output)
     else:
-        portable.write_portable(format, logits, *model)
+        portable.write_portable(format, served, output)
 
 
 def export_run(
@@ -49,7 +67,7 @@ def export_run(
         raise UserError(f"--format={format}: must be one of {', '.join(FORMATS)}.")
     _check_output(folder, output, format)
     classifier, checkpoint = restore(folder, network)
-    export_checkpoint(classifier, checkpoint, folder.record().class_names, output, format)
+    export_checkpoint(classifier, checkpoint, folder, output, format)
     return checkpoint.step
 
 
@@ -99,22 +117,58 @@ def restore(
     return classifier, checkpoint
 
 
-def _served(
-    classifier: Classifier, checkpoint: Checkpoint
-) -> tuple[Callable[[tf.Tensor], tf.Tensor], list[tf.Variable]]:
-    """From pixels to calibrated logits, and the variables that this reads."""
+def served_model(
+    classifier: Classifier,
+    checkpoint: Checkpoint,
+    class_names: Sequence[str],
+    sample: OwnSample | None = None,
+) -> Served:
+    """From pixels to calibrated logits, and to a familiarity if there is a sample to judge by."""
     own = {name: tf.Variable(checkpoint.state[name], trainable=False) for name in INFERENCE_STATE}
     temperature = float(checkpoint.state.get("temperature", 1))
+    familiarity = familiarity_of(classifier, checkpoint.state, sample) if sample else None
 
-    def logits(pixels: tf.Tensor) -> tf.Tensor:
-        state = {name: each.value() for name, each in own.items()}
-        return classifier.infer(state, pixels)["logits"] / temperature
+    def network(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        inferred = classifier.infer({name: each.value() for name, each in own.items()}, pixels)
+        outputs = {"logits": inferred["logits"] / temperature}
+        if familiarity:
+            outputs["familiarity"] = familiarity(inferred["embedding"], appearance(pixels))
+        return outputs
 
-    return logits, [*own.values(), *(weight.value for weight in classifier.constants)]
+    variables = [*own.values(), *(weight.value for weight in classifier.constants)]
+    return Served(network, variables, classifier.image_shape, class_names, checkpoint.step)
 
 
-def holds_step(export_dir: Path, step: int) -> bool:
-    return exported_step(export_dir) == step
+def familiarity_of(
+    classifier: Classifier, state: Mapping[str, np.ndarray], sample: OwnSample
+) -> Familiarity:
+    values = {name: tf.constant(state[name]) for name in INFERENCE_STATE}
+    inputs = sample.inputs.astype(np.float32) if sample.inputs.dtype.kind == "f" else sample.inputs
+    embed = tf.function(
+        lambda batch: classifier.infer(values, batch)["embedding"],
+        input_signature=[tf.TensorSpec([None, *inputs.shape[1:]], inputs.dtype)],
+        autograph=False,
+    )
+    inputs = inputs[: max(_MOST_REFERENCE_NUMBERS // embed(inputs[:1]).shape[1], 2)]
+    embeddings = [embed(batch) for batch in batches(inputs, eval_batch(inputs.shape[1:]))]
+    return Familiarity(np.concatenate(embeddings), sample.appearances[: len(inputs)])
+
+
+def _origin(folder: RunFolder, step: int) -> dict[str, Any]:
+    """What an export's JSON says of its run. An unfinished one is dated by its last checkpoint."""
+    name = os.fsencode(folder.path.resolve().name).decode(errors="backslashreplace")
+    if assessment := Assessment.load(folder.assessment, step):
+        stored = dataclasses.asdict(assessment)
+        return {"run": name, **{key: stored[key] for key in _ASSESSED}}
+    return {"run": name, **dict.fromkeys(_ASSESSED), "date": checkpoints.date(folder.tf)}
+
+
+def is_exported(folder: RunFolder, step: int) -> bool:
+    """Whether the run's own export has this checkpoint, as the run last assessed it."""
+    stored = stored_description(folder.export)
+    if stored.get("step") != step or not Assessment.load(folder.assessment, step):
+        return stored.get("step") == step
+    return all(stored.get(key) == _origin(folder, step)[key] for key in _ASSESSED)
 
 
 def open_model(path: Path) -> Predictor:
@@ -124,9 +178,8 @@ def open_model(path: Path) -> Predictor:
         raise UserError(f"--model: there is no folder {path}. Give a run's folder or an export.")
     if not folder.is_run:
         return Predictor(path)
-    if exported_step(folder.export) is not None and (
-        not checkpoints.listing(folder.tf)
-        or holds_step(folder.export, chosen_checkpoint(folder).step)
+    if stored_description(folder.export) and (
+        not checkpoints.listing(folder.tf) or is_exported(folder, chosen_checkpoint(folder).step)
     ):
         return Predictor(folder.export)
     with tempfile.TemporaryDirectory() as scratch:
@@ -135,6 +188,13 @@ def open_model(path: Path) -> Predictor:
 
 
 def chosen_checkpoint(folder: RunFolder) -> Checkpoint:
+    """The checkpoint that a run serves, with any calibration that it got after training."""
+    checkpoint = best_or_newest(folder)
+    assessment = Assessment.load(folder.assessment, checkpoint.step)
+    return checkpoint.calibrated(assessment.temperature if assessment else None)
+
+
+def best_or_newest(folder: RunFolder) -> Checkpoint:
     """The best on the user's validation images if the run has any; otherwise the newest."""
     checkpoint = checkpoints.best(folder.tf) or checkpoints.newest(folder.tf, warn)
     if checkpoint is None:

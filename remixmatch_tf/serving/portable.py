@@ -1,9 +1,9 @@
 """Writes ONNX and LiteRT models, which map uint8 images of one shape to probabilities."""
 
+import collections
 import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,8 @@ import tensorflow as tf
 from tensorflow.lite.python.convert_phase import ConverterError
 
 from remixmatch_tf import files
-from remixmatch_tf.data.images.decoding import ImageShape
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.serving.saved_model import describe
+from remixmatch_tf.serving.saved_model import Served
 
 SUFFIXES = {"onnx": ".onnx", "litert": ".tflite"}
 
@@ -30,14 +29,7 @@ def check_output(format: str, output: Path) -> None:
         )
 
 
-def write_portable(
-    format: str,
-    logits: Callable[[tf.Tensor], tf.Tensor],
-    image_shape: ImageShape,
-    class_names: Sequence[str],
-    output: Path,
-    step: int,
-) -> None:
+def write_portable(format: str, served: Served, output: Path) -> None:
     """Writes the model, and beside it a description whose name has .json added.
 
     `output` is the model's file, or the folder to put it in.
@@ -46,12 +38,16 @@ def write_portable(
     target = _model_file(format, output)
 
     def classify(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"probabilities": tf.nn.softmax(logits(pixels))}
+        outputs = served.network(pixels)
+        # Programs that take a model's first output must go on getting the probabilities.
+        return collections.OrderedDict(
+            probabilities=tf.nn.softmax(outputs.pop("logits")), **outputs
+        )
 
-    signature = [tf.TensorSpec([None, *image_shape], tf.uint8, "pixels")]
+    signature = [tf.TensorSpec([None, *served.image_shape], tf.uint8, "pixels")]
     function = tf.function(classify, input_signature=signature, autograph=False)
     content = _to_onnx(function) if format == "onnx" else _to_litert(function)
-    description = describe(image_shape, class_names, step)
+    description = served.description()
     description["checksum"] = _checksum(content, description)
     with files.staged(target) as draft:
         draft.write_bytes(content)
@@ -85,7 +81,9 @@ def _is_export(model: Path) -> bool:
     checksum = description.pop("checksum", None)
     if checksum and model.exists():
         return checksum == _checksum(model.read_bytes(), description)
-    return description.keys() == _KEYS_WITHOUT_CHECKSUM
+    return description.keys() == _KEYS_WITHOUT_CHECKSUM or (
+        bool(checksum) and description.keys() > _KEYS_WITHOUT_CHECKSUM
+    )
 
 
 def _checksum(model: bytes, description: dict[str, Any]) -> str:

@@ -14,6 +14,7 @@ from remixmatch_tf import files, receipts
 from remixmatch_tf.cells import path_cell, text_cell
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 
 
@@ -25,14 +26,18 @@ class Summary:
     abstained: int
     unreadable: tuple[image_files.Unreadable, ...]
     output: Path | None
+    unfamiliar: int = 0
+    """Those of the `abstained` that were under --abstain_unfamiliar, whatever their confidence."""
 
     def __str__(self) -> str:
         total = f"Labelled {self.count - self.abstained:,} of "
         total += f"{self.count + len(self.unreadable):,} images"
         if self.output:
             total += f" in {self.output}"
-        if self.abstained:
-            total += f"; {self.abstained:,} below --abstain_below"
+        if self.unfamiliar:
+            total += f"; {self.unfamiliar:,} below --abstain_unfamiliar"
+        if unsure := self.abstained - self.unfamiliar:
+            total += f"; {unsure:,} below --abstain_below"
         if self.unreadable:
             total += f"; {len(self.unreadable):,} unreadable"
         return "\n".join([*(f"Skipped {file}" for file in self.unreadable), f"{total}."])
@@ -49,41 +54,48 @@ def predict(
     images: Path,
     output: Path | None,
     top_k: int = 1,
-    abstain_below: float = 0.0,
+    abstention: Abstention = NEVER,
 ) -> Summary:
     """Writes a row for each readable image to `output`, or to standard output if that is None."""
     if top_k < 1:
         raise UserError(f"--top_k={top_k} asks for no label. Give 1 or more.")
-    if not 0 <= abstain_below <= 1:
-        raise UserError(f"--abstain_below={abstain_below} is not a probability. Give 0 to 1.")
+    abstention.check(predictor)
     if output:
         check_output(output)
     names = [text_cell(name) for name in predictor.class_names]
     header = ["path", "label", "confidence"]
     for rank in range(2, min(top_k, len(names)) + 1):
         header += [f"label_{rank}", f"confidence_{rank}"]
+    if predictor.has_familiarity:
+        header.append("familiarity")
     shape = predictor.image_shape
     total = sum(1 for _ in image_files.iter_images(images))
     batches = image_files.read_batches(
         image_files.iter_images(images), shape, eval_batch(shape), total
     )
-    count, abstained, unreadable = 0, 0, []
+    count, abstained, unfamiliar, unreadable = 0, 0, 0, []
     with _opened(output) as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(header)
         for batch in batches:
             unreadable += batch.unreadable
-            for path, row in zip(batch.paths, predictor.probabilities(batch.images), strict=True):
+            outputs = predictor.outputs(batch.images)
+            is_refused = abstention.refuses(outputs)
+            for number, path in enumerate(batch.paths):
+                row = outputs["probabilities"][number]
                 ranked = np.argsort(-row, kind="stable")[:top_k]
                 cells = [cell for i in ranked for cell in (names[i], f"{row[i]:.6f}")]
-                if row.max() < abstain_below:
+                if is_refused[number]:
                     cells[0] = ""
-                    abstained += 1
+                if predictor.has_familiarity:
+                    cells.append(f"{outputs['familiarity'][number]:.6f}")
                 writer.writerow([path_cell(path), *cells])
-                count += 1
+            count += len(batch.paths)
+            abstained += int(is_refused.sum())
+            unfamiliar += int(abstention.is_unfamiliar(outputs).sum())
         if not count:
             raise image_files.unreadable_error(unreadable)
-    return Summary(count, abstained, tuple(unreadable), output)
+    return Summary(count, abstained, tuple(unreadable), output, unfamiliar)
 
 
 @contextlib.contextmanager

@@ -1,11 +1,12 @@
 """Writes and loads the SavedModel, which needs neither Keras nor this package."""
 
+import dataclasses
 import glob
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,31 @@ from remixmatch_tf.errors import UserError
 FORMAT = 1
 
 _DESCRIPTION = Path("assets.extra", "remixmatch.json")
+
+
+@dataclasses.dataclass(frozen=True)
+class Served:
+    """A model as every export format takes it."""
+
+    network: Callable[[tf.Tensor], dict[str, tf.Tensor]]
+    """From uint8 images (N, *image_shape) to float32 `logits`, and perhaps a `familiarity`."""
+    variables: Sequence[tf.Variable]
+    """Those that `network` reads."""
+    image_shape: ImageShape
+    class_names: Sequence[str]
+    step: int
+    origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The run, its date and its measured accuracy."""
+
+    def description(self) -> dict[str, Any]:
+        """The content of the JSON file that accompanies the export."""
+        return {
+            "format": FORMAT,
+            "image_shape": list(self.image_shape),
+            "class_names": list(self.class_names),
+            "step": int(self.step),
+            **self.origin,
+        }
 
 
 def eval_batch(image_shape: ImageShape) -> int:
@@ -63,22 +89,11 @@ def _obstacle(folder: Path) -> str | None:
     return None
 
 
-def write_saved_model(
-    logits: Callable[[tf.Tensor], tf.Tensor],
-    variables: Sequence[tf.Variable],
-    image_shape: ImageShape,
-    class_names: Sequence[str],
-    output: Path,
-    step: int,
-) -> None:
-    """Writes a model whose `logits` map uint8 images (N, *image_shape) to float32 logits.
-
-    `variables` are the ones that `logits` reads.
-    """
+def write_saved_model(served: Served, output: Path) -> None:
     check_output(output)
     module = tf.Module()
-    module.weights = list(variables)
-    signatures = _signatures(logits, image_shape, class_names)
+    module.weights = list(served.variables)
+    signatures = _signatures(served)
     folder = output.resolve()
     with files.staged(folder) as draft:
         if folder.is_dir():
@@ -89,22 +104,12 @@ def write_saved_model(
             tf.saved_model.save(module, str(draft), signatures, options)
         except tf.errors.OpError as error:
             raise OSError(error.message) from error
-        files.write_json(draft / _DESCRIPTION, describe(image_shape, class_names, step))
+        files.write_json(draft / _DESCRIPTION, served.description())
 
 
-def describe(image_shape: ImageShape, class_names: Sequence[str], step: int) -> dict[str, Any]:
-    """The content of the JSON file that accompanies an export in any format."""
-    return {
-        "format": FORMAT,
-        "image_shape": list(image_shape),
-        "class_names": list(class_names),
-        "step": int(step),
-    }
-
-
-def exported_step(export_dir: Path) -> int | None:
-    """The training step of the export in this folder; None if there is none."""
-    return _description(export_dir)["step"] if (export_dir / _DESCRIPTION).is_file() else None
+def stored_description(export_dir: Path) -> dict[str, Any]:
+    """The JSON of the export in this folder; empty if there is no export."""
+    return _description(export_dir) if (export_dir / _DESCRIPTION).is_file() else {}
 
 
 class Predictor:
@@ -120,38 +125,62 @@ class Predictor:
             self._classify = self._model.signatures["pixels"]
         except (OSError, ValueError, KeyError, IndexError, tf.errors.OpError) as error:
             raise _damaged(export_dir) from error
+        self.has_familiarity: bool = "familiarity" in self._classify.structured_outputs
 
     def probabilities(self, images: Images) -> np.ndarray:
         """float32 (N, classes), in the order of `class_names`."""
-        return self._output("probabilities", images)
+        return self.outputs(images)["probabilities"]
 
     def class_ids(self, images: Images) -> np.ndarray:
-        return self._output("class_ids", images)
+        return self.outputs(images, ["class_ids"])["class_ids"]
 
-    def _output(self, name: str, images: Images) -> np.ndarray:
+    def familiarity(self, images: Images) -> np.ndarray:
+        """float32 (N,): the share of the run's own images that are more unusual than each."""
+        self.check_has_familiarity()
+        return self.outputs(images, ["familiarity"])["familiarity"]
+
+    def check_has_familiarity(self) -> None:
+        if not self.has_familiarity:
+            raise UserError(
+                "This model has no familiarity, as its run kept no sample of its own images. Run "
+                "its training command again: that adds one without training, and exports anew."
+            )
+
+    def outputs(
+        self, images: Images, names: Collection[str] = ("probabilities", "familiarity")
+    ) -> dict[str, np.ndarray]:
+        """Those of the named outputs that the model has, from one pass."""
         if images.dtype != np.uint8 or len(images.shape) != 4 or not 1 <= images.shape[3] <= 4:
             raise UserError(
                 f"The images are {images.dtype} with shape {images.shape}. "
                 "Give uint8 pixels from 0 to 255 with shape (N, height, width, channels)."
             )
-        parts = batches(images, eval_batch(self.image_shape))
-        return np.concatenate([self._classify(pixels=tf.constant(part))[name] for part in parts])
+        results: dict[str, list] = {x: [] for x in names if x in self._classify.structured_outputs}
+        for part in batches(images, eval_batch(self.image_shape)):
+            outputs = self._classify(pixels=tf.constant(part))
+            for name, own in results.items():
+                own.append(outputs[name])
+        return {name: np.concatenate(own) for name, own in results.items()}
 
 
-def _signatures(
-    logits: Callable[[tf.Tensor], tf.Tensor], image_shape: ImageShape, class_names: Sequence[str]
-) -> dict[str, Any]:
-    network = tf.function(logits, input_signature=[tf.TensorSpec([None, *image_shape], tf.uint8)])
+def _signatures(served: Served) -> dict[str, Any]:
+    image_shape, class_names = served.image_shape, served.class_names
+    network = tf.function(served.network, autograph=False).get_concrete_function(
+        tf.TensorSpec([None, *image_shape], tf.uint8)
+    )
+    shapes = {"logits": [len(class_names)], "familiarity": []}
+
+    def for_no_images() -> dict[str, tf.Tensor]:
+        return {name: tf.zeros([0, *shapes[name]]) for name in network.structured_outputs}
 
     def classify(images: tf.Tensor) -> dict[str, tf.Tensor]:
         # Not every layer accepts an empty batch.
-        scores = tf.cond(
-            tf.size(images) > 0, lambda: network(images), lambda: tf.zeros([0, len(class_names)])
-        )
-        scores = tf.ensure_shape(scores, [None, len(class_names)])
-        class_ids = tf.argmax(scores, axis=1)
-        return {
-            "probabilities": tf.nn.softmax(scores),
+        outputs = tf.cond(tf.size(images) > 0, lambda: network(images), for_no_images)
+        outputs = {name: tf.ensure_shape(x, [None, *shapes[name]]) for name, x in outputs.items()}
+        logits = outputs.pop("logits")
+        class_ids = tf.argmax(logits, axis=1)
+        return outputs | {
+            "probabilities": tf.nn.softmax(logits),
             "class_ids": class_ids,
             "class_names": tf.gather(tf.constant(list(class_names)), class_ids),
         }

@@ -63,6 +63,9 @@ class Evaluator:
         results = list(self._results(state, images))
         return {name: np.concatenate([each[name] for each in results]) for name in results[0]}
 
+    def embeddings(self, state: Mapping[str, np.ndarray], images: Images) -> np.ndarray:
+        return np.concatenate([each["embedding"] for each in self._results(state, images)])
+
     def opinions(
         self, state: Mapping[str, np.ndarray], images: Images, labels: np.ndarray | None = None
     ) -> Opinions:

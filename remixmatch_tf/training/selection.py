@@ -12,6 +12,8 @@ from remixmatch_tf.runs.checkpoints import Checkpoint
 
 FEWEST_TO_CALIBRATE = 30
 
+_USUAL_LOG_TEMPERATURE = 0.4  # the standard deviation of a prior around no change
+
 
 class Selection:
     """Keeps best.npz up to date."""
@@ -49,3 +51,17 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
         return -np.sum(targets * scipy.special.log_softmax(logits / 10**exponent, 1))
 
     return float(10 ** scipy.optimize.minimize_scalar(loss, bounds=(-4, 4)).x)
+
+
+def cautious_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Like `fit_temperature`, but it moves from 1 only as far as the images give reason to.
+
+    An audit is small, and a plain fit to its few mistakes spoils a model that was calibrated.
+    """
+    rows = np.arange(len(labels))
+
+    def loss(log_temperature: float) -> float:
+        chances = scipy.special.log_softmax(logits / np.exp(log_temperature), 1)[rows, labels]
+        return (log_temperature / _USUAL_LOG_TEMPERATURE) ** 2 / 2 - chances.sum()
+
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-4, 4)).x))

@@ -1,0 +1,167 @@
+"""What a trained model makes of a sample of its pool: the pictures and the map of a report."""
+
+import dataclasses
+import os
+import warnings
+from typing import Self
+
+import numpy as np
+import scipy.cluster.vq
+
+from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.data.own.checks import pixel_hash
+from remixmatch_tf.job.judging import Judged
+from remixmatch_tf.job.sampled_images import appearances_of
+from remixmatch_tf.job.task import Task
+from remixmatch_tf.pretrained.foreign import find_foreign, label_distances
+from remixmatch_tf.pretrained.graph import neighbor_graph
+from remixmatch_tf.pretrained.neighbors import directions, nearest
+from remixmatch_tf.reporting.findings import Foreign, Group, Picture
+from remixmatch_tf.reporting.opinions import Opinions
+from remixmatch_tf.reporting.pool_map import FOREIGN, PoolMap
+from remixmatch_tf.reporting.suspects import VOTERS
+from remixmatch_tf.serving.familiarity import Familiarity
+from remixmatch_tf.training.evaluation import REVIEWED_POOL, probabilities
+
+_ROW = 6  # pictures
+_MOST_CLASSES_SHOWN = 30
+_MOST_GROUPS, _IMAGES_A_GROUP = 5, 12
+_MAPPED_POOL, _MAPPED_LABELS = 600, 200
+_MOST_REVIEWED_LABELS = 2000
+
+
+@dataclasses.dataclass(frozen=True)
+class PoolReview:
+    """A random sample of the pool's distinct unlabelled images, with the model's outputs."""
+
+    task: Task
+    rows: np.ndarray
+    """In the data's pool."""
+    embeddings: np.ndarray
+    probabilities: np.ndarray
+    is_foreign: np.ndarray
+    labeled_embeddings: np.ndarray
+
+    @classmethod
+    def of(cls, task: Task, judged: Judged) -> Self:
+        data, inputs, state = task.data, task.inputs, judged.checkpoint.state
+        places, rows, is_foreign = task.read_pool()
+        seen, kept = set(map(pixel_hash, data.labeled.images)), []
+        for number in np.random.default_rng(0).permutation(len(rows))[:REVIEWED_POOL]:
+            if (digest := pixel_hash(data.unlabeled.images[rows[number]])) not in seen:
+                seen.add(digest)
+                kept.append(number)
+        if not kept:
+            empty = np.zeros((0, len(data.class_names)))
+            return cls(task, rows[:0], empty, empty, is_foreign[:0], empty)
+        pool = judged.evaluator.outputs(state, inputs.unlabeled.images[places[kept]])
+        embeddings, is_foreign = pool["embedding"], is_foreign[kept]
+        labeled = judged.evaluator.embeddings(state, inputs.labeled.images)
+        if not task.graph:
+            is_foreign = _seem_foreign(labeled, data.labeled.labels, embeddings)
+        odds = probabilities(pool["logits"], state).astype(np.float32)
+        return cls(task, rows[kept], embeddings, odds, is_foreign, labeled)
+
+    @property
+    def own(self) -> np.ndarray:
+        """The places in the sample of the images that are not foreign."""
+        return np.flatnonzero(~self.is_foreign)
+
+    def guess_counts(self) -> np.ndarray:
+        return np.bincount(self._guesses[self.own], minlength=self.probabilities.shape[1])
+
+    def votes(self) -> Opinions | None:
+        """For each labelled image, the mean of the guesses for its most similar pool images."""
+        if len(self.own) < VOTERS * self.probabilities.shape[1]:
+            return None
+        voters = self.own[nearest(self.labeled_embeddings, self.embeddings[self.own], VOTERS)]
+        return Opinions.of(self.probabilities[voters].mean(1), self.task.data.labeled.labels)
+
+    def uncertain(self) -> list[Picture]:
+        return self._pictures(self.own[np.argsort(self.probabilities[self.own].max(1))[: 2 * _ROW]])
+
+    def typical(self) -> dict[str, list[Picture]]:
+        """For the commonest classes, images from the middles of the parts of each."""
+        counts, names = self.guess_counts(), self.task.data.class_names
+        shown = sorted(np.argsort(-counts, kind="stable")[:_MOST_CLASSES_SHOWN])
+        members = {names[n]: self.own[self._guesses[self.own] == n] for n in shown if counts[n]}
+        return {
+            name: self._pictures(np.array([part[0] for part in self._parts(own, _ROW)]))
+            for name, own in members.items()
+        }
+
+    def foreign(self) -> Foreign | None:
+        if not len(self.rows):
+            return None
+        places = np.flatnonzero(self.is_foreign)
+        count = min(len(places) // _IMAGES_A_GROUP + 1, _MOST_GROUPS)
+        groups = [
+            Group(len(part) / len(self.rows), self._pictures(part[:_ROW]))
+            for part in (self._parts(places, count) if len(places) else [])
+        ]
+        return Foreign(float(self.is_foreign.mean()), groups, was_left_out=bool(self.task.graph))
+
+    def least_familiar(self) -> list[Picture]:
+        """The oddest of the images that count as the run's own. Lone strangers are among them."""
+        if len(self.own) < 4 * _ROW:
+            return []
+        appearances = appearances_of(self.task.data.unlabeled.images[self.rows[self.own]])
+        familiarity = Familiarity(self.embeddings[self.own], appearances).of_own()
+        return self._pictures(self.own[np.argsort(familiarity, kind="stable")[:_ROW]])
+
+    def map(self) -> PoolMap | None:
+        if not len(self.rows):
+            return None
+        labels = self.task.data.labeled.labels
+        shown = np.random.default_rng(0).permutation(len(labels))[:_MAPPED_LABELS]
+        classes = np.where(self.is_foreign, FOREIGN, self._guesses)[:_MAPPED_POOL]
+        points = np.concatenate([self.labeled_embeddings[shown], self.embeddings[:_MAPPED_POOL]])
+        return PoolMap.of(points, np.concatenate([labels[shown], classes]), len(shown))
+
+    @property
+    def _guesses(self) -> np.ndarray:
+        return self.probabilities.argmax(1)
+
+    def _parts(self, places: np.ndarray, count: int) -> list[np.ndarray]:
+        points = directions(self.embeddings[places], self.embeddings)
+        return [places[cluster] for cluster in clusters(points, count)]
+
+    def _pictures(self, places: np.ndarray) -> list[Picture]:
+        opinions = Opinions.of(self.probabilities[places])
+        rows = enumerate(self.rows[places])
+        return [picture(self.task.data, "unlabeled", row, opinions, n) for n, row in rows]
+
+
+def picture(data: Data, part: str, row: int, opinions: Opinions, place: int) -> Picture:
+    own = getattr(data, part)
+    name = os.fsencode(data.paths[part][row]) if data.paths else f"{part}[{row}]".encode()
+    return Picture(
+        own.images[row],
+        name.decode(errors="backslashreplace"),
+        data.class_names[own.labels[row]] if part == "labeled" else "",
+        data.class_names[opinions.guesses[place]],
+        float(opinions.confidence[place]),
+    )
+
+
+def clusters(points: np.ndarray, count: int) -> list[np.ndarray]:
+    """The rows of up to `count` clusters: the largest first, and each from its middle outwards."""
+    count = min(count, len(points))
+    with warnings.catch_warnings(action="ignore"):  # of empty clusters, which are left out
+        centres, members = scipy.cluster.vq.kmeans2(points, count, minit="points", seed=0)
+    order = np.argsort(np.linalg.norm(points - centres[members], axis=1), kind="stable")
+    return sorted((order[members[order] == n] for n in np.unique(members)), key=len, reverse=True)
+
+
+def _seem_foreign(labeled: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """The graph teacher's test, on the embeddings of a model that was trained without it."""
+    if len(labels) > _MOST_REVIEWED_LABELS:
+        rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_REVIEWED_LABELS]
+        if len(np.unique(labels[rows])) < len(np.unique(labels)):
+            return np.zeros(len(pool), bool)  # the classes left out would all seem foreign
+        labeled, labels = labeled[rows], labels[rows]
+    count, (classes, labels) = len(labels), np.unique(labels, return_inverse=True)
+    points = np.concatenate([labeled, pool])
+    points = directions(points, points)
+    distances = label_distances(points[:count], points[count:])
+    return find_foreign(neighbor_graph(points, len(classes)), labels, distances)[count:]

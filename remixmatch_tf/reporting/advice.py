@@ -1,0 +1,168 @@
+"""What the owner of a model should do next, the most useful step first."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from remixmatch_tf.console import counted
+from remixmatch_tf.reporting.findings import Findings
+from remixmatch_tf.reporting.trials import Kind
+
+_FEWEST_LABELS = 2  # of a class: nothing can check a lone label
+_ENOUGH_LABELS = 5
+_AUDIT = 50
+_WIDE_INTERVAL = 20  # points
+_WEAK_RECALL, _WEAK_GAP = 90, 10  # under this, and this far below the accuracy
+_GOOD_ACCURACY = 95
+_NOTABLE_FOREIGN_SHARE = 0.03
+_LISTED_CLASSES = 3
+
+
+class Step(NamedTuple):
+    """Something to do and why, perhaps with its command or the report's section about it."""
+
+    action: str
+    reason: str
+    command: str = ""
+    section: str = ""
+
+
+def next_steps(findings: Findings) -> list[Step]:
+    """Empty for a run on a named data set, whose labels are not the user's to add to."""
+    if not findings.is_own_data:
+        return []
+    rules = (
+        _missing_classes,
+        _waiting_audit,
+        _lone_labels,
+        _audit,
+        _suspects,
+        _weak_classes,
+        _foreign,
+        _more_labels_or_ship,
+    )
+    return [step for rule in rules for step in rule(findings)]
+
+
+def _missing_classes(findings: Findings) -> Iterator[Step]:
+    if missing := findings.missing_classes:
+        yield Step(
+            f"Label five images of {_listed([name for name, _ in missing.most_common()])}.",
+            f"The audit has {counted(missing.total(), 'image')} that the model must get wrong, "
+            "because no training label names their class. Label others than the audit's own.",
+        )
+
+
+def _waiting_audit(findings: Findings) -> Iterator[Step]:
+    if findings.waiting_audit:
+        yield Step(
+            f"Label the {counted(findings.waiting_audit, 'audit image')} still without a label.",
+            "An audit is only fair when it is complete, because the images left for later tend to "
+            "be the hard ones. Then run the same command: it scores the model without training.",
+        )
+
+
+def _lone_labels(findings: Findings) -> Iterator[Step]:
+    if lone := np.flatnonzero(findings.label_counts < _FEWEST_LABELS).tolist():
+        yield Step(
+            f"Label five more of {_listed([findings.class_names[number] for number in lone])}.",
+            "A class with fewer than two labels can be neither learnt well nor checked.",
+            section="typical" if findings.typical else "",
+        )
+
+
+def _audit(findings: Findings) -> Iterator[Step]:
+    trial = findings.trial
+    if findings.waiting_audit:
+        return
+    if not (trial and trial.is_fair_sample):
+        reason = (
+            "Only images drawn at random can tell how good this model is. They also calibrate its "
+            "confidences, and give a threshold that keeps its word."
+        )
+        yield _audit_step(findings, f"Label an audit of {_AUDIT} random images.", reason)
+    elif trial.kind is Kind.AUDIT and (width := np.ptp(trial.accuracy())) > _WIDE_INTERVAL:
+        reason = f"The accuracy's interval is still {width:.0f} points wide."
+        yield _audit_step(findings, f"Add {_AUDIT} images to the audit.", reason)
+
+
+def _audit_step(findings: Findings, action: str, reason: str) -> Step:
+    if command := _suggest(findings, "--count=0", f"--audit={_AUDIT}"):
+        return Step(action, reason, command)
+    return Step(f"Label {_AUDIT} random images, and give them as the test set.", reason)
+
+
+def _suspects(findings: Findings) -> Iterator[Step]:
+    if findings.suspect_count:
+        action = f"Check {counted(findings.suspect_count, 'label')} that may be wrong."
+        yield Step(
+            action, "With few labels, a wrong one can mislead a whole class.", "", "suspects"
+        )
+
+
+def _weak_classes(findings: Findings) -> Iterator[Step]:
+    trial, counts, names = findings.trial, findings.label_counts, findings.class_names
+    section = "typical" if findings.typical else ""
+    recalls = trial.recalls() if trial else {}
+    if trial and recalls:
+        number = min(recalls, key=lambda each: recalls[each].value)
+        if recalls[number].value < min(_WEAK_RECALL, trial.accuracy().value - _WEAK_GAP):
+            reason = f"It is the weakest class, with a recall of {recalls[number]}."
+            yield Step(f"Label five more of {_listed([names[number]])}.", reason, "", section)
+            return
+    rare = [n for n in np.argsort(counts) if _FEWEST_LABELS <= counts[n] < _ENOUGH_LABELS]
+    if rare and counts.max() >= 2 * counts[rare[0]]:
+        reason = f"A class with under {_ENOUGH_LABELS} labels easily loses images to the others."
+        yield Step(f"Label five more of {_listed([names[n] for n in rare])}.", reason, "", section)
+
+
+def _foreign(findings: Findings) -> Iterator[Step]:
+    if (foreign := findings.foreign) and foreign.share >= _NOTABLE_FOREIGN_SHARE:
+        yield Step(
+            "Look at the images that are unlike every class.",
+            f"They are {foreign.share:.0%} of the pool. If they show a class that you need, label "
+            "five of them.",
+            section="unfamiliar",
+        )
+
+
+def _more_labels_or_ship(findings: Findings) -> Iterator[Step]:
+    trial = findings.trial
+    is_measured = trial is not None and trial.is_fair_sample
+    if not (trial and is_measured and trial.accuracy().value >= _GOOD_ACCURACY):
+        count = int(np.clip(2 * len(findings.class_names), 10, 100))
+        yield Step(
+            f"Label {count} more images, if you need a better model.",
+            "Images that this model is unsure of teach it the most.",
+            _suggest(findings, f"--count={count}"),
+        )
+    if is_measured and (threshold := findings.threshold):
+        flags = [f"--model={findings.run_dir}", "--images=DIR", "--abstain_unfamiliar=0.05"]
+        flags += [f"--abstain_below={threshold.flag_value}"] if threshold.confidence else []
+        yield Step(
+            f"Use the model, if you can accept up to {threshold.error.high:.1f}% of wrong labels.",
+            f"That bound holds when it labels its surest {threshold.coverage:.0f}% of images."
+            if threshold.confidence
+            else "That bound holds when it labels every image of the kind that it was scored on.",
+            shlex.join(["remixmatch", "predict", *flags]),
+            "threshold",
+        )
+
+
+def _suggest(findings: Findings, *flags: str) -> str:
+    if not findings.pool:
+        return ""
+    places = [f"--model={findings.run_dir}", f"--images={findings.pool}"]
+    output = f"--output=labels_after_{findings.label_rows}.csv"
+    return shlex.join(["remixmatch", "suggest", *places, *flags, output])
+
+
+def _listed(names: Sequence[str]) -> str:
+    quoted = [f"“{name}”" for name in names[:_LISTED_CLASSES]]
+    if rest := len(names) - len(quoted):
+        quoted.append(f"{rest:,} other {'class' if rest == 1 else 'classes'}")
+    if len(quoted) == 1:
+        return quoted[0]
+    return f"each of {', '.join(quoted[:-1])} and {quoted[-1]}"

@@ -1,0 +1,123 @@
+"""A model's results on images whose labels it was not trained on."""
+
+import collections
+import dataclasses
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+from remixmatch_tf.data.arrays import NO_LABEL
+from remixmatch_tf.reporting.opinions import Opinions
+from remixmatch_tf.shares import Share
+
+FEWEST_TO_MEASURE = 5
+"""With fewer images, a class's recall has an interval of over 60 points whatever happens."""
+
+_CONFIDENCE_BINS = np.array([0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
+
+
+class Kind(enum.Enum):
+    """Where a trial's images come from. The values are stored in exports."""
+
+    TEST = "test"
+    AUDIT = "audit"
+    VALIDATION = "validation"
+    FOLDS = "cross-validation"
+
+
+_MEANINGS = {
+    Kind.TEST: "These images influenced nothing, so the figure holds for images like them. It "
+    "cannot tell how the model does on images that were collected in another way.",
+    Kind.AUDIT: "These images were drawn at random and never trained on, so the figure holds for "
+    "the heap that they came from, less what you skipped. It says little about rare classes, and "
+    "nothing about images that are unlike that heap.",
+    Kind.VALIDATION: "These images were not trained on. With your own images they also choose the "
+    "checkpoint, which flatters it a little.",
+    Kind.FOLDS: "This can compare two methods and find wrong labels. It cannot tell the accuracy "
+    "on your other images, unless you picked the labelled ones at random: typical or clear images "
+    "make it too high, and hard ones too low. Each fold also had fewer labels and updates than the "
+    "exported model, and a class with one label is left out.",
+}
+
+
+class Bin(NamedTuple):
+    """The images whose confidence lies in one range, and how often they are right."""
+
+    low: float
+    high: float
+    images: int
+    confidence: float
+    accuracy: Share
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """The models' opinions of some images, beside the truth."""
+
+    kind: Kind
+    labels: np.ndarray
+    """NO_LABEL stands for a class that the model lacks, on which it is always wrong."""
+    own: Opinions
+    labels_only: Opinions | None = None
+
+    @property
+    def images(self) -> str:
+        """How many images there are and of what kind, in words."""
+        noun = "image" if len(self.labels) == 1 else "images"
+        if self.kind is Kind.FOLDS:
+            return f"{len(self.labels):,} labelled {noun}, by cross-validation"
+        return f"{len(self.labels):,} {self.kind.value} {noun}"
+
+    @property
+    def meaning(self) -> str:
+        """What this kind of estimate can and cannot tell."""
+        return _MEANINGS[self.kind]
+
+    @property
+    def is_fair_sample(self) -> bool:
+        """Whether the images can stand for those that the exported model will meet."""
+        return self.kind is not Kind.FOLDS
+
+    @property
+    def hits(self) -> np.ndarray:
+        return self.own.guesses == self.labels
+
+    def accuracy(self, opinions: Opinions | None = None) -> Share:
+        return Share.of((opinions or self.own).guesses == self.labels)
+
+    def recalls(self, opinions: Opinions | None = None) -> dict[int, Share]:
+        """The accuracy on each of the model's classes that has enough images to measure it."""
+        order = np.argsort(self.labels, kind="stable")
+        classes, starts = np.unique(self.labels[order], return_index=True)
+        hits = np.split(((opinions or self.own).guesses == self.labels)[order], starts[1:])
+        return {
+            number: Share.of(own)
+            for number, own in zip(classes.tolist(), hits, strict=True)
+            if len(own) >= FEWEST_TO_MEASURE and number != NO_LABEL
+        }
+
+    def gain(self) -> Share | None:
+        """Points above labels-only."""
+        if self.labels_only is None:
+            return None
+        return Share.gain(self.hits, self.labels_only.guesses == self.labels)
+
+    def confusion(self) -> collections.Counter[tuple[int, int]]:
+        """The number of images with each pair of a true class and a guess."""
+        pairs = zip(self.labels.tolist(), self.own.guesses.tolist(), strict=True)
+        return collections.Counter(sorted(pair for pair in pairs if pair[0] != NO_LABEL))
+
+    def calibration(self) -> list[Bin]:
+        confidence = self.own.confidence
+        places = np.digitize(confidence, _CONFIDENCE_BINS[1:-1])
+        return [
+            Bin(
+                100 * _CONFIDENCE_BINS[place],
+                100 * _CONFIDENCE_BINS[place + 1],
+                int(np.sum(places == place)),
+                100 * confidence[places == place].mean(),
+                Share.of(self.hits[places == place]),
+            )
+            for place in np.unique(places)
+        ]

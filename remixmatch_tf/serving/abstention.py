@@ -1,0 +1,36 @@
+"""When `predict` and `evaluate` let a model give no label."""
+
+import dataclasses
+import numbers
+from collections.abc import Mapping
+
+import numpy as np
+
+from remixmatch_tf.errors import UserError
+from remixmatch_tf.serving.saved_model import Predictor
+
+
+@dataclasses.dataclass(frozen=True)
+class Abstention:
+    """The least confidence and the least familiarity at which an image gets a label."""
+
+    below: float = 0.0
+    unfamiliar: float = 0.0
+
+    def check(self, predictor: Predictor) -> None:
+        for name, value in dataclasses.asdict(self).items():
+            if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+                raise UserError(f"--abstain_{name}={value} is not a probability. Give 0 to 1.")
+        if self.unfamiliar:
+            predictor.check_has_familiarity()
+
+    def is_unfamiliar(self, outputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        if not self.unfamiliar:
+            return np.zeros(len(outputs["probabilities"]), bool)
+        return outputs["familiarity"] < self.unfamiliar
+
+    def refuses(self, outputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        return self.is_unfamiliar(outputs) | (outputs["probabilities"].max(1) < self.below)
+
+
+NEVER = Abstention()
