@@ -14,6 +14,8 @@ from remixmatch_tf.reporting import table as tables
 from remixmatch_tf.reporting.curves import check_plot, plot_curves
 from remixmatch_tf.settings import Settings, setting
 
+_SWITCHES = ("error", "noerror", "by_date", "noby_date")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Summarize(Settings):
@@ -25,6 +27,9 @@ class Summarize(Settings):
         "text", "The format to print the table in.", choices=tuple(tables.FORMATS)
     )
     error: bool = setting(False, "Show error rates, as the papers do, instead of accuracy.")
+    by_date: bool = setting(
+        False, "Print only the list of runs on your own images, and not the papers' table."
+    )
     last: int | None = setting(
         None,
         "Score each run by the median of its last N test accuracies. By default N is 20, as in "
@@ -43,7 +48,7 @@ def summarize(arguments: Sequence[Argument]) -> None:
     flags, folders = [], []
     for each in arguments:
         # In `--error DIR`, the folder is not the switch's value.
-        if each.name in ("", "error", "noerror") and each.text and os.path.isdir(each.text):
+        if each.name in ("", *_SWITCHES) and each.text and os.path.isdir(each.text):
             folders.append(each.text)
             if each.name:
                 flags.append(dataclasses.replace(each, text=None))
@@ -58,10 +63,12 @@ def summarize(arguments: Sequence[Argument]) -> None:
     plot = Path(os.path.expanduser(command.plot))
     if command.plot:
         check_plot(plot)
-    table = tables.summarize(Path(folders[0]), command.error, command.last)
+    table = tables.summarize(Path(folders[0]), command.error, command.last, command.by_date)
     if command.plot:
         plot_curves(table, plot, command.plot_x)
     print(table.render(command.format), end="")
     if command.format == "csv":
         for note in (table.heading, *table.notes):
             warn(note)
+        if table.columns and table.by_date:
+            warn("Give --by_date for the list of the runs on your own images.")

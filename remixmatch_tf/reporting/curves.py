@@ -34,6 +34,10 @@ def plot_curves(table: Table, path: Path, x: str = "kimg") -> None:
     """
     if x not in _X_TITLES:
         raise UserError(f"The x axis cannot be {x}. Choose {' or '.join(_X_TITLES)}.")
+    if not table.columns:
+        raise UserError(
+            "--plot draws the runs of the papers' table, and there are none. Leave it out."
+        )
     check_plot(path)
     # Names are users' text: a dollar sign is no formula, and the font may lack their script.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():

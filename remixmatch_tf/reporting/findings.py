@@ -70,7 +70,7 @@ class Findings:
     """The audit's images of each class that the model lacks."""
 
     guess_counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
-    """How many images of the pool, or of a sample, are guessed to be in each class; none foreign."""
+    """The guesses for the pool, or for a sample of it, by class. Foreign images are left out."""
     pool_map: PoolMap | None = None
     typical: dict[str, list[Picture]] = dataclasses.field(default_factory=dict)
     foreign: Foreign | None = None

@@ -6,12 +6,11 @@ import json
 import math
 import os
 import statistics
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from remixmatch_tf.data.named.names import DatasetName
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs import folder as run_folder
 from remixmatch_tf.runs import history
 
@@ -83,26 +82,30 @@ class _LeftOutError(Exception):
     """Raised for a run that has no score. Its message says why."""
 
 
-def collect(root: Path) -> tuple[list[Run], list[str]]:
-    """The runs that have a score, and a note for each of the others."""
-    if not root.is_dir():
-        raise UserError(f"There is no folder {root}. Give the --train_dir that holds the runs.")
+class _NoTestSetError(_LeftOutError):
+    pass
+
+
+def collect(root: Path, listed: Collection[Path] = ()) -> tuple[list[Run], list[str]]:
+    """The runs that have a score, and a note for each of the others.
+
+    A run that is `listed` elsewhere, or lies inside one, gets no note for lacking a test set.
+    """
     runs: list[Run] = []
     notes: list[str] = []
-    for folder in _run_folders(root, notes):
+    for folder in run_folders(root, notes):
         try:
             runs.append(_read(folder))
         except _LeftOutError as reason:
-            notes.append(f"Left out {folder}: {reason}.")
+            is_listed = folder in listed or folder.parent in listed
+            if not (is_listed and isinstance(reason, _NoTestSetError)):
+                notes.append(f"Left out {folder}: {reason}.")
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             notes.append(f"Left out {folder}: run.json or stats/history.json is damaged.")
-    if not runs:
-        problem = f"{root} holds no finished run with a test set. Give the folder of such runs."
-        raise UserError("\n".join([problem, *notes]))
     return runs, notes
 
 
-def _run_folders(root: Path, notes: list[str]) -> Iterator[Path]:
+def run_folders(root: Path, notes: list[str]) -> Iterator[Path]:
     def note(error: OSError) -> None:
         notes.append(f"Left out {error.filename}: {error.strerror}.")
 
@@ -132,7 +135,7 @@ def _read(folder: Path) -> Run:
         if report["test"] is not None
     )
     if not curve:
-        raise _LeftOutError("it has no test set")
+        raise _NoTestSetError("it has no test set")
     if not all(math.isfinite(number) for report in curve for number in report):
         raise _LeftOutError("its history has values that are not numbers")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from remixmatch_tf.console import counted
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.reporting import grids
+from remixmatch_tf.reporting import grids, timeline
 from remixmatch_tf.reporting.methods import grouped, sort_into_methods
 from remixmatch_tf.reporting.results import SCORED_REPORTS, Run, Task, collect
 
@@ -53,17 +53,20 @@ class Table:
     """The scores of some runs, by method and task.
 
     `rows[method][column]` is a cell if the method has runs on that task. With `error`, the table
-    shows 100 − accuracy.
+    shows 100 − accuracy. `by_date` lists the runs on own images, with a test set or without.
     """
 
     columns: list[str]
     rows: dict[str, dict[str, Cell]]
     notes: list[str]
     error: bool = False
+    by_date: list[timeline.DatedRun] = dataclasses.field(default_factory=list)
 
     @property
     def heading(self) -> str:
         """Says what the figures measure, and how each run was scored."""
+        if not self.columns:
+            return timeline.HEADING
         runs = (run for _, _, cell in self._cells() for run in cell.runs)
         counts = collections.Counter(run.scored_reports for run in runs)
         if len(counts) > 1:
@@ -86,19 +89,28 @@ class Table:
         return 100 - accuracy if self.error else accuracy
 
     def render(self, format: str = "text") -> str:
-        """The table as text that ends with a newline. CSV has a line per cell, and no notes."""
+        """The table as text that ends with a newline.
+
+        CSV has no notes. It has a line per cell or, if there are no cells, per run in `by_date`.
+        """
         if format not in FORMATS:
             raise UserError(f"--format={format}: must be one of {', '.join(FORMATS)}.")
         if format == "csv":
-            return grids.as_csv(self._records())
+            return grids.as_csv(
+                self._records() if self.columns else timeline.as_records(self.by_date)
+            )
         grid, escaped = (
             (grids.as_text, str) if format == "text" else (grids.as_markdown, grids.escape_markdown)
         )
-        blocks = [
-            f"{self.heading}\n"
-            "Mean ± sample standard deviation over splits, or over seeds if there is one split.",
-            grid(self._scores()),
-        ]
+        blocks = []
+        if self.by_date:
+            blocks += [timeline.HEADING, grid(timeline.for_reading(self.by_date))]
+        if self.columns:
+            blocks.append(
+                f"{self.heading}\n"
+                "Mean ± sample standard deviation over splits, or over seeds if there is one split."
+            )
+            blocks.append(grid(self._scores()))
         if len(spreads := self._spreads()) > 1:
             blocks.append("Standard deviation between the splits' means, and pooled within splits.")
             blocks.append(grid(spreads))
@@ -147,8 +159,12 @@ class Table:
         return records
 
 
-def summarize(root: Path | str, error: bool = False, last: int | None = None) -> Table:
+def summarize(
+    root: Path | str, error: bool = False, last: int | None = None, by_date: bool = False
+) -> Table:
     """The table of the finished runs at any depth under `root`.
+
+    With `by_date`, it has only the list of the runs on own images.
 
     A run's score is the median of its `last` test accuracies. By default that is 20 of them if
     those all lie in the last tenth of the run, and otherwise only the final one.
@@ -156,7 +172,17 @@ def summarize(root: Path | str, error: bool = False, last: int | None = None) ->
     root = Path(root).expanduser()
     if last is not None and last < 1:
         raise UserError(f"--last={last} leaves no report to score. Give 1 or more.")
-    runs, left_out = collect(root)
+    if not root.is_dir():
+        raise UserError(f"There is no folder {root}. Give the --train_dir that holds the runs.")
+    dated, unreadable = timeline.dated_runs(root)
+    runs, left_out = collect(root, {run.folder for run in dated})
+    left_out += unreadable
+    if not dated and (by_date or not runs):
+        kind = "on your own images" if by_date else "with a test set or on your own images"
+        problem = f"{root} holds no finished run {kind}. Give the folder of such runs."
+        raise UserError("\n".join([problem, *left_out]))
+    if by_date or not runs:
+        return Table([], {}, left_out, error, dated)
     runs = [dataclasses.replace(run, last=last) for run in runs]
     methods, notes = sort_into_methods(runs)
     titles = _titles({run.task for run in runs})
@@ -168,7 +194,7 @@ def summarize(root: Path | str, error: bool = False, last: int | None = None) ->
         for method in methods
     }
     notes = [*_too_early(rows), *notes, *left_out]
-    return Table(list(titles.values()), rows, notes, error)
+    return Table(list(titles.values()), rows, notes, error, dated)
 
 
 def _too_early(rows: dict[str, dict[str, Cell]]) -> list[str]:

@@ -1,16 +1,21 @@
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 
 from remixmatch_tf.job.comparison import fold_numbers
-from remixmatch_tf.reporting.findings import Share, Trial, collapse_warning
+from remixmatch_tf.reporting.findings import collapse_warning
 from remixmatch_tf.reporting.opinions import Opinions
+from remixmatch_tf.reporting.trials import Kind, Trial
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.training.selection import Selection, fit_temperature
+from remixmatch_tf.shares import Share
+from remixmatch_tf.training.selection import Selection, cautious_temperature, fit_temperature
 
 
-def test_wilsons_interval_matches_its_formula():
-    assert Share.of(np.arange(10) < 8) == pytest.approx((80, 49.016, 94.332), abs=0.001)
+@pytest.mark.parametrize("right", [0, 8, 10])
+def test_the_interval_is_clopper_and_pearsons(right):
+    exact = 100 * np.array(scipy.stats.binomtest(right, 10).proportion_ci())
+    assert Share.of(np.arange(10) < right) == pytest.approx((10 * right, *exact))
 
 
 def test_the_gains_interval_covers_the_truth():
@@ -19,18 +24,33 @@ def test_the_gains_interval_covers_the_truth():
         chance = generator.random(100)  # 12% are wins and 4% losses
         own, other = (chance > 0.12) & (chance < 0.3), chance < 0.26
         opinions = (Opinions.of(np.eye(2)[each.astype(int)]) for each in (own, other))
-        gain = Trial("", labels, *opinions).gain()
+        gain = Trial(Kind.TEST, labels, *opinions).gain()
         covered += gain.low <= 8 <= gain.high
     assert 0.93 < covered / 500 < 0.99
 
 
-def test_confusion_recall_and_calibration():
+def test_confusion_and_calibration():
     own = Opinions.of(np.array([[0.6, 0.4, 0], [0.35, 0.65, 0], [0, 1, 0]]))
-    trial = Trial("", np.array([0, 0, 1]), own, None)
+    trial = Trial(Kind.TEST, np.array([0, 0, 1]), own, None)
     assert trial.confusion() == {(0, 0): 1, (0, 1): 1, (1, 1): 1}
-    assert {label: share.value for label, share in trial.recalls(own).items()} == {0: 50, 1: 100}
     bins = [(each.images, each.confidence, each.accuracy.value) for each in trial.calibration()]
     assert bins == [(2, 62.5, 50), (1, 100, 100)]
+
+
+def test_a_class_with_under_five_images_has_no_recall():
+    labels, guesses = np.repeat([0, 1, -1], [5, 4, 5]), np.repeat([0, 2], [4, 10])
+    trial = Trial(Kind.AUDIT, labels, Opinions.of(np.eye(3)[guesses]))
+    assert {label: share.value for label, share in trial.recalls().items()} == {0: 80}
+    assert trial.accuracy().value == pytest.approx(100 * 4 / 14)
+
+
+def test_a_small_audit_moves_the_temperature_less_than_a_large_one():
+    generator = np.random.default_rng(0)
+    logits = generator.normal(0, 2, (5000, 4))
+    labels = generator.multinomial(1, scipy.special.softmax(logits, 1)).argmax(1)
+    assert cautious_temperature(3 * logits, labels) == pytest.approx(3, rel=0.05)
+    # With no mistake, the plain fit would make every confidence 100%.
+    assert 0.4 < cautious_temperature(logits[:30], logits[:30].argmax(1)) < 1
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,24 @@
 import pytest
 import tensorflow as tf
 
-from remixmatch_tf.serving.saved_model import Predictor, write_saved_model
+from remixmatch_tf.serving.saved_model import Predictor, Served, write_saved_model
 
 
-def write_color_model(output, step=640):
-    """Its three logits are the mean red, green and blue, on a scale of 0 to 4."""
+def write_color_model(output, step=640, has_familiarity=False, names=("=red", "grün", "青")):
+    """Its three logits are the mean red, green and blue, on a scale of 0 to 4.
+
+    Its familiarity, if it has one, is the brightest of them on a scale of 0 to 1.
+    """
     scale = tf.Variable(tf.eye(3) * 4 / 255)
 
-    def logits(images):
+    def network(images):
         # This reshape fails on an empty batch, as some layers do.
         pixels = tf.reshape(tf.cast(images, tf.float32), [tf.shape(images)[0], -1, 3])
-        return tf.reduce_mean(pixels, axis=1) @ scale
+        logits = tf.reduce_mean(pixels, axis=1) @ scale
+        familiarity = {"familiarity": tf.reduce_max(logits, 1) / 4} if has_familiarity else {}
+        return {"logits": logits, **familiarity}
 
-    write_saved_model(logits, [scale], (4, 6, 3), ["=red", "grün", "青"], output, step)
+    write_saved_model(Served(network, [scale], (4, 6, 3), names, step), output)
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +36,10 @@ def export_dir(tmp_path_factory):
 @pytest.fixture(scope="session")
 def predictor(export_dir):
     return Predictor(export_dir)
+
+
+@pytest.fixture(scope="session")
+def wary_predictor(tmp_path_factory):
+    output = tmp_path_factory.mktemp("wary") / "1"
+    write_color_model(output, has_familiarity=True, names=("red", "grün", "青"))
+    return Predictor(output)

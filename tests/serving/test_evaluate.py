@@ -1,7 +1,10 @@
+import re
+
 import numpy as np
 import pytest
 
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.serving.abstention import Abstention
 from remixmatch_tf.serving.evaluate import evaluate, evaluate_arrays
 
 GREEN, BLUE = (0, 255, 0), (0, 0, 255)
@@ -22,12 +25,66 @@ def test_folders_are_matched_to_classes_by_name(predictor, save_plain, tmp_path)
     ]
 
 
-def test_an_unknown_class_folder_is_named(predictor, save_plain, tmp_path):
+def test_a_class_that_the_model_lacks_is_named_and_counts_as_strangers(
+    predictor, save_plain, tmp_path, capsys
+):
     save_plain(tmp_path / "grun" / "1.png", GREEN)
-    with pytest.raises(
-        UserError, match=r"grun, which the model lacks; its classes are =red, grün, 青.*mean grün"
-    ):
-        evaluate(predictor, tmp_path)
+    save_plain(tmp_path / "青" / "1.png", BLUE)
+    result = evaluate(predictor, tmp_path)
+    assert re.search(r"lacks grun, so 1 image .* strangers.*mean grün", capsys.readouterr().err)
+    assert (result.accuracy, result.strangers, result.error) == (100, 1, 50)
+
+
+@pytest.fixture
+def mixed_test(save_plain, tmp_path):
+    """Two sure hits, a sure miss, an unsure miss and a dark hit; a dark and a bright stranger."""
+    for number, color in enumerate([GREEN, GREEN, BLUE, (250, 240, 0), (0, 60, 0)]):
+        save_plain(tmp_path / "test" / "grün" / f"{number}.png", color)
+    for number, color in enumerate([(0, 0, 0), BLUE]):
+        save_plain(tmp_path / "test" / "junk" / f"{number}.png", color)
+    return tmp_path / "test"
+
+
+@pytest.mark.parametrize(
+    ("abstention", "coverage", "wrong", "given", "strangers_refused"),
+    [
+        (Abstention(), 100, 4, 7, 0),
+        (Abstention(unfamiliar=0.5), 80, 3, 5, 1),
+        (Abstention(below=0.9), 60, 2, 4, 1),
+        (Abstention(below=0.55, unfamiliar=0.5), 60, 2, 4, 1),
+    ],
+)
+def test_coverage_is_printed_beside_error(
+    wary_predictor, mixed_test, abstention, coverage, wrong, given, strangers_refused
+):
+    result = evaluate(wary_predictor, mixed_test, abstention)
+    assert (result.accuracy, result.coverage) == (60, coverage)
+    assert result.error == pytest.approx(100 * wrong / given)
+    assert (result.strangers, result.strangers_refused) == (2, strangers_refused)
+    assert f"coverage {coverage}.00%" in str(result)
+    assert f"({wrong} of {given} labels are wrong)" in str(result)
+
+
+def test_refusing_every_image_prints_no_error_rate(wary_predictor, mixed_test):
+    printed = str(evaluate(wary_predictor, mixed_test, Abstention(below=1)))
+    assert "coverage 0.00%" in printed
+    assert "error" not in printed
+
+
+def test_a_model_without_familiarity_cannot_abstain_by_it(predictor, mixed_test):
+    with pytest.raises(UserError, match="no familiarity"):
+        evaluate(predictor, mixed_test, Abstention(unfamiliar=0.05))
+
+
+def test_two_models_are_paired_by_class_name(predictor, wary_predictor, save_plain, tmp_path):
+    for number in range(12):
+        save_plain(tmp_path / "red" / f"{number}.png", (255, 0, 0))  # the other says "=red"
+    save_plain(tmp_path / "青" / "1.png", BLUE)
+    save_plain(tmp_path / "neither" / "1.png", BLUE)
+    contest = evaluate(wary_predictor, tmp_path, other=predictor).against
+    assert (contest.count, contest.accuracy) == (13, 100)
+    assert contest.other_accuracy == pytest.approx(100 / 13)
+    assert "--model is better: +92.3 points" in str(contest)
 
 
 def test_an_unreadable_image_is_an_error_not_a_smaller_test_set(predictor, save_plain, tmp_path):

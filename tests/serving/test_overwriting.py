@@ -15,7 +15,7 @@ from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving import portable
 from remixmatch_tf.serving.export import export_run
 from remixmatch_tf.serving.predict import predict
-from remixmatch_tf.serving.saved_model import exported_step
+from remixmatch_tf.serving.saved_model import Served, exported_step
 
 PHOTO, TABLE = Path("a.png"), Path("predictions.csv")
 
@@ -143,9 +143,10 @@ def test_portable_models_replace_only_an_unchanged_export(format):
     side = Path(f"{model}.json")
 
     def write(step=0):
-        portable.write_portable(
-            format, lambda x: tf.cast(x[:, 0, 0], tf.float32), (2, 2, 3), "abc", Path(), step
-        )
+        def network(pixels):
+            return {"logits": tf.cast(pixels[:, 0, 0], tf.float32)}
+
+        portable.write_portable(format, Served(network, [], (2, 2, 3), "abc", step), Path())
 
     side.write_text('{"mine": 1}')
     assert_refused("json already exists", write)
