@@ -76,15 +76,17 @@ def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
     output, audited = Path(command.output), len(asked) - command.count
     share = f", {audited:,} of them for the audit" if audited else ""
     yield f"Wrote {counted(len(asked), 'image')} to label to {output}{share}."
-    yield f"Open {page.path_beside(output)} in a browser, label them and save. Then:"
-    saved = f"--labeled=~/Downloads/{page.saved_name(output)}"
-    if command.count or command.labeled or command.model:
-        words = ["train", "--preset=photos", saved, f"--unlabeled={command.images}"]
+    yield f"Label them by opening {page.path_beside(output)}. Then, with the file that it saves:"
+    saved = f"~/Downloads/{page.saved_name(output)}"
+    if command.model and not command.count:
+        words = ["evaluate", f"--model={command.model}", f"--test={saved}"]
+    elif command.count or command.labeled:
+        words = ["train", "--preset=photos", f"--labeled={saved}", f"--unlabeled={command.images}"]
     else:  # an audit alone gives nothing to train on
-        picks = output.with_stem(f"{output.stem}-picks")
-        words = ["suggest", saved, f"--images={command.images}", f"--output={picks}"]
+        picks = f"--output={output.with_stem(f'{output.stem}-picks')}"
+        words = ["suggest", f"--labeled={saved}", f"--images={command.images}", picks]
     yield f"  remixmatch {shlex.join(words)}"
-    yield f"Or fill in the label column of {output}, and give that file as --labeled."
+    yield f"Or fill in the label column of {output}, and give that file instead."
     if command.label_studio:
         tasks, configuration = label_studio.paths_beside(output)
         yield "Or start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true, and:"

@@ -219,6 +219,7 @@ function showTally(given) {
   const skipped = [...given.values()].filter((label) => label === null).length;
   const open = questions.length - given.size;
   const tally = `${given.size - skipped} labelled, ${skipped} skipped`;
+  element("resume").hidden = !open;
   element("tally").textContent = open ? `${tally}, ${open} still open` : `Done: ${tally}`;
 }
 
@@ -296,6 +297,7 @@ element("add").onclick = () => (typing ? go(position) : startTyping(true));
 element("find").onclick = () => (typing ? go(position) : startTyping(false));
 element("skip").onclick = COMMANDS.get("-");
 element("undo").onclick = undo;
+element("resume").onclick = () => go(firstOpen(0));
 element("accept").onclick = accept;
 element("save").onclick = element("finish").onclick = save;
 

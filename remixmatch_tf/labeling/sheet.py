@@ -34,7 +34,7 @@ class Sheet:
             [*(Row(path, "") for path in picks), *waiting],
             {path: spelled[gist(guess)] for path, guess in picks.items() if guess},
             [row for row in known if not _is_waiting(row)],
-            sorted(spelled.values()),
+            sorted(spelled.values(), key=str.casefold),
         )
 
     @property

@@ -95,6 +95,8 @@ def test_from_no_class_to_a_table_that_trains_from_any_folder(
         press(tab, "Enter")
     started.value.save_as(downloads / "t-labelled (1).csv")
     expect(tab.locator("#saved")).to_be_visible()
+    tab.click("#resume")
+    expect(tab.locator("#position")).to_have_text("5 of 7")
 
     monkeypatch.chdir(downloads)
     data = rm.load_data(labeled="t-labelled (1).csv", unlabeled=pool)
