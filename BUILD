@@ -8,7 +8,9 @@ py_library(
         "remixmatch_tf/data/named/mnist5k.npz",
     ] + glob([
         "flags/**/*.cfg",
+        "remixmatch_tf/**/*.css",
         "remixmatch_tf/**/*.html",
+        "remixmatch_tf/**/*.js",
     ]),
     imports = ["."],
     visibility = ["//visibility:public"],

@@ -23,7 +23,8 @@ BROWSERS = ("chromium", "chromium-browser", "google-chrome", "microsoft-edge")
 def browser():
     program = next(filter(None, map(shutil.which, BROWSERS)), None)
     if not program:
-        pytest.skip(f"needs a browser on PATH: {', '.join(BROWSERS)}")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"needs a browser on PATH: {', '.join(BROWSERS)}")
     with sync_playwright() as playwright:
         # No name resolves, so the browser's own services stay off the network too.
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
