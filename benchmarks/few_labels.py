@@ -79,16 +79,25 @@ class Study:
     def trained(
         self, config: Config, features: Features, teacher: GraphTeacher | None, side: int
     ) -> float:
-        shape, data = (side, side, 3), features.plain
-        config, backbone = config.fitted(shape), self.backbone(side)
+        config, test = config.fitted((side, side, 3)), features.plain.test
+        task = self.task(config, features, teacher, side)
+        opinions = task.evaluator().opinions(final_state(config, task), test.images)
+        return mean_recall(test.labels, opinions.guesses)
+
+    def task(
+        self, config: Config, features: Features, teacher: GraphTeacher | None, side: int
+    ) -> Task:
+        shape, data, backbone = (side, side, 3), features.plain, self.backbone(side)
         network = head_network(config.architecture, config.transfer, backbone)
         classifier = Classifier(network, shape, len(data.class_names), {}, backbone=backbone)
-        task = Task(classifier, data, features=features, graph=teacher)
-        trainer = task.trainer(config, claim_devices(config))
-        for _ in range(config.schedule.updates):
-            trainer.update()
-        opinions = task.evaluator().opinions(trainer.state(), data.test.images)
-        return mean_recall(data.test.labels, opinions.guesses)
+        return Task(classifier, data, features=features, graph=teacher)
+
+
+def final_state(config: Config, task: Task) -> dict[str, np.ndarray]:
+    trainer = task.trainer(config, claim_devices(config))
+    for _ in range(config.schedule.updates):
+        trainer.update()
+    return trainer.state()
 
 
 _sample, _backbone = functools.cache(sample_set), functools.cache(Backbone)

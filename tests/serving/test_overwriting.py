@@ -15,7 +15,7 @@ from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving import portable
 from remixmatch_tf.serving.export import export_run
 from remixmatch_tf.serving.predict import predict
-from remixmatch_tf.serving.saved_model import Served, exported_step
+from remixmatch_tf.serving.saved_model import Served, stored_description
 
 PHOTO, TABLE = Path("a.png"), Path("predictions.csv")
 
@@ -116,7 +116,7 @@ def test_export_does_not_write_through_links(export_dir, write_model):
 def test_an_export_of_the_first_release_is_replaced(golden, write_model):
     shutil.copytree(golden / "run_format_1/export/1", "model")
     write_model(Path("model"), step=7)
-    assert exported_step(Path("model")) == 7
+    assert stored_description(Path("model"))["step"] == 7
 
 
 def test_added_files_survive_a_kill_between_the_two_renames(export_dir, write_model):

@@ -12,7 +12,7 @@ from PIL import Image
 from remixmatch_tf.data.images.decoding import fit
 from remixmatch_tf.data.images.image_files import read_images
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.serving.saved_model import Predictor, eval_batch, exported_step
+from remixmatch_tf.serving.saved_model import Predictor, eval_batch, stored_description
 
 DESCRIPTION = "assets.extra/remixmatch.json"
 NOISE = np.random.default_rng(0).integers(0, 256, (300, 9, 14, 3), np.uint8)
@@ -36,8 +36,8 @@ def export_copy(export_dir, tmp_path):
 def test_the_export_describes_itself(export_dir, predictor, tmp_path):
     assert predictor.image_shape == (4, 6, 3)
     assert predictor.class_names == ("=red", "grün", "青")
-    assert exported_step(export_dir) == 640
-    assert exported_step(tmp_path / "nothing") is None
+    assert stored_description(export_dir)["step"] == 640
+    assert stored_description(tmp_path / "nothing") == {}
 
 
 def test_probabilities_are_the_networks_over_several_batches(predictor):
@@ -104,7 +104,7 @@ print(result["class_ids"].numpy()[0], result["class_names"].numpy()[0].decode())
 def test_exporting_again_replaces_the_model_and_keeps_added_files(export_copy, write_model):
     (export_copy / "notes.txt").write_text("mine")
     write_model(export_copy, step=1280)
-    assert exported_step(export_copy) == 1280
+    assert stored_description(export_copy)["step"] == 1280
     assert (export_copy / "notes.txt").read_text() == "mine"
     assert list(export_copy.parent.iterdir()) == [export_copy]
 
