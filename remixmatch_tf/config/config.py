@@ -9,6 +9,7 @@ from remixmatch_tf.algorithms.common.prior import FROM_LABELS
 from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, Plan
 from remixmatch_tf.config.options import RunOptions, Schedule, SelfTraining
+from remixmatch_tf.data.images.preparation import AUTO, LEGACY
 from remixmatch_tf.data.load import DataOptions
 from remixmatch_tf.data.named.names import weak_defaults
 from remixmatch_tf.errors import UserError
@@ -169,6 +170,9 @@ class Config:
     def result_values(self) -> dict[str, Any]:
         """The flags that decide what the run learns."""
         neutral = {name for name, flag in self.flags().items() if flag.spec.neutral}
+        # The data's fingerprint covers what these give, so runs with the same pixels stay alike.
+        if self.data.value_range in (AUTO, LEGACY):
+            neutral.add("value_range")
         return {name: value for name, value in self.values().items() if name not in neutral}
 
     def idle_flags(self) -> set[str]:

@@ -13,6 +13,7 @@ from remixmatch_tf.augment.plan import Augmentation, implied_flags
 from remixmatch_tf.config.config import GROUPS, LENGTH_FLAGS, SHARED_FLAGS, Config, name_of
 from remixmatch_tf.config.machine import has_gpu, suited_precision
 from remixmatch_tf.config.options import LATEST, SelfTraining
+from remixmatch_tf.data.images.preparation import LEGACY
 from remixmatch_tf.data.load import DEFAULT_DATA_DIR, OWN_IMAGES
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.errors import UserError, did_you_mean
@@ -25,6 +26,8 @@ _MATCHED_FLAGS = ("dataset", "labeled_in_pool", "optimizer", "wd", *Augmentation
 # A head separates a few labels at once. Without a penalty in the loss it has no optimum, and Adam
 # goes on to fit their noise.
 _HEAD_DECAY = {"wd_mode": "l2", "wd": 0.003}
+# Every run's flags.cfg has all of these, and nobody types them all.
+_ALWAYS_WRITTEN = {"cache_dir", "channels", "labeled_in_pool", "keep_ckpt", "log_device_placement"}
 
 
 def configure(
@@ -51,6 +54,8 @@ def configure(
         defaults |= {name: other[name] for name in _MATCHED_FLAGS if name in other}
         own = algorithm_named(compared_with).defaults
         defaults |= {name: own[name] for name in own if name in Transfer.flags()}
+    if given.keys() >= _ALWAYS_WRITTEN:
+        defaults["value_range"] = LEGACY  # a flags.cfg without this flag is older than it
     if given.get("dataset") == "":
         # A tracked prior starts out uniform, and a short run would end before it has moved.
         defaults["p_unlabeled"] = FROM_LABELS

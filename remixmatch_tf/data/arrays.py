@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from remixmatch_tf.data.images.pixel_file import Images, batches
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.errors import UserError
 
 NO_LABEL = -1
@@ -70,6 +71,8 @@ class Data:
     """The file of each row of each part, if the images are the user's own files."""
     audit: Audit | None = dataclasses.field(default=None, repr=False)
     """No part of the fingerprint, so that labelling an audit doesn't make a run start again."""
+    preparation: Preparation | None = dataclasses.field(default=None, repr=False)
+    """How files became these pixels; None for a program's own arrays."""
 
     @classmethod
     def from_arrays(

@@ -7,10 +7,11 @@ from typing import ClassVar
 
 from remixmatch_tf.console import warn
 from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS, ImageFlags
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import catalog
 from remixmatch_tf.data.named.names import DatasetName
-from remixmatch_tf.data.own import own_images
+from remixmatch_tf.data.own import checks, own_images
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.settings import Settings, setting
 
@@ -65,7 +66,7 @@ class DataOptions(Settings):
     )
     image_size: int = setting(
         0,
-        "Resize and crop images to a square of this side. 0 keeps their size or, with --backbone, "
+        "Bring images to a square of this side. 0 keeps their size or, with --backbone, "
         "picks one that suits the model, the images and the budget.",
         at_least=0,
         at_most=4096,
@@ -73,11 +74,29 @@ class DataOptions(Settings):
     channels: int = setting(
         0, "1 is grey, 3 is colour, and 0 follows the images.", choices=(0, 1, 3)
     )
+    framing: str = setting(
+        "crop",
+        "How an image of other proportions is fitted: crop keeps its centre, pad adds grey "
+        "margins, and squash stretches it.",
+        choices=FRAMINGS,
+    )
+    value_range: str = setting(
+        AUTO,
+        "LOW,HIGH: the stored values that become black and white in images deeper than 8 bits. "
+        "auto estimates one range from the training images. legacy keeps the top byte, as runs "
+        "without this flag did.",
+    )
+    bands: str = setting(
+        "",
+        "Up to three bands or pages to read from each file, counted from 1, such as 4,3,2. By "
+        "default all are read, and a file may have up to three.",
+    )
     labeled_in_pool: bool = setting(True, "Put the labelled images into the pool as well.")
     whiten: bool = setting(False, "Scale each colour channel to mean 0 and deviation 1.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.image_flags()  # refuses a malformed range or list of bands
         if not self.labeled and (stray := [flag for flag in OWN_IMAGES if getattr(self, flag)]):
             raise UserError(
                 f"--{stray[0]} goes with --labeled, not with --dataset. Give --labeled."
@@ -88,8 +107,21 @@ class DataOptions(Settings):
         """The parsed --dataset; None if the images are the user's own."""
         return DatasetName.parse(self.dataset) if self.dataset else None
 
+    def image_flags(self) -> ImageFlags:
+        names = [field.name for field in dataclasses.fields(ImageFlags)]
+        return ImageFlags(**{name: getattr(self, name) for name in names})
+
     def load(self, tell: Callable[[str], None] | None = None) -> Data:
-        """Reads the images. If they are the user's own, `tell` gets their counts by class."""
+        """Reads the images. `tell` gets their value range, and the counts of the user's own."""
+        data = self._read(tell)
+        if tell and data.preparation and data.preparation.value_range:
+            origin = ", estimated from the training images" if self.value_range == AUTO else ""
+            tell(f"Deep images are read with --value_range={data.preparation.range_flag}{origin}.")
+        for warning in checks.faint_images(data):
+            warn(warning)
+        return data
+
+    def _read(self, tell: Callable[[str], None] | None) -> Data:
         if self.labeled:
             unlabeled, valid, test = (
                 Path(path) if path else None for path in (self.unlabeled, self.valid, self.test)
@@ -99,8 +131,7 @@ class DataOptions(Settings):
                 unlabeled,
                 valid,
                 test,
-                image_size=self.image_size,
-                channels=self.channels,
+                flags=self.image_flags(),
                 labeled_in_pool=self.labeled_in_pool,
                 cache_dir=Path(self.cache_dir),
                 stream=self.stream,
@@ -117,7 +148,6 @@ class DataOptions(Settings):
             self.name,
             Path(self.data_dir),
             Storage(Path(self.cache_dir), self.stream),
-            image_size=self.image_size,
-            channels=self.channels,
+            flags=self.image_flags(),
             labeled_in_pool=self.labeled_in_pool,
         )

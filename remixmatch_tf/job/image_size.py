@@ -1,4 +1,4 @@
-"""Settles how a backbone's images are read, which has to happen before they are decoded."""
+"""Settles how a run's images are read, which has to happen before they are decoded."""
 
 import dataclasses
 import math
@@ -7,13 +7,16 @@ from pathlib import Path
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import budget_seconds
 from remixmatch_tf.console import warn
+from remixmatch_tf.data.images.preparation import AUTO, LEGACY
 from remixmatch_tf.data.own import own_images
 from remixmatch_tf.pretrained import resolution
 from remixmatch_tf.pretrained.hub import native_side
+from remixmatch_tf.runs.folder import RunFolder
 
 
 def with_image_size(config: Config) -> Config:
     """Fills in --image_size and --pool_sample to suit the backbone, the images and the budget."""
+    config = _with_stored_scaling(config)
     options, transfer, budget = config.data, config.transfer, config.schedule.time_budget
     if not transfer.backbone:
         return config
@@ -31,6 +34,16 @@ def with_image_size(config: Config) -> Config:
     side = side or resolution.usual_side(transfer.backbone)
     options = dataclasses.replace(options, image_size=side, pool_sample=sample)
     return dataclasses.replace(config, data=options)
+
+
+def _with_stored_scaling(config: Config) -> Config:
+    """The command that began a run before there was a --value_range still resumes it."""
+    folder = RunFolder(Path(config.run.run_dir).expanduser())
+    is_resumed = config.run.run_dir and folder.is_run and folder.has_work
+    if is_resumed and config.data.value_range == AUTO and folder.record().prepared().is_legacy:
+        options = dataclasses.replace(config.data, value_range=LEGACY)
+        return dataclasses.replace(config, data=options)
+    return config
 
 
 def for_arrays(config: Config, image_shape: tuple[int, int, int]) -> Config:

@@ -41,6 +41,7 @@ def record_of(config: Config, task: Task) -> Record:
         backbone_digest=classifier.backbone.digest if classifier.backbone else "",
         code_digest=code_digest(own_code),
         teacher_digest=_teacher_digest(config.self_training.teacher),
+        preparation=(data.preparation or config.data.image_flags().at(data.image_shape)).to_json(),
     )
 
 

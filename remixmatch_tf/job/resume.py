@@ -90,6 +90,12 @@ def check_same_experiment(stored: Record, wanted: Record, folder: Path) -> None:
         )
     stored.check_backbone(wanted.backbone_digest)
     if stored.data_fingerprint != wanted.data_fingerprint:
+        was, would_be = stored.prepared(), wanted.prepared()
+        if was.is_legacy != would_be.is_legacy and would_be.value_range:
+            raise UserError(
+                f"The run in {folder} reads deep images with --value_range={was.range_flag}. Give "
+                "that flag to resume it, or start anew in another --run_dir."
+            )
         raise UserError(
             f"The images or labels have changed since the run in {folder} began. "
             "Restore them, or start anew in another --run_dir."

@@ -11,9 +11,10 @@ from typing import Any
 import filelock
 
 from remixmatch_tf import files
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.errors import UserError
 
-FORMAT = 2
+FORMAT = 3
 
 IF_UNRECORDED = {
     "align": False,
@@ -26,6 +27,8 @@ IF_UNRECORDED = {
     "tuned_blocks": 0,
     "labeled_views": 128,
     "neighbor_search": "exact",
+    "framing": "crop",
+    "bands": "",
 }
 """What a run that is older than these flags did."""
 
@@ -54,6 +57,13 @@ class Record:
     """A hash of the code in the user's own algorithm and layers."""
     teacher_digest: str = ""
     """A hash of the weights that labelled the pool."""
+    preparation: dict[str, Any] | None = None
+    """How its files were read, apart from the shape."""
+
+    def prepared(self) -> Preparation:
+        """How to read files for this run's model."""
+        height, width, channels = self.image_shape
+        return Preparation.from_json((height, width, channels), self.preparation)
 
     def check_backbone(self, digest: str) -> None:
         # A suffix marks the same weights under a corrected reading.

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from remixmatch_tf.data.images.preparation import ImageFlags
 from remixmatch_tf.data.named import catalog
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.data.named.splits import split
@@ -15,7 +16,9 @@ SIZES = {"cat": 12, "dog": 6, "émeu": 6}
 
 
 def load(text, data_dir, **options):
-    return catalog.load(DatasetName.parse(text), data_dir, **options)
+    names = ("image_size", "channels", "framing", "bands")
+    flags = ImageFlags(**{name: options.pop(name) for name in names if name in options})
+    return catalog.load(DatasetName.parse(text), data_dir, flags=flags, **options)
 
 
 def save(path, color, size=(10, 8)):

@@ -2,6 +2,7 @@
 
 import io
 import struct
+import sys
 import zlib
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 
 from remixmatch_tf.data.images.decoding import decode, fit
 from remixmatch_tf.data.images.image_files import read_images
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.errors import UserError
 
 NATIVE = (22, 30, 3)
@@ -104,6 +106,8 @@ def two_bit_png():
 SIDEWAYS = saved(as_stored(6), "JPEG", quality=100, subsampling=0)
 FRAMES = {"save_all": True, "append_images": [PALETTE.rotate(180)]}
 BGRA = np.asarray(RGBA)[..., [2, 1, 0, 3]]
+OS2_BMP = b"BM" + struct.pack("<I4xIIHHHH", 2050, 26, 12, 30, 22, 1, 24) + saved(PHOTO, "BMP")[54:]
+TEXT = b"Comment\0\0" + zlib.compress(b"x" * 3_000_000)
 FIRST_COLOR = tuple(RGB[0, 0].tolist())
 FIRST_GREY = int(np.asarray(GREY)[0, 0])
 
@@ -201,6 +205,33 @@ BOTH_READERS = {
         RGB,
         0,
     ),
+    "png with megabytes of text": (
+        saved(PHOTO, "PNG")[:33] + png_chunk(b"zTXt", TEXT) + saved(PHOTO, "PNG")[33:],
+        RGB,
+        0,
+    ),
+    "sideways png with megabytes of late text": (
+        before_end(saved(as_stored(6), "PNG", exif=exif_block(6)), png_chunk(b"zTXt", TEXT)),
+        RGB,
+        0,
+    ),
+    "png with a huge colour profile": (
+        saved(RGBA, "PNG", icc_profile=bytes(9_000_000)),
+        on_white(PHOTO, ALPHA),
+        0,
+    ),
+    "png with a huge plain comment": (
+        saved(PHOTO, "PNG")[:33]
+        + png_chunk(b"tEXt", b"a\0" + b"x" * 9_000_000)
+        + saved(PHOTO, "PNG")[33:],
+        RGB,
+        0,
+    ),
+    "dark 16-bit png that was widened from 8 bits": (
+        saved(Image.fromarray(DEEP_GREY // 2570 * 257), "PNG"),
+        rgb(GREY) // 10,
+        0,
+    ),
     "animated png": (saved(PHOTO, "PNG", save_all=True, append_images=[PHOTO.rotate(180)]), RGB, 0),
     "webp": (saved(PHOTO, "WEBP", quality=95), RGB, 6),
     "lossless webp": (saved(PHOTO, "WEBP", lossless=True), RGB, 0),
@@ -245,6 +276,23 @@ PILLOW_ALONE = {
     "bmp with other masks": (
         masked_bmp(np.asarray(RGBA)[..., ::-1], [0xFF000000, 0xFF0000, 0xFF00, 0]),
         RGB,
+        0,
+    ),
+    "os/2 bmp": (OS2_BMP, RGB, 0),
+    "avif": (saved(PHOTO, "AVIF", quality=95), RGB, 6),
+    "sideways avif": (saved(as_stored(6), "AVIF", quality=95, exif=exif_block(6)), RGB, 6),
+    "ppm": (saved(PHOTO, "PPM"), RGB, 0),
+    "pgm": (saved(GREY, "PPM"), rgb(GREY), 0),
+    "pbm": (saved(BILEVEL, "PPM"), rgb(BILEVEL), 0),
+    "16-bit pgm": (saved(Image.fromarray(DEEP_GREY), "PPM"), rgb(GREY), 0),
+    "12-bit ppm with a comment": (
+        b"P6\n# 1 2\n30 22\n4095\n" + (RGB.astype(np.uint16) * 16).astype(">u2").tobytes(),
+        RGB,
+        0,
+    ),
+    "10-bit pgm as text": (
+        b"P2 30 22 1023\n" + b"\n".join(b"%d" % (4 * v) for v in GREY.tobytes()),
+        rgb(GREY),
         0,
     ),
     "tiff": (saved(PHOTO, "TIFF"), RGB, 0),
@@ -338,7 +386,6 @@ def test_both_readers_give_identical_pixels(name, with_pillow, in_graph):
     [
         *(pytest.param(case[0], id=name) for name, case in PILLOW_ALONE.items()),
         pytest.param(patched(saved(PALETTE, "GIF"), 6, "<HH", 40, 40), id="gif with bare canvas"),
-        pytest.param(b"", id="empty"),
         pytest.param(b"<html>404</html>", id="text"),
     ],
 )
@@ -367,8 +414,103 @@ def test_both_readers_refuse_too_many_pixels_before_decoding(name, with_pillow, 
 
 @pytest.mark.parametrize("values", [DEEP_GREY.astype(np.int32), DEEP_GREY.astype(np.float32)])
 def test_values_without_an_agreed_range_are_refused(values, with_pillow):
-    with pytest.raises(UserError, match="save it with 8 or 16 bits"):
+    with pytest.raises(UserError, match=r"no agreed black and white.*--value_range"):
         with_pillow(saved(Image.fromarray(values), "TIFF"), NATIVE)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "file is empty"),
+        (saved(PHOTO, "TIFF"), "format is TIFF"),
+        (saved(PHOTO, "AVIF"), "format is AVIF"),
+        (b"\0\0\0\x18ftypheic", "format is HEIC"),
+        (saved(PHOTO, "PPM"), "format is PPM or PGM"),
+        (saved(PHOTO, "JPEG2000"), "format is JPEG 2000"),
+        (bytes(128) + b"DICM", "format is DICOM"),
+        (b"<!DOCTYPE html>", "format is HTML"),
+        (b"hello", "not a JPEG, PNG, WebP, GIF or BMP image"),
+        (OS2_BMP, "OS/2 header"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_graph_names_the_true_cause(content, cause, in_graph):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=cause):
+        in_graph[NATIVE](tf.constant(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "an empty file"),
+        (b"<html>404</html>", "format, HTML"),
+        (bytes(128) + b"DICM", "format, DICOM"),
+        (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+        (b"II*\0" + bytes(20), "damaged TIFF"),
+        (b"P5 30 22 4095 " + bytes(100), "cut short"),
+        (b"P5 12000 10001 4095 ", "120 megapixels"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_commands_name_the_true_cause(content, cause, with_pillow):
+    with pytest.raises(UserError, match=cause):
+        with_pillow(content, NATIVE)
+
+
+def test_the_canvas_beyond_a_gif_s_first_frame_is_white(with_pillow):
+    pixels = with_pillow(patched(saved(PALETTE, "GIF"), 6, "<HH", 40, 40), (40, 40, 3))
+    np.testing.assert_array_equal(pixels[:22, :30], rgb(PALETTE))
+    assert pixels[22:].min() == pixels[:, 30:].min() == 255
+
+
+def test_a_heic_photo_is_read_upright(with_pillow, golden):
+    pytest.importorskip("pi_heif")
+    pixels = with_pillow((golden / "sideways.heic").read_bytes(), (48, 32, 3))
+    quarters = [[(220, 30, 30), (30, 220, 30)], [(30, 30, 220), (200, 200, 200)]]
+    np.testing.assert_allclose(pixels[12::24, 8::16], quarters, atol=6)
+
+
+def test_heic_without_its_extra_says_what_to_install(with_pillow, golden, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    with pytest.raises(UserError, match=r"HEIC file.*pip install .*\[heic\]"):
+        with_pillow((golden / "sideways.heic").read_bytes(), NATIVE)
+
+
+def test_padding_and_squashing_keep_both_ends_of_a_strip():
+    strip = np.zeros((20, 80, 1), np.uint8)
+    strip[:, :20], strip[:, -20:] = 200, 100
+    assert fit(strip, (8, 8, 1)).numpy().max() == 0
+    squashed, padded = (fit(strip, (8, 8, 1), way).numpy()[..., 0] for way in ("squash", "pad"))
+    np.testing.assert_array_equal(squashed[:, [0, 4, 7]], [[200, 0, 100]] * 8)
+    np.testing.assert_array_equal(padded[3:5, [0, 4, 7]], [[200, 0, 100]] * 2)
+    assert set(padded[:3].flat) == set(padded[5:].flat) == {128}
+    upright = fit(strip.swapaxes(0, 1)[None], (8, 8, 1), "pad")
+    np.testing.assert_allclose(upright[0, ..., 0], padded.T.astype(int), atol=1)
+
+
+@pytest.mark.parametrize(
+    "preparation",
+    [
+        Preparation((9, 9, 3), "pad", (1000, 50_000), (3, 1)),
+        Preparation((9, 9, 1), "squash", (-7.5, 40_000.25)),
+    ],
+    ids=["pad", "squash"],
+)
+def test_both_readers_prepare_alike(preparation, with_pillow):
+    spec = [tf.TensorSpec([], tf.string)]
+    in_graph = tf.function(lambda file: decode(file, preparation), spec, autograph=False)
+    for name, (content, _, _) in BOTH_READERS.items():
+        expected = with_pillow(content, preparation)
+        np.testing.assert_array_equal(in_graph(content), expected, err_msg=name)
+
+
+@pytest.mark.parametrize("values", [DEEP_GREY >> 4, DEEP_GREY // 50 + 30_000])
+def test_without_a_range_both_readers_refuse_what_would_be_flat(values, with_pillow, in_graph):
+    content = saved(Image.fromarray(values), "PNG")
+    with pytest.raises(UserError, match=r"fill little of 0 to 65535.*--value_range"):
+        with_pillow(content, NATIVE)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="fill little of 0 to 65535"):
+        in_graph[NATIVE](tf.constant(content))
 
 
 def test_decode_works_eagerly():

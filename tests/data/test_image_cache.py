@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from remixmatch_tf.data.images import image_files, pixel_file
+from remixmatch_tf.data.images import file_reader, pixel_file
 from remixmatch_tf.data.images.image_cache import ImageCache
 from remixmatch_tf.data.images.storage import Storage
 
@@ -33,8 +33,10 @@ def folder(tmp_path):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    names, read = [], image_files._read
-    monkeypatch.setattr(image_files, "_read", lambda path: names.append(path.name) or read(path))
+    names, read = [], file_reader.read
+    monkeypatch.setattr(
+        file_reader, "read", lambda path, *how: names.append(path.name) or read(path, *how)
+    )
     return names
 
 

@@ -1,3 +1,5 @@
+import errno
+import itertools
 import os
 import unicodedata
 
@@ -21,12 +23,63 @@ def test_images_are_found_at_any_depth_without_litter(tmp_path):
         ".DS_Store",
         "._a.JPG",
         "Thumbs.db",
-        "notes.txt",
+        "a.NEF",
         "__MACOSX/a.jpg",
         "x/.cache/e.png",
     ]:
         save(tmp_path / name)
+    (tmp_path / "notes.txt").write_text("BMW, P1 and other cars")
     assert image_files.find_images(tmp_path) == wanted
+
+
+def test_images_are_found_by_content_and_other_files_are_counted(tmp_path):
+    wanted = [save(tmp_path / "cat" / name) for name in ["1", "2.mpo", "3.jpg_large"]]
+    save(tmp_path / "cat" / "4.dng")
+    for name in ("5.dcm", "6"):
+        (tmp_path / "cat" / name).write_bytes(bytes(128) + b"DICM")
+    (tmp_path / "cat" / "1.txt").write_text("P1 is a cat")
+    (tmp_path / "README.md").touch()
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "run.json").touch()
+    assert image_files.find_labeled(tmp_path) == {"cat": wanted}
+    in_classes = image_files.left_out_warning(tmp_path, has_classes=True)
+    assert f"4 files in {tmp_path}: 2 DICOM, 1 .txt, 1 camera raw." in in_classes
+    assert ": 2 DICOM, 1 camera raw." in image_files.left_out_warning(tmp_path, has_classes=False)
+    for path in wanted:
+        path.unlink()
+    for find in (image_files.find_labeled, image_files.find_images):
+        with pytest.raises(UserError, match=r"only other files \(2 DICOM"):
+            find(tmp_path)
+
+
+def test_pipes_devices_and_endless_links_are_named_and_never_read(tmp_path):
+    save(tmp_path / "fine.png")
+    for name in ("pipe.jpg", "pipe"):
+        os.mkfifo(tmp_path / name)
+    (tmp_path / "zero.png").symlink_to("/dev/zero")
+    for name in ("self", "self.jpg"):
+        (tmp_path / name).symlink_to(name)
+    [batch] = image_files.read_batches(image_files.find_images(tmp_path), (4, 6, 3), 9, 4)
+    assert batch.paths == [tmp_path / "fine.png"]
+    assert {file.path.name: file.reason for file in batch.unreadable} == {
+        "pipe.jpg": "it is a named pipe, not a file",
+        "self.jpg": os.strerror(errno.ELOOP),
+        "zero.png": "it is a device or a socket, not a file",
+    }
+
+
+def test_mutually_linked_folders_are_each_listed_once(tmp_path):
+    paths = [save(tmp_path / "all" / f"{number:02}" / "a.png") for number in range(50)]
+    for path, other in itertools.permutations(paths, 2):
+        (path.parent / other.parent.name).symlink_to(other.parent)
+    assert image_files.find_images(tmp_path / "all") == paths
+    assert [path.resolve() for path in image_files.find_images(paths[0].parent)] == paths
+
+
+def test_a_link_to_the_root_brings_no_other_class_in(tmp_path):
+    cat, dog = save(tmp_path / "cat" / "1.png"), save(tmp_path / "dog" / "2.png")
+    (tmp_path / "cat" / "up").symlink_to(tmp_path)
+    assert image_files.find_labeled(tmp_path) == {"cat": [cat], "dog": [dog]}
 
 
 def test_a_single_file_is_taken_whatever_its_name(tmp_path):
@@ -132,6 +185,6 @@ def test_every_unreadable_file_is_counted_and_the_first_are_listed(tmp_path):
         image_files.read_images(image_files.find_images(tmp_path), (4, 6, 3))
     lines = str(caught.value).splitlines()
     assert "these 23 images" in lines[0]
-    assert "IMG_1.HEIC: it is not a readable JPEG" in lines[1]
+    assert "IMG_1.HEIC: it is a " in lines[1]
     assert "broken link.png: No such file" in lines[2]
     assert lines[-1] == "  and 3 more"

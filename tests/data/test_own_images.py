@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from remixmatch_tf.data.arrays import NO_LABEL
-from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.images import file_reader
+from remixmatch_tf.data.images.preparation import ImageFlags
 from remixmatch_tf.data.own import listing, own_images
 from remixmatch_tf.errors import UserError
 
@@ -29,7 +30,8 @@ def photos(tmp_path, monkeypatch):
 
 def load(labeled="labeled", unlabeled=None, valid=None, test=None, **options):
     sources = [source and Path(source) for source in (labeled, unlabeled, valid, test)]
-    defaults = {"image_size": 0, "channels": 0, "labeled_in_pool": True}
+    sizes = {name: options.pop(name) for name in ("image_size", "channels") if name in options}
+    defaults = {"flags": ImageFlags(**sizes), "labeled_in_pool": True}
     return own_images.load(*sources, **{"cache_dir": Path("../cache"), **defaults, **options})
 
 
@@ -89,8 +91,10 @@ def test_a_file_is_in_the_pool_once(included, expected):
 
 
 def test_each_file_is_decoded_once(monkeypatch):
-    decoded, read = [], image_files._read
-    monkeypatch.setattr(image_files, "_read", lambda path: decoded.append(path.stem) or read(path))
+    decoded, read = [], file_reader.read
+    monkeypatch.setattr(
+        file_reader, "read", lambda path, *how: decoded.append(path.stem) or read(path, *how)
+    )
     for _ in range(2):
         own = load("labeled", "pool", "valid", "test", image_size=2, channels=3)
     assert own.data.image_shape == (2, 2, 3)

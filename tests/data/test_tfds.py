@@ -23,6 +23,7 @@ from tensorflow_datasets.core.download import checksums, downloader
 from tensorflow_datasets.core.utils import gcs_utils, shard_utils
 
 from remixmatch_tf.data.arrays import NO_LABEL
+from remixmatch_tf.data.images.preparation import ImageFlags
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import catalog, tfds_builders, tfds_download
 from remixmatch_tf.data.named.names import DatasetName
@@ -85,7 +86,9 @@ def offline(mirror):
 
 
 def load(text, data_dir, **options):
-    return catalog.load(DatasetName.parse(text), data_dir, **options)
+    names = ("image_size", "channels", "framing", "bands")
+    flags = ImageFlags(**{name: options.pop(name) for name in names if name in options})
+    return catalog.load(DatasetName.parse(text), data_dir, flags=flags, **options)
 
 
 def fabricate(count, seed, classes=10, side=32, channels=3):

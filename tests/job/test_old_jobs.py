@@ -7,7 +7,7 @@ import tarfile
 
 import numpy as np
 import pytest
-from tiny import ROOT, assert_close, final_state
+from tiny import NETWORK, ROOT, assert_close, final_state, words
 
 import remixmatch_tf as rm
 from remixmatch_tf.runs import checkpoints
@@ -100,3 +100,21 @@ def test_its_labels_only_run_reruns_on_cached_features(tmp_path, command):
     baseline = unpack(tmp_path, FORMAT_1["cached"]) / "labels_only"
     command("train", f"--flagfile={baseline / 'flags.cfg'}", "--run_dir=again")
     assert_close(final_state("again"), final_state(baseline), 1e-4)
+
+
+@pytest.mark.parametrize("by_flagfile", [True, False])
+def test_a_run_on_deep_images_keeps_its_scaling_and_its_files(by_flagfile, tmp_path, command):
+    run = unpack(tmp_path, "own.*/PseudoLabel_*", "1_deep")
+    expected = final_state(run)
+    checkpoints.listing(run / "tf")[-1].unlink()
+    shutil.rmtree(run / "export")
+    data = {"labeled": "scans/labeled", "unlabeled": "scans/pool"}
+    typed = words(**data, **NETWORK, algorithm="pseudo_label", batch=32, train_steps=35, folds=0)
+    flags = [f"--flagfile={run / 'flags.cfg'}"] if by_flagfile else [*typed, f"--run_dir={run}"]
+    printed = command("train", *flags)
+    assert "Resuming from update 32" in printed.out
+    assert "Left out 2 images" in printed.err
+    assert "of 256 levels" in printed.err
+    assert_close(final_state(run), expected, 1e-3)
+    assert "--value_range=legacy\n" in (run / "flags.cfg").read_text()
+    assert rm.load_data(**data).preparation.value_range == (0, 4095)

@@ -1,12 +1,18 @@
 """Reads the fields of a binary file with TensorFlow ops, so that a SavedModel can."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 Position: TypeAlias = int | tf.Tensor
+
+MOST_RECORDS = 2**16
+"""A loop takes tens of microseconds a turn, so millions of empty records would stall a server."""
+
+TOO_MANY_RECORDS = f"The file has over {MOST_RECORDS:,} chunks or padding bytes. Save it again."
 
 
 class FileBytes:
@@ -45,13 +51,24 @@ def walk(
     is_wanted: Callable[[tf.Tensor], tf.Tensor],
 ) -> tf.Tensor:
     """The position of the first wanted record; `end` or more if there is none."""
+
+    def goes_on(at: tf.Tensor) -> tf.Tensor:
+        return (at < end) & ~is_wanted(at)
+
     (position,) = tf.while_loop(
-        lambda at: (at < end) & ~is_wanted(at),
+        goes_on,
         lambda at: [following(at)],
         [tf.cast(start, tf.int64)],
         shape_invariants=[tf.TensorShape([])],
+        maximum_iterations=MOST_RECORDS,
     )
-    return position
+    with only_if(~goes_on(position), TOO_MANY_RECORDS):
+        return tf.identity(position)
+
+
+def only_if(condition: tf.Tensor, message: str | tf.Tensor) -> AbstractContextManager:
+    """The ops made in this context run only after the check has passed."""
+    return tf.control_dependencies([tf.debugging.Assert(condition, [message])])
 
 
 def find_png_chunk(file: FileBytes, kind: bytes) -> tf.Tensor:

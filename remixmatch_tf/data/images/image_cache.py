@@ -12,12 +12,14 @@ import numpy as np
 from remixmatch_tf.data.images import image_files, pixel_file
 from remixmatch_tf.data.images.image_files import Unreadable
 from remixmatch_tf.data.images.pixel_file import Images, StoredImages
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.errors import UserError
 
 _BATCH_SIZE = 256
 _STAMP_LENGTH = 24
+_ALWAYS_READ_ALIKE = (".jpg", ".jpeg", ".png")  # so legacy runs share their cached pixels
 
 _Result = np.ndarray | Unreadable
 
@@ -35,13 +37,17 @@ class Decoded:
 
 
 class ImageCache:
-    """A reader that decodes image files to one shape and keeps the pixels on disk.
+    """A reader that prepares image files in one way and keeps the pixels on disk.
 
     If the cache folder could not be written, `warning` says why.
     """
 
-    def __init__(self, storage: Storage, shape: Shape, streams: bool = False) -> None:
-        self._storage, self._shape, self._streams = storage, shape, streams
+    def __init__(
+        self, storage: Storage, preparation: Preparation | Shape, streams: bool = False
+    ) -> None:
+        self._storage, self._streams = storage, streams
+        self._preparation = Preparation.of(preparation)
+        self._shape = self._preparation.shape
         self._entries: list[tuple[str, StoredImages]] = []  # lend their rows to later reads
         self.warning: str | None = None
 
@@ -50,7 +56,7 @@ class ImageCache:
 
         Unreadable files are tried again each time, as a mended permission changes no stamp.
         """
-        file = self._storage.file(key, self._shape)
+        file = self._storage.file(key + self._preparation.key, self._shape)
         try:
             with pixel_file.locked(file):
                 decoded = self._read_through(file, paths)
@@ -71,7 +77,7 @@ class ImageCache:
         stored = pixel_file.load(file, self._shape)
         known = _Known([*self._entries, *filter(None, [stored])])
         # Stamped before decoding, so that a change meanwhile is noticed next time.
-        stamps = list(map(_stamp, paths))
+        stamps = [_stamp(path, self._preparation.is_legacy) for path in paths]
         is_known = [stamp in known for stamp in stamps]
         new = [path for path, is_old in zip(paths, is_known, strict=True) if not is_old]
         fresh = self._decode(new)
@@ -117,7 +123,7 @@ class ImageCache:
 
     def _decode(self, paths: Sequence[Path]) -> Iterator[_Result]:
         remaining = iter(paths)
-        for batch in image_files.read_batches(paths, self._shape, _BATCH_SIZE, len(paths)):
+        for batch in image_files.read_batches(paths, self._preparation, _BATCH_SIZE, len(paths)):
             images, failed = iter(batch.images), {file.path: file for file in batch.unreadable}
             for path in itertools.islice(remaining, _BATCH_SIZE):
                 yield failed[path] if failed and path in failed else next(images)
@@ -141,11 +147,13 @@ class _Known:
         return images[row]
 
 
-def _stamp(path: Path) -> str:
+def _stamp(path: Path, is_legacy: bool) -> str:
     """A hash of the file's real path, size and time of change; empty if the file is missing."""
     try:
         status = path.stat()
     except OSError:
         return ""
     facts = os.fsencode(f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}")
+    if not (is_legacy or path.name.lower().endswith(_ALWAYS_READ_ALIKE)):
+        facts += b" by content"
     return hashlib.sha256(facts).hexdigest()[:_STAMP_LENGTH]

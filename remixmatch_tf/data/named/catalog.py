@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from remixmatch_tf.data.arrays import Data, Part
-from remixmatch_tf.data.images.shape import check_shape_flags
+from remixmatch_tf.data.images.preparation import ImageFlags
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import embedded, folders, splits
 from remixmatch_tf.data.named.names import DatasetName
@@ -13,6 +13,7 @@ from remixmatch_tf.data.named.source import Source
 from remixmatch_tf.errors import UserError, did_you_mean
 
 _IN_MEMORY = Storage(Path(), stream=False)
+_AS_STORED = ImageFlags()
 
 
 def load(
@@ -20,31 +21,27 @@ def load(
     data_dir: Path,
     storage: Storage = _IN_MEMORY,
     *,
-    image_size: int = 0,
-    channels: int = 0,
+    flags: ImageFlags = _AS_STORED,
     labeled_in_pool: bool = True,
 ) -> Data:
-    """Splits and decodes a set. An `image_size` or `channels` of 0 keeps the set's own.
+    """Splits and decodes a set.
 
     Without `labeled_in_pool` the unlabelled part leaves out the labelled images, as in Google's
     mixmatch repository.
     """
-    check_shape_flags(image_size, channels)
-    source = _open(name, Path(data_dir).expanduser(), image_size, channels, storage)
+    source = _open(name, Path(data_dir).expanduser(), flags, storage)
     split = splits.split(
         name, source.train.labels, labeled_in_pool=labeled_in_pool, folds=source.folds
     )
     return _decode(source, split)
 
 
-def _open(
-    name: DatasetName, data_dir: Path, image_size: int, channels: int, storage: Storage
-) -> Source:
+def _open(name: DatasetName, data_dir: Path, flags: ImageFlags, storage: Storage) -> Source:
     if name.set == embedded.NAME:
-        return embedded.open_set(image_size, channels)
+        return embedded.open_set(flags)
     try:
         if folders.is_set(data_dir / name.set):
-            return folders.open_set(data_dir / name.set, image_size, channels, storage)
+            return folders.open_set(data_dir / name.set, flags, storage)
     except OSError as error:
         raise UserError(
             f"Cannot read {error.filename}: {error.strerror}. Check --data_dir and --dataset."
@@ -53,7 +50,7 @@ def _open(
     # Imported only now, to spare the other sources its start-up time.
     from remixmatch_tf.data.named import tfds_sets
 
-    if source := tfds_sets.open_set(name, data_dir, image_size, channels, storage):
+    if source := tfds_sets.open_set(name, data_dir, flags, storage):
         return source
     if (data_dir / name.set).is_dir():
         raise UserError(
@@ -82,6 +79,5 @@ def _decode(source: Source, split: splits.Split) -> Data:
         return Part(images[rows], source.train.labels[records])
 
     test = Part(source.test.read(np.arange(len(source.test.labels))), source.test.labels)
-    return Data(
-        part(split.labeled), part(split.unlabeled), part(split.valid), test, source.class_names
-    )
+    labeled, unlabeled, valid = map(part, (split.labeled, split.unlabeled, split.valid))
+    return Data(labeled, unlabeled, valid, test, source.class_names, preparation=source.preparation)

@@ -5,17 +5,19 @@ import importlib.resources
 import numpy as np
 
 from remixmatch_tf.data.images.decoding import fit
+from remixmatch_tf.data.images.preparation import ImageFlags
 from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import check_memory
-from remixmatch_tf.data.named.source import Records, Source
+from remixmatch_tf.data.named.source import Records, Source, refuse_bands
 
 NAME = "mnist5k"
 _SIDE = 28
 _BATCH = 250  # resizing works in float32, so all at once would take several times the memory
 
 
-def open_set(image_size: int, channels: int) -> Source:
-    shape = (image_size or _SIDE, image_size or _SIDE, channels or 1)
+def open_set(flags: ImageFlags) -> Source:
+    refuse_bands(NAME, flags)
+    shape = (flags.image_size or _SIDE, flags.image_size or _SIDE, flags.channels or 1)
     resource = importlib.resources.files(__package__) / "mnist5k.npz"
     with resource.open("rb") as file, np.load(file) as arrays:
         train, test = (
@@ -23,7 +25,7 @@ def open_set(image_size: int, channels: int) -> Source:
             for part in ("train", "test")
         )
     check_memory(NAME, len(train.labels) + len(test.labels), shape)
-    return Source(train, test, tuple("0123456789"))
+    return Source(train, test, tuple("0123456789"), flags.at(shape))
 
 
 def _records(images: np.ndarray, labels: np.ndarray, shape: Shape) -> Records:

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf.data.images import image_files
+from remixmatch_tf.console import warn
+from remixmatch_tf.data.images import choice, image_files, legacy
 from remixmatch_tf.data.images.image_cache import ImageCache
 from remixmatch_tf.data.images.pixel_file import Images
-from remixmatch_tf.data.images.shape import Shape
+from remixmatch_tf.data.images.preparation import LEGACY, ImageFlags, Preparation
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named.source import Records, Source
 from remixmatch_tf.data.named.splits import mix_classes
@@ -18,9 +19,9 @@ def is_set(root: Path) -> bool:
     return (root / "train").is_dir()
 
 
-def open_set(root: Path, image_size: int, channels: int, storage: Storage) -> Source:
-    train = image_files.find_labeled(root / "train")
-    test = image_files.find_labeled(root / "test") if (root / "test").is_dir() else {}
+def open_set(root: Path, flags: ImageFlags, storage: Storage) -> Source:
+    train = _find(root / "train", flags)
+    test = _find(root / "test", flags) if (root / "test").is_dir() else {}
     class_names = tuple(sorted(train))
     if empty := [name for name in class_names if not train[name]]:
         raise UserError(
@@ -37,30 +38,42 @@ def open_set(root: Path, image_size: int, channels: int, storage: Storage) -> So
             f"{root / 'test'} has classes that {root / 'train'} lacks: {', '.join(strangers)}. "
             f"Rename or remove those folders.{did_you_mean(strangers[0], class_names)}"
         )
-    paths = [path for part in (train, test) for files in part.values() for path in files]
-    if image_size:
-        shape = (image_size, image_size, channels or image_files.native_channels(paths))
-    else:
-        height, width, own_channels = image_files.native_shape(paths)
-        shape = (height, width, channels or own_channels)
-    streams = storage.streams(root.name, len(paths), shape)
-    cache = ImageCache(storage, shape, streams) if streams else None
+    training, held_out = ([path for own in part.values() for path in own] for part in (train, test))
+    paths = training + held_out
+    preparation, warnings = choice.choose(flags, [training], [held_out], shaping=paths)
+    for warning in warnings:
+        warn(warning)
+    streams = storage.streams(root.name, len(paths), preparation.shape)
+    cache = ImageCache(storage, preparation, streams) if streams else None
     return Source(
-        _records(root / "train", train, class_names, shape, cache),
-        _records(root / "test", test, class_names, shape, cache),
+        _records(root / "train", train, class_names, preparation, cache),
+        _records(root / "test", test, class_names, preparation, cache),
         class_names,
+        preparation,
     )
+
+
+def _find(folder: Path, flags: ImageFlags) -> dict[str, list[Path]]:
+    classes = image_files.find_labeled(folder)
+    if warning := image_files.left_out_warning(folder, has_classes=True):
+        warn(warning)
+    if flags.value_range != LEGACY:
+        return classes
+    unlisted = [path for own in classes.values() for path in own if not legacy.was_listed(path)]
+    for warning in legacy.warnings(unlisted):
+        warn(warning)
+    return {name: list(filter(legacy.was_listed, own)) for name, own in classes.items()}
 
 
 def _records(
     folder: Path,
     files: dict[str, list[Path]],
     class_names: tuple[str, ...],
-    shape: Shape,
+    preparation: Preparation,
     cache: ImageCache | None,
 ) -> Records:
     if not files:
-        return Records.empty(shape)
+        return Records.empty(preparation.shape)
     by_class = [files.get(name, []) for name in class_names]
     paths = [path for own in by_class for path in own]
     labels = np.repeat(np.arange(len(by_class), dtype=np.int32), [len(own) for own in by_class])
@@ -69,7 +82,7 @@ def _records(
 
     def read(numbers: np.ndarray) -> Images:
         if cache is None:
-            return image_files.read_images([paths[n] for n in order[numbers]], shape)
+            return image_files.read_images([paths[n] for n in order[numbers]], preparation)
         decoded = cache.read(f"set {folder.resolve()}", paths)  # all, for every split to share
         if decoded.unreadable:
             raise image_files.unreadable_error(decoded.unreadable)

@@ -6,7 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.data.images.preparation import ImageFlags, Preparation
 from remixmatch_tf.data.images.shape import Shape
+from remixmatch_tf.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,4 +36,10 @@ class Source:
     train: Records
     test: Records
     class_names: tuple[str, ...]
+    preparation: Preparation
     folds: tuple[np.ndarray, ...] = ()
+
+
+def refuse_bands(set_name: str, flags: ImageFlags) -> None:
+    if flags.bands:
+        raise UserError(f"--bands is for folders of image files, not for {set_name}. Drop it.")

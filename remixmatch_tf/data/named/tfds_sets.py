@@ -17,11 +17,12 @@ from remixmatch_tf.console import Progress
 from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.data.images import pixel_file
 from remixmatch_tf.data.images.decoding import fit
+from remixmatch_tf.data.images.preparation import ImageFlags, Preparation
 from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import tfds_builders, tfds_download
 from remixmatch_tf.data.named.names import DatasetName
-from remixmatch_tf.data.named.source import Records, Source
+from remixmatch_tf.data.named.source import Records, Source, refuse_bands
 from remixmatch_tf.data.named.tfds_builders import Builder
 from remixmatch_tf.errors import UserError
 
@@ -54,7 +55,7 @@ def names() -> list[str]:
 
 
 def open_set(
-    name: DatasetName, data_dir: Path, image_size: int, channels: int, storage: Storage
+    name: DatasetName, data_dir: Path, flags: ImageFlags, storage: Storage
 ) -> Source | None:
     """Opens a set, downloading it if need be. Returns None if TFDS has no such set.
 
@@ -67,7 +68,8 @@ def open_set(
     if builder is None:
         return None
     keys = _supervised_keys(builder)
-    shape = _shape(name.set, builder.info.features[keys[0]].shape, image_size, channels)
+    shape = _shape(name.set, builder.info.features[keys[0]].shape, flags.image_size, flags.channels)
+    refuse_bands(name.set, flags)
     if not tfds_download.is_prepared(builder):
         tfds_download.prepare(builder)
         # Another process may have done the preparing, which leaves this builder's info blank.
@@ -84,7 +86,7 @@ def open_set(
     count = sum(sizes[split] for split in (*recipe.splits, *tests[:1]))
     streams = storage.streams(name.set, count, shape)
 
-    reader = _Reader(builder, recipe, *keys, shape, storage if streams else None)
+    reader = _Reader(builder, recipe, *keys, flags.at(shape), storage if streams else None)
     train = reader.records(recipe.splits)
     # Competition sets withhold their test labels.
     candidates = (reader.records((split,)) for split in tests)
@@ -92,7 +94,7 @@ def open_set(
     classes = builder.info.features[keys[1]].names
     class_names = (*classes[recipe.first_class :], *classes[: recipe.first_class])
     folds = _stl10_folds(name, data_dir, sizes["train"]) if base == "stl10" else ()
-    return Source(train, test, class_names, folds)
+    return Source(train, test, class_names, reader.preparation, folds)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,9 +105,13 @@ class _Reader:
     recipe: _Recipe
     image_key: str
     label_key: str
-    shape: Shape
+    preparation: Preparation
     storage: Storage | None
     """Where to stream from; None holds the images in memory."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.preparation.shape
 
     def records(self, splits: tuple[str, ...]) -> Records:
         numbers = np.empty(0, np.int64)  # the record number of each stored example
@@ -138,7 +144,7 @@ class _Reader:
         TFDS's own files can only be read in order, and a resumed run must start in the middle.
         """
         folder = Path(self.builder.data_dir)
-        file = storage.file(f"tfds {folder.resolve()} {splits}", self.shape)
+        file = storage.file(f"tfds {folder.resolve()} {splits}{self.preparation.key}", self.shape)
         shards = [(path.name, path.stat()) for path in sorted(folder.iterdir())]
         stamp = repr([(name, status.st_size, status.st_mtime_ns) for name, status in shards])
         with pixel_file.locked(file):
@@ -171,7 +177,7 @@ class _Reader:
         return np.array(sorted(range(count), key=hashing.Hasher(split).hash_key))
 
     def _fit(self, image: tf.Tensor) -> tf.Tensor:
-        return fit(image, self.shape)
+        return fit(image, self.shape, self.preparation.framing)
 
     def _batches(
         self,

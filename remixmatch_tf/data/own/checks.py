@@ -9,8 +9,10 @@ import numpy as np
 
 from remixmatch_tf.console import counted
 from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.data.images.remarks import LevelRemarks
 
 _LISTED = 5
+_MOST_MEASURED = 20_000
 
 _Files = list[tuple[bytes, Path]]  # each with the hash of its pixels
 
@@ -30,6 +32,25 @@ def check(data: Data, paths: Mapping[str, Sequence[Path]]) -> list[str]:
         *_conflicts(data, files),
         *_classes_without_labels(data),
     ]
+
+
+def faint_images(data: Data) -> list[str]:
+    """Warns of the first part whose images are blank or span few levels, and names any others."""
+    framing = data.preparation.framing if data.preparation else "crop"
+    nouns = {"labeled": "labelled", "unlabeled": "pool", "valid": "validation", "test": "test"}
+    found = {}
+    for part, noun in nouns.items():
+        levels = LevelRemarks(framing, f"{noun} image")
+        images = getattr(data, part).images
+        step = len(images) // _MOST_MEASURED + 1
+        levels.add(images[::step], data.paths.get(part, range(len(images)))[::step])
+        if warnings := list(levels.warnings()):
+            found[noun] = " ".join(warnings)
+    if not found:
+        return []
+    first, *others = found
+    also = f" There are blank or faint {' and '.join(others)} images too." if others else ""
+    return [found[first] + also]
 
 
 def listing(heading: str, items: Sequence[object], most: int = _LISTED) -> str:

@@ -1,16 +1,16 @@
 """From --labeled, --unlabeled, --valid and --test to the images of an experiment."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from remixmatch_tf.console import counted
 from remixmatch_tf.data.arrays import NO_LABEL, Audit, Data, Part
-from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.images import choice, image_files, legacy
 from remixmatch_tf.data.images.image_cache import Decoded, ImageCache
-from remixmatch_tf.data.images.shape import Shape, check_shape_flags
+from remixmatch_tf.data.images.preparation import LEGACY, ImageFlags
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.own import checks
 from remixmatch_tf.data.own.label_table import Row
@@ -43,22 +43,26 @@ def load(
     valid: Path | None,
     test: Path | None,
     *,
-    image_size: int,
-    channels: int,
+    flags: ImageFlags,
     labeled_in_pool: bool,
     cache_dir: Path,
     stream: bool | None = None,
     pool_sample: int = 0,
 ) -> OwnImages:
-    """Finds, decodes and checks the images. An `image_size` or `channels` of 0 keeps their own.
+    """Finds, decodes and checks the images.
 
-    The classes come from `labeled` alone, and the shape from the training images alone.
+    The classes come from `labeled` alone, and the shape and the value range from the training
+    images alone.
     """
     sources = {"labeled": labeled, "valid": valid, "test": test}
     listings, warnings = _list_parts(sources)
-    known = listings["labeled"]
     with blaming("unlabeled"):
         listed = list_pool(unlabeled) if unlabeled else []
+    warnings += _left_out(sources | {"unlabeled": unlabeled})
+    is_legacy, too_new = flags.value_range == LEGACY, list[Path]()
+    if is_legacy:
+        listings, listed, too_new = _as_once_listed(sources, listings, unlabeled, listed)
+    known = listings["labeled"]
     if 0 < pool_sample < len(listed):
         warnings.append(
             f"Using a random {pool_sample:,} of the {len(listed):,} unlabelled images. For more, "
@@ -69,12 +73,20 @@ def load(
     own = distinct(known.paths)
     taken = own.keys() | known.set_aside()
     others = [path for real, path in distinct(offered).items() if real not in taken]
+    if is_legacy and (skipped := set(filter(legacy.was_skipped, others))):
+        others, too_new = (
+            [path for path in others if path not in skipped],
+            [*too_new, *sorted(skipped)],
+        )
     pool = [*own.values(), *others] if labeled_in_pool else others
 
-    shape = _choose_shape([*own.values(), *others], image_size, channels)
+    held_out = [listings["valid"].paths, listings["test"].paths]
+    with blaming("labeled"):  # the sample starts with a labelled image
+        preparation, losses = choice.choose(flags, [list(own.values()), others], held_out)
+    warnings += legacy.warnings(too_new) + losses
     count = len(pool) + sum(len(listing.rows) for listing in listings.values())
     storage = Storage(cache_dir.expanduser(), stream)
-    cache = ImageCache(storage, shape, storage.streams("this run", count, shape))
+    cache = ImageCache(storage, preparation, storage.streams("this run", count, preparation.shape))
     numbers = {name: number for number, name in enumerate(known.class_names)}
     parts, paths = {}, {}
     # The pool comes last: it takes longest, and no file in it can stop the run.
@@ -91,7 +103,9 @@ def load(
     paths["unlabeled"] = batch.paths
     warnings += filter(None, [skipped_warning(batch.unreadable), cache.warning])
 
-    data = Data(**parts, class_names=known.class_names, paths=paths, audit=audit)
+    data = Data(
+        **parts, class_names=known.class_names, paths=paths, audit=audit, preparation=preparation
+    )
     summary = _summary(data, len(own) if labeled_in_pool else 0, len(known.skipped))
     return OwnImages(data, summary, warnings + checks.check(data, paths))
 
@@ -178,12 +192,34 @@ def _without_copies(pool: Decoded, audit: Audit | None) -> Decoded:
     return Decoded([pool.paths[row] for row in kept], images, pool.unreadable)
 
 
-def _choose_shape(paths: Sequence[Path], image_size: int, channels: int) -> Shape:
-    check_shape_flags(image_size, channels)
-    with blaming("labeled"):  # the sample starts with a labelled image
-        own_channels = channels or image_files.native_channels(paths)
-    height, width = (image_size,) * 2 if image_size else image_files.native_shape(paths)[:2]
-    return height, width, own_channels
+def _left_out(sources: dict[str, Path | None]) -> Iterator[str]:
+    for part, source in sources.items():
+        if source and (
+            found := image_files.left_out_warning(source.expanduser(), part != "unlabeled")
+        ):
+            yield found
+
+
+def _as_once_listed(
+    sources: dict[str, Path | None],
+    listings: dict[str, Listing],
+    pool: Path | None,
+    listed: list[Path],
+) -> tuple[dict[str, Listing], list[Path], list[Path]]:
+    """The listings and the pool as a legacy run found them, and the files that it didn't find."""
+    paths = {part: listing.paths for part, listing in listings.items()} | {"unlabeled": listed}
+    unlisted = {
+        part: {path for path in paths[part] if not legacy.was_listed(path)}
+        if source and source.expanduser().is_dir()
+        else set()
+        for part, source in (sources | {"unlabeled": pool}).items()
+    }
+    kept = {
+        part: dataclasses.replace(each, rows=[r for r in each.rows if r.path not in unlisted[part]])
+        for part, each in listings.items()
+    }
+    listed = [path for path in listed if path not in unlisted["unlabeled"]]
+    return kept, listed, sorted(set().union(*unlisted.values()))
 
 
 def _summary(data: Data, labeled_in_pool: int, skipped: int) -> str:
