@@ -117,9 +117,7 @@ def _pictures(rows: list[Row]) -> list[str]:
 
 def _picture(path: Path, most_bytes: int) -> str:
     """The whole image as a data URL: upright, on white, and as large as `most_bytes` allows."""
-    pixels = image_files._read(path)
-    if isinstance(pixels, image_files.Unreadable):
-        raise image_files.unreadable_error([pixels])
+    pixels = image_files.read_whole(path)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     if image.has_transparency_data:

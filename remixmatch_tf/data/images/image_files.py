@@ -210,6 +210,15 @@ def read_batches(
             progress.advance(len(asked))
 
 
+def read_whole(path: Path, preparation: Preparation = _ANY_SHAPE) -> np.ndarray:
+    """One image at its own size, for a person to look at: uint8 grey or RGB, with any alpha."""
+    with file_reader.libraries_quiet():
+        result = _prepare(path, preparation, lambda pixels: pixels)
+    if isinstance(result, Unreadable):
+        raise unreadable_error([result])
+    return result[0]
+
+
 def unreadable_error(files: Sequence[Unreadable]) -> UserError:
     lines = [f"  {file}" for file in files[:_LISTED_FILES]]
     if len(files) > _LISTED_FILES:
