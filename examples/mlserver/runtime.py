@@ -20,8 +20,8 @@ class Classifier(MLModel):
         except (IndexError, tf.errors.InvalidArgumentError) as error:
             raise InferenceError("Send JPEG, PNG, WebP, GIF or BMP files, in base64.") from error
         names = [name.decode() for name in result["class_names"].numpy()]
-        outputs = [
-            StringCodec.encode_output("class_names", names, use_bytes=False),
-            NumpyCodec.encode_output("probabilities", np.asarray(result["probabilities"])),
-        ]
+        outputs = [StringCodec.encode_output("class_names", names, use_bytes=False)]
+        for name in ("probabilities", "familiarity"):
+            if name in result:  # an export of release 0.1 has no familiarity
+                outputs.append(NumpyCodec.encode_output(name, np.asarray(result[name])))
         return InferenceResponse(model_name=self.name, outputs=outputs)
