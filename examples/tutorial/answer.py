@@ -1,4 +1,4 @@
-"""Stands in for you in the tutorial: `python answer.py TABLE` fills in that table's empty labels."""
+"""Stands in for you in the tutorial: `python answer.py TABLE` fills in its empty labels."""
 
 import csv
 import json

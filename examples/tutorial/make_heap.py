@@ -20,7 +20,7 @@ JUNK = 24
 def main() -> None:
     if taken := [name for name in ("heap", "new", "answers.json") if Path(name).exists()]:
         sys.exit(f"{taken[0]} already exists. Run this in an empty folder.")
-    digits, random = rm.load_data("mnist5k-0").labeled, np.random.default_rng(0)
+    digits, random = rm.load_data("mnist5k.0@4000-0").labeled, np.random.default_rng(0)
     heap = [(noise, "") for noise in random.integers(0, 256, (JUNK, 28, 28), np.uint8)]
     new = {"blank": np.zeros((28, 28), np.uint8)}
     for digit, (name, count) in enumerate(HEAP.items()):

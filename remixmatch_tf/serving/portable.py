@@ -1,6 +1,9 @@
-"""Writes ONNX and LiteRT models, which map uint8 images of one shape to probabilities."""
+"""Writes ONNX and LiteRT models, which map uint8 images of one shape to probabilities.
 
-import collections
+Both converters sort the outputs by name. The order is then reversed, so that a program that takes
+a model's first output gets the probabilities, and not the familiarity.
+"""
+
 import hashlib
 import json
 import re
@@ -9,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.lite.python import schema_py_generated as litert_schema
 from tensorflow.lite.python.convert_phase import ConverterError
 
 from remixmatch_tf import files
@@ -39,10 +43,7 @@ def write_portable(format: str, served: Served, output: Path) -> None:
 
     def classify(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         outputs = served.network(pixels)
-        # Programs that take a model's first output must go on getting the probabilities.
-        return collections.OrderedDict(
-            probabilities=tf.nn.softmax(outputs.pop("logits")), **outputs
-        )
+        return {"probabilities": tf.nn.softmax(outputs.pop("logits")), **outputs}
 
     signature = [tf.TensorSpec([None, *served.image_shape], tf.uint8, "pixels")]
     function = tf.function(classify, input_signature=signature, autograph=False)
@@ -106,6 +107,7 @@ def _to_onnx(function: Any) -> bytes:
     # tf2onnx keeps what it cannot translate, and the file would fail only when it is loaded.
     if unknown := {node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}:
         raise _unsupported("onnx", unknown)
+    model.graph.output.reverse()
     return model.SerializeToString()
 
 
@@ -126,11 +128,15 @@ def _to_litert(function: Any) -> bytes:
     concrete = function.get_concrete_function()
     module.weights = list(concrete.variables)
     try:
-        return tf.lite.TFLiteConverter.from_concrete_functions([concrete], module).convert()
+        model = tf.lite.TFLiteConverter.from_concrete_functions([concrete], module).convert()
     except ConverterError as error:
         if unknown := set(re.findall(r"'tf\.(\w+)' op is neither", str(error))):
             raise _unsupported("litert", unknown) from error
         raise
+    content = bytearray(model)
+    outputs = litert_schema.Model.GetRootAs(content).Subgraphs(0).OutputsAsNumpy()  # a view
+    outputs[:] = outputs[::-1].copy()
+    return bytes(content)
 
 
 def _unsupported(format: str, ops: set[str]) -> UserError:

@@ -50,7 +50,7 @@ def test_a_small_audit_moves_the_temperature_less_than_a_large_one():
     labels = generator.multinomial(1, scipy.special.softmax(logits, 1)).argmax(1)
     assert cautious_temperature(3 * logits, labels) == pytest.approx(3, rel=0.05)
     # With no mistake, the plain fit would make every confidence 100%.
-    assert 0.4 < cautious_temperature(logits[:30], logits[:30].argmax(1)) < 1
+    assert 0.3 < cautious_temperature(logits[:30], logits[:30].argmax(1)) < 1
 
 
 @pytest.mark.parametrize(

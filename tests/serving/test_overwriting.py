@@ -63,13 +63,13 @@ def test_corrected_predictions_are_kept(predictor):
 
 
 def test_corrections_saved_during_a_prediction_are_kept(predictor, monkeypatch):
-    probabilities = predictor.probabilities
+    outputs = predictor.outputs
 
     def while_the_user_saves(images):
         TABLE.write_text("corrected")
-        return probabilities(images)
+        return outputs(images)
 
-    monkeypatch.setattr(predictor, "probabilities", while_the_user_saves)
+    monkeypatch.setattr(predictor, "outputs", while_the_user_saves)
     with pytest.raises(UserError, match="left alone"):
         predict(predictor, PHOTO, TABLE)
     assert TABLE.read_text() == "corrected"

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.serving.abstention import Abstention
 from remixmatch_tf.serving.predict import predict
 
 GREEN, BLUE, BLACK = (0, 255, 0), (0, 0, 255), (0, 0, 0)
@@ -64,7 +65,7 @@ def test_top_k_adds_columns_up_to_the_number_of_classes(predictor, save_plain):
 def test_unsure_images_get_no_label(predictor, save_plain):
     save_plain(Path("pool/a.png"), BLACK)
     save_plain(Path("pool/b.png"), BLUE)
-    summary = predict(predictor, Path("pool"), Path("labels.csv"), abstain_below=0.9)
+    summary = predict(predictor, Path("pool"), Path("labels.csv"), abstention=Abstention(0.9))
     assert [row[1:] for row in rows()[1:]] == [["", "0.333333"], ["青", SURE]]
     assert (summary.count, summary.abstained) == (2, 1)
 
@@ -91,9 +92,15 @@ def test_a_failure_keeps_the_earlier_output(predictor, save_plain):
 
 
 @pytest.mark.parametrize(
-    ("flag", "value"),
-    [("top_k", 0), ("abstain_below", 90), ("abstain_below", float("nan")), ("output", Path("."))],
+    ("flag", "given"),
+    [
+        ("top_k", {"top_k": 0}),
+        ("abstain_below", {"abstention": Abstention(below=90)}),
+        ("abstain_below", {"abstention": Abstention(below=float("nan"))}),
+        ("abstain_unfamiliar", {"abstention": Abstention(unfamiliar=5)}),
+        ("output", {"output": Path(".")}),
+    ],
 )
-def test_bad_values_name_their_flag(predictor, save_plain, flag, value):
+def test_bad_values_name_their_flag(predictor, save_plain, flag, given):
     with pytest.raises(UserError, match=f"--{flag}="):
-        predict(predictor, save_plain(Path("a.png"), BLUE), **{"output": None, flag: value})
+        predict(predictor, save_plain(Path("a.png"), BLUE), **{"output": None} | given)
