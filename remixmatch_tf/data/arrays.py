@@ -4,15 +4,15 @@ import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.data.images.preparation import AUTO, Preparation
 
 NO_LABEL = -1
 
@@ -77,37 +77,72 @@ class Data:
     @classmethod
     def from_arrays(
         cls,
-        images: ArrayLike,
-        labels: ArrayLike,
-        unlabeled: ArrayLike | None = None,
+        images: Any,
+        labels: Any,
+        unlabeled: Any = None,
         *,
-        valid: tuple[ArrayLike, ArrayLike] | None = None,
-        test: tuple[ArrayLike, ArrayLike] | None = None,
+        valid: tuple[Any, Any] | None = None,
+        test: tuple[Any, Any] | None = None,
         class_names: Sequence[str] | None = None,
     ) -> "Data":
-        """Checks and wraps your arrays; uint8 images are not copied.
+        """Checks and wraps your arrays, or lists of Pillow images; uint8 arrays are not copied.
 
-        Images are whole numbers from 0 to 255, shaped (N, height, width) or (N, height, width,
-        1 or 3). Labels count from 0. `valid` and `test` are pairs of images and labels.
+        Images have values from 0 to 255, and are shaped (N, height, width) or (N, height, width,
+        1 or 3). Labels are names, or numbers from 0. `valid` and `test` are (images, labels).
         """
-        pixels = _as_images(images, "images")
-        labeled = Part(pixels, _as_labels(labels, len(pixels), "labels"))
-        shape = pixels.shape[1:]
-        pool = _as_images([] if unlabeled is None else unlabeled, "unlabeled", shape)
-        data = cls(
-            labeled,
-            Part(pool, np.full(len(pool), NO_LABEL, np.int32)),
-            _as_part(valid, "valid", shape),
-            _as_part(test, "test", shape),
-            _as_class_names(class_names, labeled.labels),
-        )
-        for name, part in (("labels", data.labeled), ("valid", data.valid), ("test", data.test)):
-            if part.labels.max(initial=0) >= len(data.class_names):
-                raise UserError(
-                    f"`{name}` has the label {part.labels.max()}, but the classes are 0 to "
-                    f"{len(data.class_names) - 1}. Count from 0, or list all in `class_names`."
-                )
-        return data
+        from remixmatch_tf.data import given  # which builds on this module
+
+        return given.from_arrays(given.pairs(images, labels, unlabeled, valid, test), class_names)
+
+    @classmethod
+    def from_files(
+        cls,
+        paths: Iterable[str | os.PathLike[str]],
+        labels: Any,
+        unlabeled: Iterable[str | os.PathLike[str]] | None = None,
+        *,
+        valid: tuple[Any, Any] | None = None,
+        test: tuple[Any, Any] | None = None,
+        class_names: Sequence[str] | None = None,
+        image_size: int = 0,
+        channels: int = 0,
+        framing: str = "crop",
+        value_range: str = AUTO,
+        bands: str = "",
+    ) -> "Data":
+        """Like `from_arrays`, with lists of image files. They are read into memory.
+
+        The last five arguments are the flags of those names, and the export applies them too.
+        """
+        from remixmatch_tf.data import given
+
+        reading = {"image_size": image_size, "channels": channels, "framing": framing}
+        reading |= {"value_range": value_range, "bands": bands}
+        pairs = given.pairs(paths, labels, unlabeled, valid, test)
+        return given.from_files(pairs, class_names, reading)
+
+    @classmethod
+    def from_dataset(
+        cls,
+        labeled: Any,
+        unlabeled: Any = None,
+        *,
+        valid: Any = None,
+        test: Any = None,
+        class_names: Sequence[str] | None = None,
+        image_size: int = 0,
+        framing: str = "crop",
+    ) -> "Data":
+        """Like `from_arrays`, with a tf.data.Dataset for each part. They are read into memory.
+
+        Their elements, batched or not, are (image, label) or dicts with those keys. `unlabeled`
+        needs no labels. Images that differ in size need an `image_size`.
+        """
+        from remixmatch_tf.data import given
+
+        parts = {"labeled": labeled, "unlabeled": unlabeled, "valid": valid, "test": test}
+        reading = {"image_size": image_size, "framing": framing}
+        return given.from_datasets(parts, class_names, reading)
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
@@ -154,90 +189,3 @@ class Data:
 def _chunks(images: Images) -> Iterator[np.ndarray]:
     rows = max(1, _CHUNK_BYTES // math.prod(images.shape[1:]))
     return map(np.ascontiguousarray, batches(images, rows))
-
-
-def _as_part(pair: tuple[ArrayLike, ArrayLike] | None, name: str, shape: tuple[int, ...]) -> Part:
-    if pair is None:
-        pair = ([], [])
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise UserError(f"`{name}` is not a pair. Pass {name}=(images, labels).")
-    images = _as_images(pair[0], name, shape)
-    return Part(images, _as_labels(pair[1], len(images), name))
-
-
-def _as_images(value: ArrayLike, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
-    """`shape` is that of the labelled images, which the other parts must share."""
-    images = _as_array(value, name, "Resize the images to one size and pass them as one array.")
-    if images.shape[:1] == (0,):
-        if shape is None:
-            raise UserError(f"`{name}` is empty. Pass at least one labelled image per class.")
-        return np.empty((0, *shape), np.uint8)
-    if images.dtype.kind not in "iu":
-        raise UserError(
-            f"`{name}` holds {images.dtype.name} values, not pixels from 0 to 255. Pass uint8: "
-            "for floats from 0 to 1, that is (x * 255).round().astype('uint8')."
-        )
-    received = images.shape
-    if images.ndim == 3:
-        images = images[..., None]
-    if images.ndim != 4 or images.shape[-1] not in (1, 3) or not images.size:
-        raise UserError(
-            f"`{name}` has the shape {received}. Pass (N, height, width) or "
-            "(N, height, width, 1 or 3): channels come last, with no alpha."
-        )
-    if shape and images.shape[1:] != shape:
-        raise UserError(
-            f"The images in `{name}` are {images.shape[1:]}, but the labelled ones are {shape}. "
-            "Give all images one size and channel count."
-        )
-    if images.dtype != np.uint8 and (images.min() < 0 or images.max() > 255):
-        raise UserError(
-            f"`{name}` has pixels from {images.min()} to {images.max()}. Scale them to 0 to 255."
-        )
-    return images.astype(np.uint8, copy=False)
-
-
-def _as_labels(value: ArrayLike, count: int, name: str) -> np.ndarray:
-    labels = _as_array(value, name, "Pass one class number per image.")
-    if labels.shape not in ((count,), (count, 1)):  # keras.datasets gives CIFAR's as a column
-        hint = " For one-hot labels, that is argmax(axis=1)." if labels.ndim == 2 else ""
-        raise UserError(
-            f"`{name}` has labels of shape {labels.shape} for {count} images. "
-            f"Pass one class number per image.{hint}"
-        )
-    if count and labels.dtype.kind not in "iub":
-        raise UserError(
-            f"`{name}` has {labels.dtype.name} labels, not class numbers. Number them with "
-            "class_names, labels = np.unique(labels, return_inverse=True)."
-        )
-    if count and (labels.min() < 0 or labels.max() > np.iinfo(np.int32).max):
-        raise UserError(
-            f"`{name}` has labels from {labels.min()} to {labels.max()}. Number the classes from "
-            "0, and pass images without a label as `unlabeled`."
-        )
-    return labels.reshape(count).astype(np.int32)
-
-
-def _as_array(value: ArrayLike, name: str, remedy: str) -> np.ndarray:
-    try:
-        return np.asarray(value)
-    except ValueError as error:
-        raise UserError(f"The items of `{name}` differ in shape. {remedy}") from error
-
-
-def _as_class_names(given: Sequence[str] | None, labels: np.ndarray) -> tuple[str, ...]:
-    if given is None:
-        present = np.unique(labels)
-        if present[-1] >= len(present):
-            missing = np.argmax(present != np.arange(len(present)))
-            raise UserError(
-                f"`labels` goes up to {present[-1]} but has no image of class {missing}. "
-                "Number the classes from 0 without gaps, or list all in `class_names`."
-            )
-        given = list(present)
-    names = tuple(map(str, given))
-    if len(names) < 2:
-        raise UserError("There are fewer than two classes. Pass labelled images of two or more.")
-    if len(set(names)) < len(names):
-        raise UserError("`class_names` repeats a name. Give each class its own.")
-    return names

@@ -37,7 +37,7 @@ def test_greyscale_lists_and_label_columns_are_accepted():
     ("changes", "message"),
     [
         ({"images": IMAGES / 255}, "`images` holds float64.*uint8"),
-        ({"images": ["a.png"] * 6}, "`images` holds str"),
+        ({"images": ["a.png"] * 6}, "holds paths.*from_files.*labeled="),
         ({"images": IMAGES.astype(int) - 128}, "Scale them"),
         ({"images": IMAGES.transpose(0, 3, 1, 2)}, "channels come last"),
         ({"images": IMAGES.reshape(6, -1)}, r"shape \(6, 60\)"),
@@ -46,7 +46,6 @@ def test_greyscale_lists_and_label_columns_are_accepted():
         ({"labels": LABELS[:5]}, "for 6 images"),
         ({"labels": np.eye(3)[LABELS]}, "argmax"),
         ({"labels": LABELS + 0.5}, "float64 labels"),
-        ({"labels": list("abcabc")}, "np.unique"),
         ({"labels": LABELS - 1}, "as `unlabeled`"),
         ({"labels": LABELS + 2**32}, "from 0"),
         ({"labels": LABELS + 1}, "no image of class 0"),

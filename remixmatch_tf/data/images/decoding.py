@@ -38,7 +38,7 @@ def fit(image: tf.Tensor, shape: ImageShape, framing: str = "crop") -> tf.Tensor
     height, width, channels = shape
     kept = _crop_centre(image, height, width) if framing == "crop" else image
     size = _size_within(image, height, width) if framing == "pad" else (height, width)
-    resized = tf.image.resize(_recolor(kept, channels), size, antialias=True)
+    resized = tf.image.resize(recolor(kept, channels), size, antialias=True)
     pixels = tf.cast(tf.round(resized), tf.uint8)
     if framing != "pad":
         return pixels
@@ -121,7 +121,7 @@ def _crop_centre(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
     return image[..., top : top + kept_rows, left : left + kept_columns, :]
 
 
-def _recolor(image: tf.Tensor, channels: int) -> tf.Tensor:
+def recolor(image: tf.Tensor, channels: int) -> tf.Tensor:
     """Converts the pixels to the wanted channels, laying any transparency on white.
 
     It works in integers, so that every device and both readers agree.

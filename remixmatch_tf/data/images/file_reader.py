@@ -71,6 +71,16 @@ def read(path: Path, bands: Sequence[int] = (), is_legacy: bool = False) -> Pict
         return Unreadable(path, reason)
 
 
+def from_pillow(image: Image.Image, bands: Sequence[int]) -> Picture:
+    """The current frame of an image that a program has opened or made."""
+    image.load()
+    plain = image if image.mode.startswith(("I", "F")) else _eight_bit(image)
+    turn = _UPRIGHT.get(_orientation(image))
+    return Picture.from_channels(
+        np.asarray(plain if turn is None else plain.transpose(turn)), bands
+    )
+
+
 def plain_size(path: Path) -> tuple[int, int] | None:
     """The upright height and width of a JPEG or an opaque 8-bit PNG, without decoding it."""
     with contextlib.suppress(Exception), file_kinds.open_regular(path) as file:

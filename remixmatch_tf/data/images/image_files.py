@@ -12,15 +12,15 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.console import Progress, counted
+from remixmatch_tf.console import Progress, counted, warn
 from remixmatch_tf.data.images import file_reader, folder_walk, product_files, value_range
-from remixmatch_tf.data.images.decoding import fit
+from remixmatch_tf.data.images.decoding import fit, recolor
 from remixmatch_tf.data.images.file_kinds import READABLE_NAMES
 from remixmatch_tf.data.images.file_reader import Unreadable
 from remixmatch_tf.data.images.folder_walk import has_image_suffix as has_image_suffix
 from remixmatch_tf.data.images.picture import Picture, RefusalError
 from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.data.images.remarks import Traits
+from remixmatch_tf.data.images.remarks import FileRemarks, LevelRemarks, Traits
 from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.errors import UserError
 
@@ -208,6 +208,35 @@ def read_batches(
                 traits=[traits for _, traits in good.values()],
             )
             progress.advance(len(asked))
+
+
+def read_for_model(
+    paths: Iterable[Path], preparation: Preparation, batch_size: int, total: int
+) -> Iterator[Batch]:
+    """Like `read_batches`, and in the end it warns of what a model did not get to see."""
+    files, levels = FileRemarks(preparation), LevelRemarks(preparation.framing)
+    for batch in read_batches(paths, preparation, batch_size, total):
+        files.add(batch.paths, batch.traits)
+        levels.add(batch.images, batch.paths)
+        yield batch
+    for warning in (*files.warnings(), *levels.warnings()):
+        warn(warning)
+
+
+def fitted(pixels: np.ndarray, preparation: Preparation) -> np.ndarray:
+    """One uint8 image in the preparation's shape and framing."""
+    if pixels.shape == preparation.shape:
+        return pixels
+    return _traced_fit(preparation.shape, preparation.framing)(pixels)
+
+
+def on_white(pixels: np.ndarray) -> np.ndarray:
+    """One uint8 image without its alpha, if it has any."""
+    channels = pixels.shape[2]
+    if channels in (1, 3):
+        return pixels
+    with tf.device("CPU:0"):
+        return recolor(tf.constant(pixels), channels - 1).numpy()
 
 
 def read_whole(path: Path, preparation: Preparation = _ANY_SHAPE) -> np.ndarray:

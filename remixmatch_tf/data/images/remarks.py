@@ -17,6 +17,16 @@ _SEVERE_LOSS = 0.6
 _FEW_LEVELS = 32
 _BATCH_VALUES = 2**22
 
+_BLANK_FILES = (
+    "They are blank in their files, or white on transparency, which is laid on white, or outside "
+    "the --value_range."
+)
+_FAINT_FILES = (
+    "Save them with more contrast or, if they have over 8 bits, train with a --value_range that "
+    "fits them."
+)
+_FAINT_ARRAYS = "Scale the values so that black is 0 and white is 255, before any astype('uint8')."
+
 
 @dataclasses.dataclass(frozen=True)
 class Traits:
@@ -73,7 +83,7 @@ class FileRemarks:
         self._cut, self._shallow, self._bright = _Finding(), _Finding(), _Finding()
         self._translucent, self._paged = _Finding(), _Finding()
 
-    def add(self, paths: Iterable[Path], traits: Iterable[Traits]) -> None:
+    def add(self, paths: Iterable[Path | str], traits: Iterable[Traits]) -> None:
         preparation = self._preparation
         height, width, _ = preparation.shape
         white = preparation.value_range[1] if preparation.value_range else np.inf
@@ -146,20 +156,17 @@ class LevelRemarks:
                 self._blank.add(f"row {name}" if isinstance(name, int) else name)
             start += len(batch)
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self, of_files: bool = True) -> Iterator[str]:
         total = int(self._levels.sum())
         typical = int(np.searchsorted(self._levels.cumsum(), total / 2))
         if self._blank.count:
-            yield (
-                f"Nothing but one flat colour is left of {self._blank.among(total, self._noun)}. "
-                "They are blank in their files, or white on transparency, which is laid on white, "
-                "or outside the --value_range."
-            )
+            cause = _BLANK_FILES if of_files else f"They are blank. {_FAINT_ARRAYS}"
+            blank = self._blank.among(total, self._noun)
+            yield f"Nothing but one flat colour is left of {blank}. {cause}"
         if 1 < typical <= _FEW_LEVELS:
             yield (
                 f"A typical {self._noun} spans only {typical} of 256 levels, so a network sees "
-                "little in it. Save them with more contrast or, if they have over 8 bits, train "
-                "with a --value_range that fits them."
+                f"little in it. {_FAINT_FILES if of_files else _FAINT_ARRAYS}"
             )
 
     def _spans(self, images: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ def faint_images(data: Data) -> list[str]:
         images = getattr(data, part).images
         step = len(images) // _MOST_MEASURED + 1
         levels.add(images[::step], data.paths.get(part, range(len(images)))[::step])
-        if warnings := list(levels.warnings()):
+        if warnings := list(levels.warnings(of_files=data.preparation is not None)):
             found[noun] = " ".join(warnings)
     if not found:
         return []
