@@ -84,13 +84,14 @@ class ImageSet:
     def read(cls, study: Study, name: str) -> "ImageSet":
         side = _side(study.sets / name, study.config.transfer.backbone)
         shape = (side, side, 3)
+        cache = FeatureCache(study.backbone(side), shape, study.folder)
 
         def shown(name: str, count: int | None = None) -> Shown:
             pixels = read_images(_sample(study.sets / name)[0][:count], shape)
-            return Shown(pixels[:], study.features(name, side)[:count])
+            return Shown(pixels[:], cache.features(pixels))
 
         others = [shown(each, OTHER_IMAGES) for each in FIVE_SETS if each != name]
-        frames, cache = blank_frames(side), FeatureCache(study.backbone(side), shape, study.folder)
+        frames = blank_frames(side)
         blanks, classes = Shown(frames, cache.features(frames)), _sample(study.sets / name)[1]
         return cls(
             study, side, shown(name), classes, functools.reduce(Shown.__add__, others), blanks

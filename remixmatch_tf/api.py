@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -173,10 +174,12 @@ def suggest(
     cache_dir: AnyPath = suggestion.DEFAULT_CACHE,
     sample: int = suggestion.DEFAULT_SAMPLE,
     label_studio: bool = False,
+    classes: str | Sequence[str] = (),
 ) -> list[Path]:
     """Picks images to label, writes a CSV and a page to label them in, and returns their paths.
 
     They are typical ones, unlike those in `labeled`; or, given a run as `model`, uncertain ones.
+    With `classes` too, they are images that the run takes for those classes.
     Of a larger pool, only a random `sample` is read. After the picks come `audit` images drawn
     at random, to score models on, and any of an earlier audit that still wait for a label.
     With `label_studio`, its tasks and labelling configuration are written too.
@@ -192,6 +195,7 @@ def suggest(
         backbone=backbone,
         sample=sample,
         for_label_studio=label_studio,
+        classes=classes,
     )
 
 

@@ -53,6 +53,9 @@ class Suggest(Settings):
         "A run's folder. If it is given, the picks are images that this run is unsure of. "
         "Otherwise they are typical images.",
     )
+    classes: str = setting(
+        "", "Pick images that --model takes for these classes, whose names are separated by commas."
+    )
     backbone: str = setting(
         DEFAULT_BACKBONE,
         "The pretrained network that compares images when there is no --model. "

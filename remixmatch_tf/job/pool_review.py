@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import warnings
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -134,14 +135,20 @@ class PoolReview:
 
 def picture(data: Data, part: str, row: int, opinions: Opinions, place: int) -> Picture:
     own = getattr(data, part)
-    name = os.fsencode(data.paths[part][row]) if data.paths else f"{part}[{row}]".encode()
     return Picture(
         own.images[row],
-        name.decode(errors="backslashreplace"),
+        as_typed(Path(data.paths[part][row])) if data.paths else f"{part}[{row}]",
         data.class_names[own.labels[row]] if part == "labeled" else "",
         data.class_names[opinions.guesses[place]],
         float(opinions.confidence[place]),
     )
+
+
+def as_typed(path: Path) -> str:
+    """From the working directory, if it lies below that."""
+    path = path.expanduser().absolute()
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    return os.fsencode(shown).decode(errors="backslashreplace")
 
 
 def clusters(points: np.ndarray, count: int) -> list[np.ndarray]:

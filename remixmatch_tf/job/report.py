@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import os
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from remixmatch_tf.console import say, warn
 from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.judging import Judged, has_report
-from remixmatch_tf.job.pool_review import PoolReview, picture
+from remixmatch_tf.job.pool_review import PoolReview, as_typed, picture
 from remixmatch_tf.reporting.advice import next_steps
 from remixmatch_tf.reporting.findings import Findings, collapse_warning
 from remixmatch_tf.reporting.page import write_page
@@ -57,8 +56,8 @@ def _findings(job: Job, judged: Judged) -> Findings:
         waiting_audit=audited.count(""),
         missing_classes=collections.Counter(name for name in audited if name not in known),
         is_own_data=not options.dataset,
-        run_dir=_as_typed(job.folder.path),
-        pool=_as_typed(Path(options.unlabeled)) if options.unlabeled else "",
+        run_dir=as_typed(job.folder.path),
+        pool=as_typed(Path(options.unlabeled)) if options.unlabeled else "",
         label_rows=len(data.labeled) + len(audited),
     )
 
@@ -94,15 +93,8 @@ def _with_suspects(findings: Findings, job: Job, review: PoolReview) -> Findings
         findings,
         suspects=[picture(data, "labeled", n, first, n) for n in rows[:_MOST_SUSPECTS_SHOWN]],
         suspect_count=len(rows),
-        second_opinion=" and ".join(sources),
+        second_opinion=("both " if fold and votes else "") + " and ".join(sources),
     )
-
-
-def _as_typed(path: Path) -> str:
-    """From the working directory, if it lies below that."""
-    path = path.expanduser().absolute()
-    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    return os.fsencode(shown).decode(errors="backslashreplace")
 
 
 def _why_labels_only(job: Job) -> str:
@@ -124,7 +116,7 @@ def _facts(job: Job, exported: Checkpoint) -> dict[str, str]:
     if task.graph and task.graph.teaches and task.classifier.backbone:
         used, guesses = len(task.graph.features.pool), task.graph.guesses
         pairs = zip(task.classifier.backbone.reading_names, guesses.reading_weights, strict=True)
-        readings["Images compared by"] = ", ".join(f"{name} {share:.0%}" for name, share in pairs)
+        readings["Images compared by"] = ", ".join(f"{name} ({share:.0%})" for name, share in pairs)
     updates = f"{config.schedule.updates:,}"
     if Comparison(job).has_baseline:
         updates += f"; labels only: {job.state.side_updates:,}"

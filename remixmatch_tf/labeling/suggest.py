@@ -17,6 +17,7 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.labeling import label_studio, page, sheet
 from remixmatch_tf.labeling.audit import draw_audit
 from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, typical, uncertain
+from remixmatch_tf.labeling.wanted import class_numbers, likely
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.pretrained.feature_cache import FeatureCache
@@ -45,9 +46,13 @@ def suggest(
     sample: int = DEFAULT_SAMPLE,
     audit: int = 0,
     for_label_studio: bool = False,
+    classes: str | Sequence[str] = (),
 ) -> list[Path]:
     """Writes the files, and returns the images that they ask about."""
     _check_counts(count, audit, sample)
+    if classes and not run:
+        raise UserError("--classes needs a --model to find their images. Give a run's folder.")
+    wanted = class_numbers(classes, run.record().class_names) if run and classes else []
     sheet.check_target(output)
     page.check_target(output)
     if for_label_studio:
@@ -62,7 +67,14 @@ def suggest(
     picks: dict[Path, str] = {}
     if count:
         picks = _pick(
-            images, known, cache_dir, count=count, run=run, backbone=backbone, sample=sample
+            images,
+            known,
+            cache_dir,
+            count=count,
+            run=run,
+            backbone=backbone,
+            sample=sample,
+            wanted=wanted,
         )
     asked = sheet.Sheet.of(picks, known, class_names)
     page.write(asked, output)
@@ -101,6 +113,7 @@ def _pick(
     run: RunFolder | None,
     backbone: str,
     sample: int,
+    wanted: Sequence[int],
 ) -> dict[Path, str]:
     """The images most worth a label, each with the run's guess, which is empty without a run."""
     if run:
@@ -122,7 +135,8 @@ def _pick(
 
     if run:
         outputs = _outputs(classifier, checkpoint, pixels, cache_dir)
-        picks = uncertain(outputs["embedding"], outputs["logits"], is_open, count)
+        seen = outputs["embedding"], outputs["logits"], is_open
+        picks = likely(*seen, wanted, count) if wanted else uncertain(*seen, count)
         names = run.record().class_names
         return {rows[pick].path: names[outputs["logits"][pick].argmax()] for pick in picks}
     if backbone:

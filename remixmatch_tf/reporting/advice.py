@@ -1,5 +1,7 @@
 """What the owner of a model should do next, the most useful step first."""
 
+import csv
+import io
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,7 +19,7 @@ _WIDE_INTERVAL = 20  # points
 _WEAK_RECALL, _WEAK_GAP = 90, 10  # under this, and this far below the accuracy
 _GOOD_ACCURACY = 95
 _NOTABLE_FOREIGN_SHARE = 0.03
-_LISTED_CLASSES = 3
+_LISTED_CLASSES, _MOST_CLASSES_ASKED = 3, 20
 
 
 class Step(NamedTuple):
@@ -66,11 +68,16 @@ def _waiting_audit(findings: Findings) -> Iterator[Step]:
 
 def _lone_labels(findings: Findings) -> Iterator[Step]:
     if lone := np.flatnonzero(findings.label_counts < _FEWEST_LABELS).tolist():
-        yield Step(
-            f"Label five more of {_listed([findings.class_names[number] for number in lone])}.",
-            "A class with fewer than two labels can be neither learnt well nor checked.",
-            section="typical" if findings.typical else "",
-        )
+        reason = "A class with fewer than two labels can be neither learnt well nor checked."
+        yield _five_more(findings, lone, reason)
+
+
+def _five_more(findings: Findings, classes: Sequence[int], reason: str) -> Step:
+    names, row = [findings.class_names[number] for number in classes], io.StringIO()
+    asked = names[:_MOST_CLASSES_ASKED]
+    csv.writer(row, lineterminator="").writerow(asked)
+    command = _suggest(findings, f"--classes={row.getvalue()}", f"--count={5 * len(asked)}")
+    return Step(f"Label five more of {_listed(names)}.", reason, command)
 
 
 def _audit(findings: Findings) -> Iterator[Step]:
@@ -103,19 +110,18 @@ def _suspects(findings: Findings) -> Iterator[Step]:
 
 
 def _weak_classes(findings: Findings) -> Iterator[Step]:
-    trial, counts, names = findings.trial, findings.label_counts, findings.class_names
-    section = "typical" if findings.typical else ""
+    trial, counts = findings.trial, findings.label_counts
     recalls = trial.recalls() if trial else {}
     if trial and recalls:
         number = min(recalls, key=lambda each: recalls[each].value)
         if recalls[number].value < min(_WEAK_RECALL, trial.accuracy().value - _WEAK_GAP):
             reason = f"It is the weakest class, with a recall of {recalls[number]}."
-            yield Step(f"Label five more of {_listed([names[number]])}.", reason, "", section)
+            yield _five_more(findings, [number], reason)
             return
     rare = [n for n in np.argsort(counts) if _FEWEST_LABELS <= counts[n] < _ENOUGH_LABELS]
     if rare and counts.max() >= 2 * counts[rare[0]]:
         reason = f"A class with under {_ENOUGH_LABELS} labels easily loses images to the others."
-        yield Step(f"Label five more of {_listed([names[n] for n in rare])}.", reason, "", section)
+        yield _five_more(findings, rare, reason)
 
 
 def _foreign(findings: Findings) -> Iterator[Step]:
@@ -155,6 +161,7 @@ def _suggest(findings: Findings, *flags: str) -> str:
     if not findings.pool:
         return ""
     places = [f"--model={findings.run_dir}", f"--images={findings.pool}"]
+    # Every step names one table, so a second can't be made without the labels of the first.
     output = f"--output=labels_after_{findings.label_rows}.csv"
     return shlex.join(["remixmatch", "suggest", *places, *flags, output])
 

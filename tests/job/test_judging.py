@@ -68,3 +68,7 @@ def test_an_audit_is_scored_once_it_is_labelled_and_never_trained_on(write_table
     printed = command("evaluate", "--model=run", "--abstain_unfamiliar=0.05").out
     assert "strangers refused 100.00% (2 of 2 images)" in printed
     assert "95.0% (83.1 to 99.4)  audit, 40 images" in command("summarize", ".").out
+
+    command("suggest", "--model=run", "--images=heap", "--classes=blue", "--count=3")
+    picks = Path("to_label.csv").read_text("utf-8-sig").splitlines()[1:4]
+    assert [int(Path(row.split(",")[0]).stem) % 2 for row in picks] == [1, 1, 1]

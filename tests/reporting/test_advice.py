@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pytest
 
+from remixmatch_tf.labeling.wanted import class_numbers
 from remixmatch_tf.reporting.advice import next_steps
 from remixmatch_tf.reporting.findings import Findings, Foreign, Group, Picture
 from remixmatch_tf.reporting.opinions import Opinions
@@ -53,6 +54,10 @@ def test_the_first_step(changes, action):
 
 def test_a_command_survives_the_shell():
     assert "--images=my heap" in shlex.split(next_steps(findings(trials=[]))[0].command)
+    names = ('a, "b"', "$c", "d")
+    step = next_steps(findings(class_names=names, label_counts=np.array([1, 1, 8])))[0]
+    flags = dict(word.split("=", 1) for word in shlex.split(step.command)[2:])
+    assert (class_numbers(flags["--classes"], names), flags["--count"]) == ([0, 1], "10")
 
 
 def test_cross_validation_is_not_called_the_accuracy():

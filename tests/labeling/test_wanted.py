@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from remixmatch_tf.errors import UserError
+from remixmatch_tf.labeling.wanted import class_numbers, likely
+
+
+def test_names_are_read_as_a_row_of_a_table():
+    names = ["a, b", "grün", "c"]
+    assert class_numbers('c, "a, b",gru\u0308n,c', names) == [2, 0, 1]
+    assert class_numbers(["a, b"], names) == [0]
+    with pytest.raises(UserError, match=r"no class 'grun'.*grün"):
+        class_numbers("grun", names)
+
+
+@pytest.mark.parametrize("count", [1, 5, 30])
+def test_the_classes_share_the_picks_and_near_misses_make_up_the_number(count):
+    guesses, random = np.repeat([0, 1, 2], [30, 20, 2]), np.random.default_rng(0)
+    logits = 5 * np.eye(3)[guesses]
+    logits[:13, 2] = 4
+    is_open = np.arange(52) != 30
+    picks = likely(random.normal(size=(52, 8)), logits, is_open, [1, 2], count)
+    assert len(set(picks)) == count
+    assert is_open[picks].all()
+    assert np.sum(guesses[picks] == 1) == (count + 1) // 2
+    assert all(pick < 13 for pick in picks if guesses[pick] == 0)
