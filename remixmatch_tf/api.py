@@ -21,6 +21,7 @@ from remixmatch_tf.config.resolve import (
 from remixmatch_tf.console import quietly, warn
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
+from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.listing import list_labeled
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.stages import Request, Result, run_job
@@ -133,6 +134,7 @@ def evaluate(
     abstain_below: float = 0.0,
     abstain_unfamiliar: float = 0.0,
     against: AnyPath | None = None,
+    image_root: AnyPath | None = None,
 ) -> evaluation.Evaluation:
     """Scores a model on class folders or a CSV; by default, a run on its own test set or audit.
 
@@ -141,8 +143,11 @@ def evaluate(
     abstention = Abstention(abstain_below, abstain_unfamiliar)
     predictor, folder = load_model(model), RunFolder(_path(model))
     other = load_model(against) if against else None
-    if test := test or _own_test_files(folder):
-        return evaluation.evaluate(predictor, _path(test), abstention, other)
+    if not test and folder.is_run:
+        image_root = image_root or folder.record().locations.get("image_root")
+    start = _path(image_root) if image_root else None
+    if test := test or _own_test_files(folder, start):
+        return evaluation.evaluate(predictor, _path(test), abstention, other, start)
     own = _own_test_set(folder, data_dir)
     return evaluation.evaluate_arrays(predictor, own.images, own.labels, abstention, other)
 
@@ -175,6 +180,7 @@ def suggest(
     sample: int = suggestion.DEFAULT_SAMPLE,
     label_studio: bool = False,
     classes: str | Sequence[str] = (),
+    image_root: AnyPath | None = None,
 ) -> list[Path]:
     """Picks images to label, writes a CSV and a page to label them in, and returns their paths.
 
@@ -196,6 +202,7 @@ def suggest(
         sample=sample,
         for_label_studio=label_studio,
         classes=classes,
+        image_root=_path(image_root) if image_root else None,
     )
 
 
@@ -211,12 +218,13 @@ def _without_displaced_flags(
     return {name: value for name, value in flags.items() if name not in ignored}
 
 
-def _own_test_files(folder: RunFolder) -> str | None:
+def _own_test_files(folder: RunFolder, image_root: Path | None) -> str | None:
     """A run's --test; or else its table of labels, if that has a labelled audit."""
     places = folder.record().locations if folder.is_run else {}
     if "test" in places or not os.path.isfile(places.get("labeled", "")):
         return places.get("test")
-    has_audit = any(row.label for row in list_labeled(Path(places["labeled"])).audit)
+    hints = Hints(image_root, frozenset(folder.record().class_names))
+    has_audit = any(row.label for row in list_labeled(Path(places["labeled"]), hints).audit)
     return places["labeled"] if has_audit else None
 
 

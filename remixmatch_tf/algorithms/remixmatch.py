@@ -71,8 +71,8 @@ class ReMixMatch(Algorithm):
     )
     p_unlabeled: str = setting(
         "",
-        "The pool's class proportions, such as 1,2,1, or the word labels to copy the labelled "
-        "set's. If empty, a moving average of the labels is used.",
+        "The pool's class proportions, such as cat=1,dog=2, or 1,2 in class order, or the word "
+        "labels to copy the labelled set's. If empty, a moving average of the labels is used.",
         extension=True,
     )
 

@@ -10,6 +10,7 @@ from typing import ClassVar
 from remixmatch_tf import api
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
+from remixmatch_tf.data.own.hints import IMAGE_ROOT_HELP
 from remixmatch_tf.serving.export import FORMATS
 from remixmatch_tf.serving.predict import check_output
 from remixmatch_tf.settings import Settings, setting
@@ -27,6 +28,7 @@ class Evaluate(Settings):
         "The labelled images to score, as class folders or a CSV file. "
         "By default, the run's own test set is scored, or else its audit.",
     )
+    image_root: str = setting("", IMAGE_ROOT_HELP)
     data_dir: str = setting("", "The folder that holds the run's data set, if it has moved.")
     abstain_below: float = setting(
         0.0, "Count an image as refused if its confidence is below this.", at_least=0, at_most=1

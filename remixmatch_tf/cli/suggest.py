@@ -10,6 +10,7 @@ from remixmatch_tf import api
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.console import counted
+from remixmatch_tf.data.own.hints import IMAGE_ROOT_HELP
 from remixmatch_tf.labeling import label_studio, page
 from remixmatch_tf.labeling.suggest import (
     DEFAULT_BACKBONE,
@@ -48,6 +49,7 @@ class Suggest(Settings):
         "The images that are labelled already, as class folders, a CSV file or an export of "
         "Label Studio. By default, those that --model was trained on.",
     )
+    image_root: str = setting("", IMAGE_ROOT_HELP)
     model: str = setting(
         "",
         "A run's folder. If it is given, the picks are images that this run is unsure of. "
@@ -88,6 +90,8 @@ def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
     else:  # an audit alone gives nothing to train on
         picks = f"--output={output.with_stem(f'{output.stem}-picks')}"
         words = ["suggest", f"--labeled={saved}", f"--images={command.images}", picks]
+    if command.image_root and not Path(command.images).expanduser().is_dir():
+        words.append(f"--image_root={command.image_root}")
     yield f"  remixmatch {shlex.join(words)}"
     yield f"Or fill in the label column of {output}, and give that file instead."
     if command.label_studio:

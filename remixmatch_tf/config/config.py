@@ -1,11 +1,12 @@
 """A run's settings."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.algorithms.base import Algorithm
-from remixmatch_tf.algorithms.common.prior import FROM_LABELS
+from remixmatch_tf.algorithms.common.prior import FROM_LABELS, described, in_class_order
 from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, Plan
 from remixmatch_tf.config.options import RunOptions, Schedule, SelfTraining
@@ -210,9 +211,18 @@ class Config:
         if own.get("p_unlabeled") == FROM_LABELS and switch:
             found.append(
                 f"{self.algorithm_name} assumes that the pool's classes have the proportions of "
-                f"the labelled images. If not, give --p_unlabeled or --no{switch}."
+                f"the labelled images. If not, give --p_unlabeled=CLASS=WEIGHT,… or --no{switch}."
             )
         return found
+
+    def for_classes(self, class_names: Sequence[str], tell: Callable[[str], None]) -> Self:
+        """With any weights in --p_unlabeled as a plain list. `tell` gets their meaning."""
+        given = self.values().get("p_unlabeled", "")
+        if given in ("", FROM_LABELS):
+            return self
+        change: dict[str, Any] = {"p_unlabeled": in_class_order(given, class_names)}
+        tell(described(change["p_unlabeled"], class_names))
+        return dataclasses.replace(self, algorithm=dataclasses.replace(self.algorithm, **change))
 
     def fitted(self, image_shape: tuple[int, int, int]) -> Self:
         """With the defaults that depend on the images resolved."""

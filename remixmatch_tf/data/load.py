@@ -7,16 +7,17 @@ from typing import ClassVar
 
 from remixmatch_tf.console import warn
 from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS, ImageFlags
+from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS, LEGACY, ImageFlags
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import catalog
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.data.own import checks, own_images
+from remixmatch_tf.data.own.hints import IMAGE_ROOT_HELP, Hints
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.settings import Settings, setting
 
 DEFAULT_DATA_DIR = "~/tensorflow_datasets"
-OWN_IMAGES = ("labeled", "unlabeled", "valid", "test")
+OWN_IMAGES = ("labeled", "unlabeled", "valid", "test", "image_root")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class DataOptions(Settings):
         "", "Labelled images on which to choose the best checkpoint.", neutral=True
     )
     test: str = setting("", "Labelled images that serve only to measure accuracy.", neutral=True)
+    image_root: str = setting("", IMAGE_ROOT_HELP, neutral=True)
     cache_dir: str = setting(
         "",
         "Where to keep decoded images and features. The default is the folder cache in "
@@ -111,6 +113,14 @@ class DataOptions(Settings):
         names = [field.name for field in dataclasses.fields(ImageFlags)]
         return ImageFlags(**{name: getattr(self, name) for name in names})
 
+    def hints(self) -> Hints:
+        given = [flag for flag in ("unlabeled", "valid", "test") if getattr(self, flag)]
+        return Hints(
+            image_root=Path(self.image_root) if self.image_root else None,
+            other_folders={flag: Path(getattr(self, flag)) for flag in given},
+            is_legacy=self.value_range == LEGACY,
+        )
+
     def load(self, tell: Callable[[str], None] | None = None) -> Data:
         """Reads the images. `tell` gets their value range, and the counts of the user's own."""
         data = self._read(tell)
@@ -136,6 +146,7 @@ class DataOptions(Settings):
                 cache_dir=Path(self.cache_dir),
                 stream=self.stream,
                 pool_sample=self.pool_sample,
+                hints=self.hints(),
             )
             if tell:
                 tell(own.summary)

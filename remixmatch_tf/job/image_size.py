@@ -24,7 +24,7 @@ def with_image_size(config: Config) -> Config:
     # These rules have been measured only with readings at several depths.
     if options.labeled and transfer.readings == "depths" and (budget or not side):
         flag = "unlabeled" if options.unlabeled else "labeled"
-        survey = own_images.survey(flag, Path(getattr(options, flag)))
+        survey = own_images.survey(flag, Path(getattr(options, flag)), options.hints())
         seconds = budget_seconds(budget) if budget else math.inf
         side = side or resolution.suited_side(transfer.backbone, survey.side, survey.count, seconds)
         # Decoding images that the backbone will never reach would use up the budget.

@@ -87,6 +87,7 @@ def _load(request: Request) -> tuple[Config, Task]:
         config = with_image_size(config)
         data = config.data.load(tell=say)
     config = features.within_pool(config, data).fitted(data.image_shape)
+    config = config.for_classes(data.class_names, tell=say)
     return config, Task.of(config, data, request.network)
 
 

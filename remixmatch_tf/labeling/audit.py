@@ -10,6 +10,7 @@ from remixmatch_tf.console import warn
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.own.candidates import check_readable
 from remixmatch_tf.data.own.checks import pixel_hash
+from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.label_table import AUDIT, Row
 from remixmatch_tf.data.own.listing import blaming, distinct, list_pool, skipped_warning
 from remixmatch_tf.errors import UserError
@@ -18,12 +19,12 @@ _SHAPE = (64, 64, 3)  # for telling copies; a model's own shape would make the d
 _BATCH_SIZE = 256
 
 
-def draw_audit(pool: Path, known: Sequence[Row], count: int) -> list[Row]:
+def draw_audit(pool: Path, known: Sequence[Row], count: int, hints: Hints) -> list[Row]:
     """`count` different images of the pool, none of which is `known` or a copy of one that is."""
     if not count:
         return []
     with blaming("images"):
-        listed = distinct(list_pool(pool))
+        listed = distinct(list_pool(pool, hints))
     taken = distinct([row.path for row in known])
     free = _shuffled([path for real, path in listed.items() if real not in taken], pool)
     if len(free) < count:

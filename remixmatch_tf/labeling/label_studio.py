@@ -44,18 +44,19 @@ def write(sheet: Sheet, output: Path) -> None:
             "not one. Change LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT, and run this again."
         )
     audit_size = sum(row.role == AUDIT for row in sheet.rows)
-    tasks = [_task(row, sheet.guesses.get(row.path, ""), audit_size) for row in sheet.rows]
+    tasks = [_task(row, sheet, audit_size) for row in sheet.rows]
     tasks_file, configuration_file = paths_beside(output)
     files.write_text(tasks_file, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n")
-    files.write_text(configuration_file, _configuration(sheet.class_names))
+    files.write_text(configuration_file, _configuration(sheet))
 
 
-def _task(row: Row, guess: str, audit_size: int) -> dict[str, Any]:
+def _task(row: Row, sheet: Sheet, audit_size: int) -> dict[str, Any]:
+    label, guess = (sheet.label_cells[x] for x in (row.label, sheet.guesses.get(row.path, "")))
     address = label_studio_paths.address(absolute(row.path))
     task: dict[str, Any] = {"data": {IMAGE: address, ROLE: row.role, AUDIT_SIZE: audit_size}}
     if guess:
         task["predictions"] = [{"model_version": files.TAG, "result": [_chosen(CHOICE, guess)]}]
-    results = [_chosen(CHOICE, row.label)] if row.label else []
+    results = [_chosen(CHOICE, label)] if label else []
     if row.role == SKIP:
         results.append(_chosen(SKIP_BOX, _SKIP_TEXT))
     if results:
@@ -68,15 +69,16 @@ def _chosen(control: str, choice: str) -> dict[str, Any]:
     return {"from_name": control, "to_name": IMAGE, "type": "choices", "value": value}
 
 
-def _configuration(class_names: Sequence[str]) -> str:
+def _configuration(sheet: Sheet) -> str:
     add, view = ElementTree.SubElement, ElementTree.Element("View")
     add(view, "Image", name=IMAGE, value=f"${IMAGE}", zoomControl="true", maxHeight="60vh")
-    if class_names:
+    if sheet.class_names:
         choices = add(view, "Choices", name=CHOICE, toName=IMAGE, showInline="true")
-        for name in class_names:
+        for name in sheet.class_names:
             choice = add(choices, "Choice", value=name.replace("$", "＄"))
+            if "$" in name or sheet.label_cells[name] != name:
+                choice.set("alias", sheet.label_cells[name])  # what is exported
             if "$" in name:  # which in a value would name a field of the task
-                choice.set("alias", name)  # what is exported
                 choice.set("html", html.escape(name).replace("$", "&#36;"))  # what is shown
     add(view, "TextArea", name=NEW_CLASS, toName=IMAGE, maxSubmissions="1", placeholder="New class")
     # Label Studio's own Skip button leaves no trace in a CSV or JSON-MIN export. This box does.

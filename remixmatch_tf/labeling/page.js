@@ -30,10 +30,12 @@ function gist(name) {
 
 function objection(name) {
   const names = [...classes(), name];
-  if (content.placeholders.includes(name)) return "reads as a missing label";
+  const meansNone = new RegExp(`^(${content.noLabel})$`, "i").test(name);
+  if (meansNone || content.placeholders.includes(name)) return "reads as a missing label";
   if (names.includes("-1") && names.includes("0")) return "would make -1 read as a missing label";
   if (!gist(name) || /[\p{Cc}\p{Cs}]/u.test(name)) return "has characters that can't be shown";
   if (name[0] === "'" && looksLikeFormula(name.slice(1))) return "would lose its apostrophe";
+  if (/^'.+'$/.test(looksLikeFormula(name) ? `'${name}` : name)) return "would lose an apostrophe";
   return null;
 }
 
@@ -76,7 +78,8 @@ function answer(label) {
 
 function answerWithNew(text) {
   const name = text.trim().normalize("NFC");
-  const twin = classes().find((other) => gist(other) === gist(name));
+  const twins = classes().filter((other) => gist(other) === gist(name));
+  const twin = twins.includes(name) ? name : twins[0];
   if (twin !== undefined) answer(twin);
   else if (objection(name)) tell(isolated(name), ` ${objection(name)}. Choose another name.`);
   else answer(name);
@@ -115,7 +118,8 @@ function choices() {
   const sought = gist(text);
   const distance = (name) => (gist(name) === sought ? 0 : gist(name).startsWith(sought) ? 1 : 2);
   const fitting = classes().filter((name) => gist(name).includes(sought));
-  const found = fitting.sort((a, b) => distance(a) - distance(b)).map(existing);
+  const order = (a, b) => distance(a) - distance(b) || (b === text) - (a === text);
+  const found = fitting.sort(order).map(existing);
   if (found.length && !distance(found[0].name)) return found;
   const fresh = { name: text, isNew: true, choose: () => answerWithNew(text) };
   return typing.adds ? [fresh, ...found] : [...found, fresh];
@@ -148,7 +152,8 @@ function table() {
   const rows = [...answered, ...content.settled];
   // A browser saves into its own folder, from which only absolute paths lead to the images.
   const path = element("portable").checked ? "relative" : "absolute";
-  const guarded = (text) => (looksLikeFormula(text) ? `'${text}` : text);
+  const known = new Map(content.labelCells);
+  const guarded = (text) => known.get(text) ?? (looksLikeFormula(text) ? `'${text}` : text);
   const quoted = (cell) => (/[",\r\n]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
   const width = rows.some((row) => row.role) ? 3 : 2;
   const lines = [["path", "label", "role"], ...rows.map((x) => [x[path], guarded(x.label), x.role])];

@@ -14,12 +14,13 @@ import jinja2
 from PIL import Image
 
 from remixmatch_tf import files
+from remixmatch_tf.cells import path_cell
 from remixmatch_tf.console import Progress
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.own.label_table import Row
-from remixmatch_tf.data.own.spelling import PLACEHOLDERS
+from remixmatch_tf.data.own.spelling import NO_LABEL, PLACEHOLDERS
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.labeling.sheet import Sheet, absolute, path_cell, relative
+from remixmatch_tf.labeling.sheet import Sheet, absolute, relative
 
 _FORMAT = 1
 _STAMP = f"{files.TAG} labelling page"
@@ -61,7 +62,9 @@ def write(sheet: Sheet, output: Path) -> None:
         "questions": questions,
         "settled": [_cells(row, output) for row in sheet.settled],
         "classes": sheet.class_names,
+        "labelCells": list(sheet.label_cells.items()),
         "placeholders": sorted(PLACEHOLDERS),
+        "noLabel": NO_LABEL.pattern,
         "savedName": _shown(saved_name(output)),
     }
     # Browsers give all local files one store, so each page keeps its progress under its own name.

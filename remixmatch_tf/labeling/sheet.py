@@ -1,16 +1,18 @@
 """What a person is asked to label, and the CSV file that holds it."""
 
+import collections
 import csv
 import dataclasses
+import functools
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from remixmatch_tf import cells, files
+from remixmatch_tf import files
+from remixmatch_tf.cells import path_cell
 from remixmatch_tf.data.own.label_table import AUDIT, Row
-from remixmatch_tf.data.own.spelling import gist
+from remixmatch_tf.data.own.spelling import gist, label_cells
 from remixmatch_tf.errors import UserError
 
 
@@ -26,16 +28,28 @@ class Sheet:
     class_names: list[str]
 
     @classmethod
-    def of(cls, picks: Mapping[Path, str], known: Sequence[Row], names: Sequence[str]) -> Self:
-        """`picks` has each image's guess or "". Of nearly equal `names`, the first is kept."""
-        spelled = {gist(name): name for name in reversed(names)}
+    def of(
+        cls,
+        picks: Mapping[Path, str],
+        known: Sequence[Row],
+        names: Sequence[str],
+        model_names: Sequence[str] = (),
+    ) -> Self:
+        """`picks` has each image's guess or "". `names` are the classes of the labels so far."""
+        spelled = _respelled(model_names, names)
         waiting = [row for row in known if _is_waiting(row)]
         return cls(
             [*(Row(path, "") for path in picks), *waiting],
-            {path: spelled[gist(guess)] for path, guess in picks.items() if guess},
+            {path: spelled.get(guess, guess) for path, guess in picks.items() if guess},
             [row for row in known if not _is_waiting(row)],
-            sorted(spelled.values(), key=str.casefold),
+            sorted(dict.fromkeys([*names, *spelled.values()]), key=str.casefold),
         )
+
+    @functools.cached_property
+    def label_cells(self) -> dict[str, str]:
+        """What to write for each label, so that it reads back."""
+        used = [row.label for row in self.settled if row.label]
+        return label_cells([*self.class_names, *used]) | {"": ""}
 
     @property
     def rows(self) -> list[Row]:
@@ -56,7 +70,7 @@ def write(sheet: Sheet, output: Path) -> None:
         writer.writerow(["path", "label", "role"][:width])
         for row in sheet.rows:
             path = path_cell(relative(row.path, output))
-            writer.writerow([path, cells.text_cell(row.label), row.role][:width])
+            writer.writerow([path, sheet.label_cells[row.label], row.role][:width])
 
 
 def absolute(path: Path) -> Path:
@@ -68,10 +82,14 @@ def relative(path: Path, output: Path) -> Path:
     return Path(os.path.relpath(absolute(path), output.resolve().parent))
 
 
-def path_cell(path: Path) -> str:
-    """A cell that is read back as this path, though readers strip spaces and refuse line breaks."""
-    cell = re.sub(r"[\r\n]", lambda found: f"\\x{ord(found[0]):02x}", cells.path_cell(path))
-    return f"./{cell}" if cell[0].isspace() else cell
+def _respelled(model_names: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """A model's Cat is the labels' cat, unless either side has both as classes."""
+    sides = [collections.Counter(map(gist, set(side))) for side in (model_names, names)]
+    own = {gist(name): name for name in names}
+    return {
+        name: own[gist(name)] if all(side[gist(name)] == 1 for side in sides) else name
+        for name in model_names
+    }
 
 
 def _is_waiting(row: Row) -> bool:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from remixmatch_tf.console import Progress
 from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.own.candidates import load_candidates
+from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.label_table import SKIP, Row
 from remixmatch_tf.data.own.listing import blaming, list_labeled
 from remixmatch_tf.data.own.own_images import survey
@@ -47,6 +48,7 @@ def suggest(
     audit: int = 0,
     for_label_studio: bool = False,
     classes: str | Sequence[str] = (),
+    image_root: Path | None = None,
 ) -> list[Path]:
     """Writes the files, and returns the images that they ask about."""
     _check_counts(count, audit, sample)
@@ -57,26 +59,30 @@ def suggest(
     page.check_target(output)
     if for_label_studio:
         label_studio.check_targets(output)
-    if run and not labeled and (place := run.record().locations.get("labeled")):
-        labeled = Path(place)
-    known, class_names = _earlier_rows(labeled)
-    class_names += run.record().class_names if run else []
+    places = {flag: Path(x) for flag, x in run.record().locations.items()} if run else {}
+    model_names = run.record().class_names if run else []
+    others = {flag: places[flag] for flag in ("unlabeled", "valid", "test") if flag in places}
+    if not labeled:
+        labeled, image_root = places.get("labeled"), image_root or places.get("image_root")
+    hints = Hints(image_root, frozenset(model_names), others | {"images": images})
+    known, class_names = _earlier_rows(labeled, hints)
 
     # The audit comes first, so that no model has a say in it.
-    known = [*draw_audit(images, known, audit), *known]
+    known = [*draw_audit(images, known, audit, hints), *known]
     picks: dict[Path, str] = {}
     if count:
         picks = _pick(
             images,
             known,
             cache_dir,
+            hints,
             count=count,
             run=run,
             backbone=backbone,
             sample=sample,
             wanted=wanted,
         )
-    asked = sheet.Sheet.of(picks, known, class_names)
+    asked = sheet.Sheet.of(picks, known, class_names, model_names)
     page.write(asked, output)
     if for_label_studio:
         label_studio.write(asked, output)
@@ -94,12 +100,12 @@ def _check_counts(count: int, audit: int, sample: int) -> None:
         raise UserError(f"--sample={sample} is less than --count={count}. Raise it.")
 
 
-def _earlier_rows(labeled: Path | None) -> tuple[list[Row], list[str]]:
+def _earlier_rows(labeled: Path | None, hints: Hints) -> tuple[list[Row], list[str]]:
     """The rows that carry over into the new table, and the classes known so far."""
     if not labeled:
         return [], []
     with blaming("labeled"):
-        listing = list_labeled(labeled, roles_suffice=True)
+        listing = list_labeled(labeled, hints, roles_suffice=True)
     audited = [row.label for row in listing.audit if row.label]
     return [*listing.rows, *listing.audit, *listing.skipped], [*listing.class_names, *audited]
 
@@ -108,6 +114,7 @@ def _pick(
     images: Path,
     known: Sequence[Row],
     cache_dir: Path,
+    hints: Hints,
     *,
     count: int,
     run: RunFolder | None,
@@ -120,12 +127,12 @@ def _pick(
         classifier, checkpoint = restore(run)
         shape = classifier.image_shape
     elif backbone := os.path.expanduser(backbone):
-        found = survey("images", images)
+        found = survey("images", images, hints)
         side = suited_side(backbone, found.side, found.count)  # as the photos preset will choose
         shape = (side, side, 3)
     else:
         shape = _PIXEL_SHAPE
-    rows, pixels = load_candidates(images, known, shape, cache_dir, sample)
+    rows, pixels = load_candidates(images, known, shape, cache_dir, sample, hints)
     is_open = _open_candidates(rows, pixels)
     if count > is_open.sum():
         raise UserError(

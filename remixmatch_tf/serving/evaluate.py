@@ -10,6 +10,7 @@ from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.pixel_file import Images, batches
+from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.listing import read_labeled
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.serving.abstention import NEVER, Abstention
@@ -20,10 +21,15 @@ _LISTED_CLASSES = 10
 
 
 def evaluate(
-    predictor: Predictor, test: Path, abstention: Abstention = NEVER, other: Predictor | None = None
+    predictor: Predictor,
+    test: Path,
+    abstention: Abstention = NEVER,
+    other: Predictor | None = None,
+    image_root: Path | None = None,
 ) -> Evaluation:
     """Scores class folders or a CSV. Images of a class that the model lacks are strangers."""
-    paths, names = zip(*read_labeled(test), strict=True)
+    hints = Hints(image_root, frozenset(predictor.class_names))
+    paths, names = zip(*read_labeled(test, hints), strict=True)
     if strangers := sorted(set(names) - set(predictor.class_names)):
         listed = ", ".join(strangers[:_LISTED_CLASSES])
         listed += ", …" if strangers[_LISTED_CLASSES:] else ""

@@ -11,8 +11,9 @@ from typing import TextIO
 import numpy as np
 
 from remixmatch_tf import files, receipts
-from remixmatch_tf.cells import path_cell, text_cell
+from remixmatch_tf.cells import path_cell
 from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.own.spelling import label_cells
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
@@ -62,7 +63,7 @@ def predict(
     abstention.check(predictor)
     if output:
         check_output(output)
-    names = [text_cell(name) for name in predictor.class_names]
+    names = list(map(label_cells(predictor.class_names).get, predictor.class_names))
     header = ["path", "label", "confidence"]
     for rank in range(2, min(top_k, len(names)) + 1):
         header += [f"label_{rank}", f"confidence_{rank}"]

@@ -120,7 +120,7 @@ def test_tasks_come_back_as_the_table_from_any_folder(
     flags = ["--images=pool", "--labeled=old.csv", "--backbone=", "--count=2", "--audit=1"]
     assert f"Add {pool} as Local Files" in command("suggest", *flags, "--label_studio").out
     choices = ElementTree.parse("to_label.config.xml").findall("Choices[@name='choice']/Choice")
-    assert [x.get("alias", x.get("value")) for x in choices] == ["$5", "=a<b>"]
+    assert [x.get("alias", x.get("value")) for x in choices] == ["$5", "'=a<b>"]
     assert ("?d=pool/" in Path("to_label.tasks.json").read_text()) == has_root
 
     expected = read("to_label.csv")

@@ -38,8 +38,8 @@ class AligningAlgorithm(Algorithm):
     align: bool = align_setting(False)
     p_unlabeled: str = setting(
         "",
-        "Class proportions for --align, such as 1,2,1, or the word labels to copy the labelled "
-        "set's. If empty, the method chooses.",
+        "Class proportions for --align, such as cat=1,dog=2, or 1,2 in class order, or the word "
+        "labels to copy the labelled set's. If empty, the method chooses.",
         extension=True,
     )
     tracking: float = tracking_setting(0.999)

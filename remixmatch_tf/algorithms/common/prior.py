@@ -1,10 +1,18 @@
 """The class prior that --p_unlabeled gives."""
 
+import re
+import unicodedata
+from collections.abc import Sequence
+
 import numpy as np
 
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.errors import UserError, did_you_mean
 
 FROM_LABELS = "labels"
+
+# A name may hold commas and equals signs, so an entry ends only after a number.
+_NAMED_WEIGHT = re.compile(r"\s*(.+?)\s*[=:]\s*([-+]?[0-9.]+(?:e[-+]?[0-9]+)?)\s*(?:,|\Z)")
+_LISTED_CLASSES = 20
 
 
 def spelled_out(text: str, label_counts: np.ndarray) -> str:
@@ -13,13 +21,17 @@ def spelled_out(text: str, label_counts: np.ndarray) -> str:
 
 
 def parse_prior(text: str, class_count: int | None = None) -> np.ndarray:
-    """Turns weights such as `1,2,1` into probabilities."""
+    """Turns weights such as `1,2,1` into probabilities.
+
+    Named weights can be checked without a `class_count`. To be used, they need `in_class_order`.
+    """
     malformed = UserError(
         f"--p_unlabeled={text}: give one weight per class, none negative and not all zero, "
-        f"such as 1,2,1; or the word {FROM_LABELS}."
+        f"such as 1,2,1 or cat=1,dog=2; or the word {FROM_LABELS}."
     )
+    named = _named(text) if class_count is None else []
     try:
-        weights = np.array(text.split(","), float)
+        weights = np.array([weight for _, weight in named] or text.split(","), float)
     except ValueError:
         raise malformed from None
     if (weights < 0).any() or not 0 < weights.sum() < np.inf:
@@ -30,3 +42,45 @@ def parse_prior(text: str, class_count: int | None = None) -> np.ndarray:
             "classes. Give one weight per class."
         )
     return weights / weights.sum()
+
+
+def in_class_order(text: str, class_names: Sequence[str]) -> str:
+    """The weights as a plain list, with one for each class."""
+    classes = _listed(class_names)
+    if not (entries := _named(text)):
+        try:
+            parse_prior(text, len(class_names))
+        except UserError as error:
+            raise UserError(f"{error} The classes are, in order: {classes}.") from None
+        return text
+    wanted = [unicodedata.normalize("NFC", name).strip() for name in class_names]
+    weights = {unicodedata.normalize("NFC", name): weight for name, weight in entries}
+    if strangers := [name for name in weights if name not in wanted]:
+        problem = f"names {strangers[0]!r}, which is no class.{did_you_mean(strangers[0], wanted)}"
+    elif len(weights) < len(entries):
+        problem = "names a class twice."
+    elif missing := [name for name in wanted if name not in weights]:
+        problem = f"has no weight for {_listed(missing)}."
+    else:
+        return ",".join(weights[name] for name in wanted)
+    raise UserError(f"--p_unlabeled={text} {problem} Give one weight for each of: {classes}.")
+
+
+def described(text: str, class_names: Sequence[str]) -> str:
+    """A line that shows which class got which of a plain list of weights."""
+    shares = zip(class_names, parse_prior(text), strict=True)
+    listed = _listed([f"{name} {100 * share:.3g}%" for name, share in shares])
+    return f"--p_unlabeled expects this pool, in class order: {listed}."
+
+
+def _named(text: str) -> list[tuple[str, str]]:
+    """The names and weights in `cat=1,dog=2`; nothing if the text is not of that form."""
+    entries, position = [], 0
+    while found := _NAMED_WEIGHT.match(text, position):
+        entries.append((found[1], found[2]))
+        position = found.end()
+    return entries if position == len(text) else []
+
+
+def _listed(items: Sequence[str]) -> str:
+    return ", ".join(items[:_LISTED_CLASSES]) + (", …" if items[_LISTED_CLASSES:] else "")

@@ -10,6 +10,7 @@ from remixmatch_tf.data.images.image_cache import ImageCache
 from remixmatch_tf.data.images.pixel_file import Images
 from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import Storage
+from remixmatch_tf.data.own.hints import NO_HINTS, Hints
 from remixmatch_tf.data.own.label_table import SKIP, Row
 from remixmatch_tf.data.own.listing import (
     blaming,
@@ -25,14 +26,19 @@ _MOST_CANDIDATE_BYTES = 2**26  # beyond this, the pixels stay on disk
 
 
 def load_candidates(
-    pool: Path, known: Sequence[Row], shape: Shape, cache_dir: Path, most: int
+    pool: Path,
+    known: Sequence[Row],
+    shape: Shape,
+    cache_dir: Path,
+    most: int,
+    hints: Hints = NO_HINTS,
 ) -> tuple[list[Row], Images]:
     """A row for each readable file, with the `known` rows first and the others empty; and pixels.
 
     Of a pool with over `most` files, that many are drawn at random.
     """
     with blaming("images"):
-        paths, key = list_pool(pool), cache_key("unlabeled", pool)
+        paths, key = list_pool(pool, hints), cache_key("unlabeled", pool)
     if len(paths) > most:
         warn(f"Picking among a random {most:,} of the {len(paths):,} images; see --sample.")
         paths, key = drawn(paths, most), f"sample of {key}"

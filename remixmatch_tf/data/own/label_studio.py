@@ -4,15 +4,16 @@ import collections
 import dataclasses
 import json
 import re
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from remixmatch_tf.console import counted
-from remixmatch_tf.data.own import checks, label_table, spelling
+from remixmatch_tf.data.own import checks, label_table, spelling, table_lines
+from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.label_studio_paths import find_files
-from remixmatch_tf.data.own.label_table import AUDIT, IMAGE_NAME, SKIP, Row
+from remixmatch_tf.data.own.label_table import AUDIT, SKIP, Row
+from remixmatch_tf.data.own.table_paths import IMAGE_NAME
 from remixmatch_tf.errors import UserError
 
 # The names that `suggest` gives to a task's data and to the controls of its configuration.
@@ -41,11 +42,15 @@ class _Answer:
 
 def is_export(table: Path) -> bool:
     head = _head(table)
+    if table_lines.is_json_lines(table, head):
+        return False
     return bool(_JSON_START.match(head) or _CSV_MARK.search(head))
 
 
-def read(export: Path, *, with_labels: bool = True) -> tuple[list[Row], list[str]]:
-    """A row for each image, and notes for the user."""
+def read(
+    export: Path, hints: Hints, *, with_labels: bool, note: Callable[[str], None]
+) -> list[Row]:
+    """A row for each image."""
     tasks = _json(export) if _JSON_START.match(_head(export)) else label_table.records(export)
     if not tasks:
         raise UserError(f"{export} has no tasks. Annotate some in Label Studio, and export again.")
@@ -58,16 +63,20 @@ def read(export: Path, *, with_labels: bool = True) -> tuple[list[Row], list[str
             answers += _answers(name, absent | task, with_labels)
         except UserError as error:
             raise UserError(f"{export}, {name}: {error}") from None
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
             raise UserError(
                 f"{export}, {name} is not as Label Studio writes it. Export it again as JSON."
             ) from error
-    spelling.check_labels(export, [x.task for x in answers], [x.label for x in answers])
+    places, cells = [x.task for x in answers], [x.label for x in answers]
+    labels = spelling.read_labels(export, places, cells, hints, note)
+    paths = find_files(export, [x.address for x in answers], hints.image_root)
     by_file = collections.defaultdict(list)
-    for path, answer in zip(find_files(export, [x.address for x in answers]), answers, strict=True):
-        by_file[path].append(answer)
+    for path, answer, label in zip(paths, answers, labels, strict=True):
+        by_file[path].append(dataclasses.replace(answer, label=label))
     rows = [_settle(path, given) for path, given in by_file.items()]
-    return rows, _disagreements(export, rows, by_file) + _missing_audit(export, by_file)
+    for text in _disagreements(export, rows, by_file) + _missing_audit(export, by_file):
+        note(text)
+    return rows
 
 
 def _head(table: Path) -> str:
@@ -78,7 +87,8 @@ def _head(table: Path) -> str:
 def _json(export: Path) -> list[dict[str, Any]]:
     remedy = "Export from Label Studio as JSON, or give a CSV file of path and label."
     try:
-        tasks = json.loads(export.read_bytes())
+        # An object, such as COCO's, may be huge, and needn't be read to be refused.
+        tasks = json.loads(export.read_bytes()) if _head(export).lstrip()[0] == "[" else None
     except (ValueError, RecursionError) as error:
         raise UserError(f"{export} is not valid JSON: {error}. {remedy}") from error
     if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
@@ -91,6 +101,8 @@ def _answers(name: str, task: Mapping[str, Any], with_labels: bool) -> list[_Ans
     is_nested = isinstance(task.get("data"), dict)
     data = task["data"] if is_nested else task
     image = _image_field(data)
+    if table_lines.NO_TEXT.search(data[image]) or "%00" in data[image]:
+        raise UserError(f"{data[image]!a} cannot be a file's name. Correct or delete the task.")
     role = data[ROLE] if data.get(ROLE) in (AUDIT, SKIP) else ""
     blank = _Answer(name, data[image], role, int(data.get(AUDIT_SIZE) or 0))
     if not with_labels:
@@ -159,7 +171,7 @@ def _one_class(value: Any) -> str:
             "its annotation is not one class for the whole image. Use a Choices tag with "
             'choice="single", and give each image one class.'
         )
-    return unicodedata.normalize("NFC", str(value).strip())
+    return str(value).strip()
 
 
 def _settle(path: Path, answers: Sequence[_Answer]) -> Row:

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from remixmatch_tf.data.images import image_files
-from remixmatch_tf.data.own import checks, label_table
+from remixmatch_tf.data.own import checks
+from remixmatch_tf.data.own.table_paths import Finder
 from remixmatch_tf.errors import UserError
 
 _ROOT_VARIABLES = ("LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT", "LOCAL_FILES_DOCUMENT_ROOT")
@@ -32,7 +33,7 @@ def address(path: Path) -> str:
     return f"/data/local-files/?d={urllib.parse.quote(os.fsencode(relative))}"
 
 
-def find_files(export: Path, addresses: Sequence[str]) -> list[Path]:
+def find_files(export: Path, addresses: Sequence[str], image_root: Path | None) -> list[Path]:
     """The file of each address. Only a remote or local file's may be missing."""
     uploads, served, plain = {}, {}, []
     for each in dict.fromkeys(addresses):
@@ -42,11 +43,12 @@ def find_files(export: Path, addresses: Sequence[str]) -> list[Path]:
             served[each] = PurePosixPath(_unquoted(found[1]).replace("\\", "/").lstrip("/"))
         else:
             plain.append(each)
-    files = dict(zip(plain, label_table.locate(export, plain), strict=True))
+    files = dict(zip(plain, Finder(export, image_root).locate(plain), strict=True))
     if served:
-        files |= zip(served, _served_files(export, list(served.values())), strict=True)
+        files |= zip(served, _served_files(export, [*served.values()], image_root), strict=True)
     if uploads:
-        files |= zip(uploads, _uploaded_files(export, list(uploads.values())), strict=True)
+        folder = image_root or export.parent
+        files |= zip(uploads, _uploaded_files(export, [*uploads.values()], folder), strict=True)
     return [files[each] for each in addresses]
 
 
@@ -54,14 +56,17 @@ def _unquoted(text: str) -> str:
     return os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(text)))
 
 
-def _served_files(export: Path, paths: Sequence[PurePosixPath]) -> list[Path]:
+def _served_files(
+    export: Path, paths: Sequence[PurePosixPath], image_root: Path | None
+) -> list[Path]:
     """Finds the one folder from which most of the paths lead to files.
 
     The server may have been another machine, so folders that all the paths begin with may be
     absent here. One start serves all, so that no file can be taken for its namesake elsewhere.
     """
     near = [export.resolve().parent, Path.cwd()]
-    starts = dict.fromkeys([document_root(), *near, *near[0].parents, *near[1].parents])
+    likely = [image_root or document_root(), document_root(), *near]
+    starts = dict.fromkeys([*likely, *near[0].parents, *near[1].parents])
     shared = len(Path(os.path.commonpath([path.parent for path in paths])).parts)
     tried = paths[:: max(len(paths) // _TRIED_FILES, 1)]
     hits = {
@@ -72,17 +77,17 @@ def _served_files(export: Path, paths: Sequence[PurePosixPath]) -> list[Path]:
     start, cut = max(hits, key=hits.__getitem__)
     if not hits[start, cut]:
         raise UserError(
-            f"Cannot find the images of {export}, such as {paths[0]}. Move the export into the "
-            f"folder where that path starts, or set {_ROOT_VARIABLES[0]} to that folder."
+            f"Cannot find the images of {export}, such as {paths[0]}. Give the folder where that "
+            f"path starts as --image_root, or set {_ROOT_VARIABLES[0]} to it."
         )
     return [start.joinpath(*path.parts[cut:]) for path in paths]
 
 
-def _uploaded_files(export: Path, uploads: Sequence[tuple[str, str]]) -> list[Path]:
+def _uploaded_files(export: Path, uploads: Sequence[tuple[str, str]], folder: Path) -> list[Path]:
     """An upload keeps only its name, behind a random prefix. Each is given with and without it."""
     namesakes = collections.defaultdict(list)
     try:
-        for path in image_files.iter_images(export.parent):
+        for path in image_files.iter_images(folder):
             namesakes[_as_uploaded(path.name)].append(path)
     except UserError:  # a folder without images gets the message below
         pass
@@ -91,15 +96,15 @@ def _uploaded_files(export: Path, uploads: Sequence[tuple[str, str]]) -> list[Pa
     ]
     if lost := [name for (_, name), found in zip(uploads, matches, strict=True) if not found]:
         heading = (
-            f"{export} has only the names of images that were uploaded to Label Studio. Move it "
-            f"into a folder that holds the originals, at any depth. {export.parent} lacks:"
+            f"{export} has only the names of images that were uploaded to Label Studio. Give as "
+            f"--image_root a folder that holds the originals, at any depth. {folder} lacks:"
         )
         raise UserError(checks.listing(heading, lost))
     for (stored, _), (first, *others) in zip(uploads, matches, strict=True):
         if rival := next((x for x in others if not filecmp.cmp(first, x, shallow=False)), None):
             raise UserError(
-                f"The upload {stored} in {export} could be {first} or {rival}. Move the export "
-                "into Label Studio's own folder of uploads, media/upload, where names are unique."
+                f"The upload {stored} in {export} could be {first} or {rival}. Give as "
+                "--image_root Label Studio's folder of uploads, media/upload, where names are unique."
             )
     return [found[0] for found in matches]
 

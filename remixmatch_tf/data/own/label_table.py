@@ -1,28 +1,31 @@
-"""Reads a CSV of image paths and labels, as spreadsheets and `predict` save it."""
+"""Reads a table of image paths and labels, as spreadsheets, `predict` and other tools save it."""
 
-import csv
 import dataclasses
+import functools
 import itertools
-import os
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from remixmatch_tf import receipts
-from remixmatch_tf.data.own import spelling
+from remixmatch_tf.console import counted, warn
+from remixmatch_tf.data.own import spelling, table_lines
+from remixmatch_tf.data.own.hints import NO_HINTS, Hints
+from remixmatch_tf.data.own.table_lines import SAMPLE_LINES, Line
+from remixmatch_tf.data.own.table_paths import IMAGE_NAME, Finder
 from remixmatch_tf.errors import UserError
 
 AUDIT, SKIP = "audit", "skip"
 """The values in a column named role that keep an image out of training."""
 
-_DELIMITERS = ",;\t|"
-_SAMPLE_LINES = 200
 # Headings as `_heading` spells them.
 _PATH_HEADINGS = {"path", "file", "filename", "filepath", "image", "imagepath", "photo"}
 _LABEL_HEADINGS = {"label", "labels", "class", "classname", "category"}
-IMAGE_NAME = re.compile(r"\.(jpe?g?|jfif|png|webp|bmp|tiff?|gif|hei[cf]|avif)$", re.IGNORECASE)
-_ESCAPED_BYTE = re.compile(rb"\\x([0-9a-f]{2})")
+_CAPTION_HEADINGS = {"caption", "captions", "text", "description", "prompt"}
+_INDEX_HEADINGS = {"", "unnamed0"}  # what pandas and R write above their row numbers
+
+_ID_COLUMNS = 20  # looking for a file for every cell of a wide table would take minutes
+_HOT, _COLD = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,106 +38,114 @@ class Row:
     """AUDIT, SKIP or empty."""
 
 
-@dataclasses.dataclass(frozen=True)
-class _Line:
-    """A row of cells, with the number of the line on which it starts."""
-
-    number: int
-    cells: list[str]
-
-    def cell(self, column: int | None) -> str:
-        return self.cells[column] if column is not None and column < len(self.cells) else ""
-
-
-def read(table: Path, *, with_labels: bool = True) -> list[Row]:
+def read(
+    table: Path,
+    hints: Hints = NO_HINTS,
+    *,
+    with_labels: bool = True,
+    note: Callable[[str], None] = warn,
+) -> list[Row]:
     """The rows in the file's order. Without `with_labels`, no label is read or checked.
 
     If `predict` wrote the table, it will not replace it from now on.
     """
-    header, lines = _split_header(_parse(table))
-    if lines:
-        path_column = _path_column(table, header, lines)
-        label_column = _label_column(table, header, lines, path_column) if with_labels else None
-        lines = [line for line in lines if line.cell(path_column) or line.cell(label_column)]
+    finder = Finder(table, hints.image_root)
+    titles, lines, path_column = _parse(table, finder)
+    header = list(map(_heading, titles))
+    columns = _label_columns(table, header, lines, path_column) if with_labels else []
+    lines = [line for line in lines if any(map(line.cell, [path_column, *columns]))]
     if not lines:
-        raise UserError(
-            f"{table} lists no images. Write the header path,label and then a row for each "
-            "image, such as photos/1.jpg,cat."
-        )
-    for line in lines:
-        _check_line(table, line, header, path_column, label_column)
-    labels = [spelling.class_name(line.cell(label_column)) for line in lines]
-    spelling.check_labels(table, [f"line {line.number}" for line in lines], labels)
-    paths = locate(table, [line.cell(path_column) for line in lines])
+        raise _no_images(table)
+    if len(columns) > 1:
+        cells = [_hot_title(table, line, titles, columns) for line in lines]
+    else:
+        cells = [line.cell(columns[0]) if columns else "" for line in lines]
+    for line, cell in zip(lines, cells, strict=True):
+        _check_line(table, line, header, line.cell(path_column), cell)
+    if len(columns) == 1 and not set(header) & _LABEL_HEADINGS:
+        _check_guessed(table, cells, Line(0, titles).cell(columns[0]), hints, note)
+    labels = spelling.read_labels(table, [f"line {x.number}" for x in lines], cells, hints, note)
+    paths = finder.locate([line.cell(path_column) for line in lines])
     receipts.cancel(table)
     return list(map(Row, paths, labels, _roles(header, lines)))
 
 
 def records(table: Path) -> list[dict[str, str]]:
     """The rows of a table that starts with its header, as cells by heading."""
-    header, *lines = _parse(table)
-    return [dict(zip(header.cells, line.cells, strict=False)) for line in lines]
+    lines = list(table_lines.parse(table, functools.partial(_evidence, Finder(table).finds)))
+    return [dict(zip(lines[0].cells, line.cells, strict=False)) for line in lines[1:]]
 
 
-def _roles(header: Sequence[str], lines: Sequence[_Line]) -> list[str]:
-    column = header.index("role") if "role" in header else None
-    cells = (line.cell(column).casefold() for line in lines)
-    return [cell if cell in (AUDIT, SKIP) else "" for cell in cells]
+def _parse(table: Path, finder: Finder) -> tuple[list[str], list[Line], int]:
+    """The header's cells, if it has any; the rows of data; and the column of paths."""
+    finds = functools.cache(finder.finds)
+    rest = table_lines.parse(table, functools.partial(_evidence, finds))
+    sample = list(itertools.islice(rest, SAMPLE_LINES))
+    if not sample:
+        raise _no_images(table)
+    has_names = any(_image_names(line.cells) for line in sample)
+    names_in = _image_names if has_names else functools.partial(_ids, finds)
+    has_heading = any(set(map(_heading, line.cells)) & _PATH_HEADINGS for line in sample)
+    if not has_heading and not any(names_in(line.cells) for line in sample):
+        raise _no_path_column(table, sample, finder)
+    titles, lines = _split_header([*sample, *rest], names_in)
+    if not lines:
+        raise _no_images(table)
+    header = list(map(_heading, titles))
+    columns = _named_columns(header, "path", _PATH_HEADINGS)
+    if not columns and has_names:
+        columns = sorted({i for line in lines for i in _image_names(line.cells)})
+    elif not columns:
+        columns = _id_columns(header, lines[:SAMPLE_LINES], finds)
+    if not columns:
+        raise _no_path_column(table, sample, finder)
+    return titles, lines, _only(table, lines, columns, "path")
 
 
-def _parse(table: Path) -> list[_Line]:
-    """The rows that are not blank, with their cells unpadded."""
-    text = _text_lines(table)
-    if text and (declared := re.match(r'"?sep=(.)', text[0], re.IGNORECASE)):
-        delimiter, text[0] = declared[1], ""
-    else:
-        delimiter = max(_DELIMITERS, key=lambda each: _evidence(table, text[:_SAMPLE_LINES], each))
-    # Strict, or a quote left open would swallow the rows below; but it must allow for padding.
-    padded_quote = re.compile(rf'" +(?={re.escape(delimiter)}|\r?$)')
-    unpadded = (padded_quote.sub('"', line) for line in text)
-    reader = csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True)
-    lines, number = [], 1
-    try:
-        for cells in reader:
-            lines.append(_Line(number, [cell.strip() for cell in cells]))
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(
-            f"{table}, line {number}: {error}. Check that its quotation marks come in pairs."
-        ) from error
-    return [line for line in lines if any(line.cells)]
+def _no_images(table: Path) -> UserError:
+    return UserError(
+        f"{table} lists no images. Write the header path,label and then a row for each image, "
+        "such as photos/1.jpg,cat."
+    )
 
 
-def _text_lines(table: Path) -> list[str]:
-    not_text = f'{table} is not a CSV file in UTF-8. Save the table as "CSV UTF-8".'
-    try:
-        with table.open(encoding="utf-8-sig") as file:
-            text = list(file)
-    except UnicodeDecodeError:
-        raise UserError(not_text) from None
-    except OSError as error:
-        raise UserError(f"Cannot read {table}: {error.strerror}. Check the path.") from error
-    if any("\0" in line for line in text):
-        raise UserError(not_text)
-    return text
+def _no_path_column(table: Path, sample: Sequence[Line], finder: Finder) -> UserError:
+    rows = counted(len(sample) - 1, "row") + (" or more" if len(sample) == SAMPLE_LINES else "")
+    remedy = finder.remedy([cell for line in sample for cell in line.cells[:_ID_COLUMNS]])
+    return UserError(
+        f"{table} has {rows} below its first, but no column of image files, by path or by id. "
+        f"{remedy}"
+    )
 
 
-def _evidence(table: Path, text: Sequence[str], delimiter: str) -> tuple[int, int, int]:
-    """Scores a candidate delimiter.
+def _image_names(cells: Sequence[str]) -> list[int]:
+    return [column for column, cell in enumerate(cells) if IMAGE_NAME.search(cell)]
 
-    The score is whether it yields a header, then how many existing files and image names it finds.
-    """
-    try:
-        split = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-        rows = [[cell.strip() for cell in cells] for cells in split]
-    except csv.Error:
-        return 0, 0, 0
-    names = [(cell, len(row)) for row in rows for cell in row if IMAGE_NAME.search(cell)]
+
+def _ids(finds: Callable[[str], bool], cells: Sequence[str]) -> list[int]:
+    return [column for column, cell in enumerate(cells[:_ID_COLUMNS]) if finds(cell)]
+
+
+def _evidence(finds: Callable[[str], bool], rows: list[list[str]]) -> tuple[int, ...]:
+    """Whether there is a header, then the counts of files, of images' names and of split rows."""
+    names = [(row[i], len(row)) for row in rows for i in _image_names(row)]
+    names = names or [(row[i], len(row)) for row in rows for i in _ids(finds, row)]
     return (
         any(map(_names_both_columns, rows)),
-        sum(bool(_existing(table.parent, name)) for name, _ in names),
+        sum(finds(name) for name, _ in names),
         sum(min(width, 2) for _, width in names),
+        sum(len(row) > 1 for row in rows if not names),
     )
+
+
+def _role_column(header: Sequence[str]) -> int | None:
+    return header.index("role") if "role" in header else None
+
+
+def _roles(header: Sequence[str], lines: Sequence[Line]) -> list[str]:
+    column = _role_column(header)
+    cells = (line.cell(column).casefold() for line in lines)
+    return [cell if cell in (AUDIT, SKIP) else "" for cell in cells]
 
 
 def _heading(cell: str) -> str:
@@ -146,34 +157,44 @@ def _names_both_columns(cells: Sequence[str]) -> bool:
     return bool(headings & _PATH_HEADINGS and headings & _LABEL_HEADINGS)
 
 
-def _split_header(lines: list[_Line]) -> tuple[list[str], list[_Line]]:
-    """The headings, if any is known, and the rows of data. Title rows are dropped."""
-    for index, line in enumerate(lines[:_SAMPLE_LINES]):
+def _split_header(
+    lines: list[Line], names_in: Callable[[Sequence[str]], list[int]]
+) -> tuple[list[str], list[Line]]:
+    """The header's cells, if there is one, and the rows of data. Title rows are dropped."""
+    for index, line in enumerate(lines[:SAMPLE_LINES]):
         if _names_both_columns(line.cells):
             return _under_header(lines, index)
-    above = list(itertools.takewhile(lambda x: not any(map(IMAGE_NAME.search, x.cells)), lines))
+    above = list(itertools.takewhile(lambda line: not names_in(line.cells), lines))
     for index, line in reversed(list(enumerate(above))):
         if set(map(_heading, line.cells)) & (_PATH_HEADINGS | _LABEL_HEADINGS):
             return _under_header(lines, index)
     # A row that shares a value with those below is no title, but data with a mistyped path.
     below = lines[len(above) :]
     values = {cell for line in below for cell in line.cells if cell}
-    return [], [line for line in above if values.intersection(line.cells)] + below
+    width = max((len(line.cells) for line in below), default=0)
+    titles = [line for line in above if values.isdisjoint(line.cells)]
+    full = [line for line in titles if len(line.cells) == width > 1 and all(line.cells[1:])]
+    if full and not _image_names(below[0].cells):  # the id of a missing file looks like a title
+        return _under_header(lines, above.index(full[0]))
+    data = [line for line in above if values.intersection(line.cells)] + below
+    return full[-1].cells if full else [], data
 
 
-def _under_header(lines: list[_Line], index: int) -> tuple[list[str], list[_Line]]:
-    """The headings in line `index`, and all rows of data.
+def _under_header(lines: list[Line], index: int) -> tuple[list[str], list[Line]]:
+    """The cells of line `index`, and all rows of data.
 
     Sorting a sheet can put rows above its header, and joining files repeats the header.
     """
-    header = list(map(_heading, lines[index].cells))
-    above = [
+    titles = lines[index].cells
+    header = list(map(_heading, titles))
+    above = [x for x in lines[:index] if sum(map(bool, x.cells)) > 1 and _image_names(x.cells)]
+    below = [
         line
-        for line in lines[:index]
-        if sum(map(bool, line.cells)) > 1 and any(map(IMAGE_NAME.search, line.cells))
+        for line in lines[index:]
+        if len(line.cells) != len(header)
+        or any(_heading(cell) != own for cell, own in zip(line.cells, header, strict=True))
     ]
-    below = [line for line in lines[index:] if list(map(_heading, line.cells)) != header]
-    return header, above + below
+    return titles, above + below
 
 
 def _named_columns(header: Sequence[str], name: str, synonyms: set[str]) -> list[int]:
@@ -181,36 +202,80 @@ def _named_columns(header: Sequence[str], name: str, synonyms: set[str]) -> list
     return [column for column, heading in enumerate(header) if heading in accepted]
 
 
-def _path_column(table: Path, header: Sequence[str], lines: Sequence[_Line]) -> int:
-    columns = _named_columns(header, "path", _PATH_HEADINGS) or sorted(
-        {i for line in lines for i, cell in enumerate(line.cells) if IMAGE_NAME.search(cell)}
-    )
-    if not columns:
-        raise UserError(f"{table} has no column of image files. Add one with the heading path.")
-    return _only(table, lines, columns, "path")
+def _id_columns(
+    header: Sequence[str], lines: Sequence[Line], finds: Callable[[str], bool]
+) -> list[int]:
+    """If ids are numbers, a label or a row's number may match a file too. But labels repeat."""
+    others = {*_named_columns(header, "label", _LABEL_HEADINGS), *_index_column(header)}
+    columns = sorted({column for line in lines for column in _ids(finds, line.cells)} - others)
+    varied = [i for i in columns if 2 * len({line.cell(i) for line in lines}) > len(lines)]
+    return varied or columns
 
 
-def _label_column(
-    table: Path, header: Sequence[str], lines: Sequence[_Line], path_column: int
-) -> int | None:
+def _index_column(header: Sequence[str]) -> set[int]:
+    return {0} if len(header) > 2 and header[0] in _INDEX_HEADINGS else set()
+
+
+def _label_columns(
+    table: Path, header: Sequence[str], lines: Sequence[Line], path_column: int
+) -> list[int]:
+    """None, the one that holds the labels, or else one-hot columns."""
     if named := _named_columns(header, "label", _LABEL_HEADINGS):
-        return _only(table, lines, named, "label")
-    filled = {i for line in lines for i, cell in enumerate(line.cells) if cell} - {path_column}
-    if not filled:
-        return None
-    column = _only(table, lines, sorted(filled), "label")
-    first = next(line for line in lines if line.cell(column))
-    if header and spelling.NUMBER.fullmatch(
-        first.cell(column)
-    ):  # such as a confidence or a row number
+        return [_only(table, lines, named, "label")]
+    filled = {i for line in lines for i, cell in enumerate(line.cells) if cell}
+    filled -= {path_column}
+    columns = sorted(filled - _index_column(header) - {_role_column(header)} or filled)
+    if not columns:
+        return []
+    if len(columns) > 1 and columns[-1] < len(header) and all(header[i] for i in columns):
+        values = {line.cell(column).casefold() for line in lines for column in columns}
+        if values <= _HOT | _COLD:
+            return columns
+    column = _only(table, lines, columns, "label")
+    cells = [line.cell(column) for line in lines if line.cell(column)]
+    # Classes may be numbered. But a confidence has fractions, and a row's number never repeats.
+    are_codes = all(map(str.isdecimal, cells)) and 2 * len(set(cells)) <= len(cells)
+    is_known = bool(set(header) & _PATH_HEADINGS)
+    if is_known and spelling.NUMBER.fullmatch(cells[0]) and not are_codes:
+        number = next(line.number for line in lines if line.cell(column))
         raise UserError(
-            f"{table}, line {first.number}: {first.cell(column)!r} (column {column + 1}) may not "
-            "be a label. In the header row, name the column of classes label."
+            f"{table}, line {number}: {cells[0]!r} (column {column + 1}) may not be a label. In "
+            "the header row, name the column of classes label."
         )
-    return column
+    return [column]
 
 
-def _only(table: Path, lines: Sequence[_Line], columns: Sequence[int], role: str) -> int:
+def _hot_title(table: Path, line: Line, titles: Sequence[str], columns: Sequence[int]) -> str:
+    hot = [titles[column] for column in columns if line.cell(column).casefold() in _HOT]
+    if len(hot) > 1:
+        raise UserError(
+            f"{table}, line {line.number} marks both {hot[0]!r} and {hot[1]!r}, but an image has "
+            "one label. Keep one mark in each row, or name the one column of classes label."
+        )
+    return "".join(hot)
+
+
+def _check_guessed(
+    table: Path, cells: Sequence[str], title: str, hints: Hints, note: Callable[[str], None]
+) -> None:
+    """A column that is not named label may hold something that is different for each image."""
+    texts = [cell for cell in cells if cell and not hints.vouches_for(cell)]
+    if 2 * len(set(texts)) <= max(len(texts), 2):
+        return
+    if _heading(title) in _CAPTION_HEADINGS or spelling.are_sentences(texts):
+        raise UserError(
+            f"{table} has no column named label, and cells such as {texts[0][:80]!r} look like "
+            "captions: nearly every image would be its own class. Add a column named label, or "
+            "give the table as --unlabeled."
+        )
+    if title and len(set(texts)) == len(texts):
+        note(
+            f"{table} has no column named label, so {title!r} is used, in which every image is "
+            "its own class. If that is meant, name the column label."
+        )
+
+
+def _only(table: Path, lines: Sequence[Line], columns: Sequence[int], role: str) -> int:
     if len(columns) > 1:
         line = max(lines, key=lambda each: sum(bool(each.cell(i)) for i in columns))
         choices = " or ".join(f"{line.cell(i)!r} (column {i + 1})" for i in columns[:4])
@@ -221,10 +286,7 @@ def _only(table: Path, lines: Sequence[_Line], columns: Sequence[int], role: str
     return columns[0]
 
 
-def _check_line(
-    table: Path, line: _Line, header: Sequence[str], path_column: int, label_column: int | None
-) -> None:
-    path, label = line.cell(path_column), line.cell(label_column)
+def _check_line(table: Path, line: Line, header: Sequence[str], path: str, label: str) -> None:
     if header and (extra := next(filter(None, line.cells[len(header) :]), None)):
         problem = (
             f"{extra!r} lies beyond the header's last column. Give that column a name, or put "
@@ -237,31 +299,3 @@ def _check_line(
     else:
         return
     raise UserError(f"{table}, line {line.number}: {problem}")
-
-
-def _slashed(cell: str) -> str:
-    return cell.replace("\\", "/")
-
-
-def locate(table: Path, cells: Sequence[str]) -> list[Path]:
-    """The files that the cells name.
-
-    Relative paths start at the table's folder or else, as `predict`'s do, at the working directory.
-    One start serves all rows, so that a missing file cannot be taken for its namesake elsewhere.
-    """
-    relative = [cell for cell in cells if not os.path.isabs(_slashed(cell))]
-    starts = (table.parent, Path())
-    start = next((s for s in starts if any(_existing(s, cell) for cell in relative)), table.parent)
-    return [_existing(start, cell) or start / _slashed(cell) for cell in cells]
-
-
-def _existing(start: Path, cell: str) -> Path | None:
-    """The file that a cell names, if it exists, whichever Unicode form its accents have."""
-    name = _slashed(cell)
-    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name), cell)
-    return next(filter(os.path.exists, (start / x for x in (*spellings, _unescaped(cell)))), None)
-
-
-def _unescaped(cell: str) -> str:
-    r"""The name whose bytes a cell gives as \xff, since they are no text or would end a line."""
-    return os.fsdecode(_ESCAPED_BYTE.sub(lambda x: bytes([int(x[1], 16)]), os.fsencode(cell)))

@@ -5,15 +5,17 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.images import image_files
-from remixmatch_tf.data.own import checks, label_studio, label_table
+from remixmatch_tf.data.own import checks, class_folders, label_studio, label_table, table_kinds
+from remixmatch_tf.data.own.hints import NO_HINTS, Hints
 from remixmatch_tf.data.own.label_table import AUDIT, SKIP, Row
+from remixmatch_tf.data.own.table_paths import Finder
 from remixmatch_tf.errors import UserError
 
 _LISTED_FILES = 20
@@ -49,12 +51,12 @@ class Listing:
         )
 
 
-def read_labeled(path: Path) -> list[tuple[Path, str]]:
+def read_labeled(path: Path, hints: Hints = NO_HINTS) -> list[tuple[Path, str]]:
     """The files and class names to score a model on, less any rows without a label.
 
     If a table has a labelled audit, that alone is scored, since its other rows are for training.
     """
-    listing = list_labeled(path)
+    listing = list_labeled(path, hints)
     if listing.rows and any(row.label for row in listing.audit):
         warn(f"Scoring only the audit rows of {path}, since its other rows are for training.")
         listing = Listing([], [], (), listing.audit)
@@ -84,19 +86,19 @@ def skipped_warning(unreadable: Sequence[image_files.Unreadable]) -> str | None:
 
 
 def left_out_warning(table: Path, listing: Listing) -> str:
-    rows = counted(len(listing.without_label), "row")
+    rows = counted(len(listing.without_label), "image" if table.is_dir() else "row")
     return checks.listing(f"Left out {rows} of {table} with no label:", listing.without_label)
 
 
-def list_labeled(source: Path, *, roles_suffice: bool = False) -> Listing:
+def list_labeled(source: Path, hints: Hints = NO_HINTS, *, roles_suffice: bool = False) -> Listing:
     """With `roles_suffice`, a table may have no label yet, provided that a row has a role."""
     source = source.expanduser()
     if source.is_dir():
-        classes = image_files.find_labeled(source)
+        classes = class_folders.read(source, hints, _noting(source))
         rows = [Row(path, name) for name, paths in classes.items() for path in paths]
-        names = set(classes)
+        names = set(classes) - {""}
     elif source.exists() and not image_files.has_image_suffix(source.name):
-        rows = _read_table(source, with_labels=True)
+        rows = _read_table(source, hints, with_labels=True)
         names = {row.label for row in rows if not row.role} - {""}
         if not any(row.label or (roles_suffice and row.role) for row in rows):
             raise UserError(f"{source} has no labels. Fill in a column named label.")
@@ -133,26 +135,31 @@ def _check_one_role(table: Path, rows: Sequence[Row]) -> None:
             )
 
 
-def list_pool(source: Path) -> list[Path]:
+def list_pool(source: Path, hints: Hints = NO_HINTS) -> list[Path]:
     source = source.expanduser()
     if source.is_dir() or not source.exists() or image_files.has_image_suffix(source.name):
         return image_files.find_images(source)
-    return [row.path for row in _read_table(source, with_labels=False) if not row.role]
+    return [row.path for row in _read_table(source, hints, with_labels=False) if not row.role]
 
 
-def _read_table(table: Path, *, with_labels: bool) -> list[Row]:
-    if label_studio.is_export(table):
-        rows, notes = label_studio.read(table, with_labels=with_labels)
-    else:
-        rows, notes = label_table.read(table, with_labels=with_labels), []
-    for note in [*notes, *_later_downloads(table)]:
-        _warn_once(note, table.resolve(), table.stat().st_mtime_ns)
+def _read_table(table: Path, hints: Hints, *, with_labels: bool) -> list[Row]:
+    table_kinds.check_is_table(table, may_hold_ids=hints.image_root is not None)
+    reader, note = label_studio if label_studio.is_export(table) else label_table, _noting(table)
+    rows = reader.read(table, hints, with_labels=with_labels, note=note)
+    for later in _later_downloads(table):
+        note(later)
     if not any(os.path.exists(row.path) for row in rows):
+        remedy = Finder(table, hints.image_root).remedy(_as_written(table, hints, rows))
         raise UserError(
-            f"None of the files in {table} exists; the first would be {rows[0].path}. "
-            "Write paths that are absolute or start at the CSV's folder."
+            f"None of the files in {table} exists; the first would be {rows[0].path}. {remedy}"
         )
     return rows
+
+
+def _as_written(table: Path, hints: Hints, rows: Sequence[Row]) -> list[str]:
+    start = hints.image_root or table.parent
+    paths = (row.path for row in rows)
+    return [str(x.relative_to(start) if x.is_relative_to(start) else x) for x in paths]
 
 
 def _later_downloads(table: Path) -> list[str]:
@@ -166,9 +173,14 @@ def _later_downloads(table: Path) -> list[str]:
     return [f"{newest} is newer than {table.name}. If it has your latest labels, give it instead."]
 
 
+def _noting(source: Path) -> Callable[[str], None]:
+    """One command lists a source several times, but gives each note on it once."""
+    version = source.resolve(), source.stat().st_mtime_ns
+    return lambda note: _warn_once(note, version)
+
+
 @functools.cache
-def _warn_once(note: str, *table_version: object) -> None:
-    """One command lists a table several times."""
+def _warn_once(note: str, version: object) -> None:
     warn(note)
 
 

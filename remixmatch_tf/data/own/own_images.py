@@ -12,7 +12,8 @@ from remixmatch_tf.data.images import choice, image_files, legacy
 from remixmatch_tf.data.images.image_cache import Decoded, ImageCache
 from remixmatch_tf.data.images.preparation import LEGACY, ImageFlags
 from remixmatch_tf.data.images.storage import Storage
-from remixmatch_tf.data.own import checks
+from remixmatch_tf.data.own import checks, class_doubts
+from remixmatch_tf.data.own.hints import NO_HINTS, Hints
 from remixmatch_tf.data.own.label_table import Row
 from remixmatch_tf.data.own.listing import (
     Listing,
@@ -48,6 +49,7 @@ def load(
     cache_dir: Path,
     stream: bool | None = None,
     pool_sample: int = 0,
+    hints: Hints = NO_HINTS,
 ) -> OwnImages:
     """Finds, decodes and checks the images.
 
@@ -55,9 +57,9 @@ def load(
     images alone.
     """
     sources = {"labeled": labeled, "valid": valid, "test": test}
-    listings, warnings = _list_parts(sources)
+    listings, warnings = _list_parts(sources, hints)
     with blaming("unlabeled"):
-        listed = list_pool(unlabeled) if unlabeled else []
+        listed = list_pool(unlabeled, hints) if unlabeled else []
     warnings += _left_out(sources | {"unlabeled": unlabeled})
     is_legacy, too_new = flags.value_range == LEGACY, list[Path]()
     if is_legacy:
@@ -118,18 +120,20 @@ class Survey:
     side: int
 
 
-def survey(flag: str, source: Path) -> Survey:
+def survey(flag: str, source: Path, hints: Hints) -> Survey:
     """Looks at a sample of the images that the option `flag` names."""
     with blaming(flag):
         if flag == "labeled":
-            listing = list_labeled(source)
+            listing = list_labeled(source, hints)
             paths = listing.paths + listing.without_label
         else:
-            paths = list_pool(source)
+            paths = list_pool(source, hints)
     return Survey(len(paths), image_files.typical_side(paths))
 
 
-def _list_parts(sources: dict[str, Path | None]) -> tuple[dict[str, Listing], list[str]]:
+def _list_parts(
+    sources: dict[str, Path | None], hints: Hints
+) -> tuple[dict[str, Listing], list[str]]:
     listings: dict[str, Listing] = {}
     warnings = []
     for part, source in sources.items():
@@ -137,28 +141,34 @@ def _list_parts(sources: dict[str, Path | None]) -> tuple[dict[str, Listing], li
             listings[part] = Listing([], [], ())
             continue
         with blaming(part):
-            listing = list_labeled(source)
+            listing = list_labeled(source, hints)
             listings[part] = listing = listing if part == "labeled" else listing.for_scoring()
-            names = sorted({row.label for row in listing.rows})
             if part == "labeled":
-                _check_enough(source, names)
+                _check_enough(source, listing)
+                labels = [row.label for row in listing.rows]
+                warnings += class_doubts.doubts(listing.class_names, labels)
+                hints = dataclasses.replace(hints, class_names=frozenset(listing.class_names))
             else:
+                names = sorted({row.label for row in listing.rows})
                 _check_known(source, names, listings["labeled"].class_names)
                 if listing.without_label:
                     warnings.append(left_out_warning(source, listing))
     return listings, warnings
 
 
-def _check_enough(source: Path, names: Sequence[str]) -> None:
+def _check_enough(source: Path, listing: Listing) -> None:
+    names = sorted({row.label for row in listing.rows})
     if not names:
         raise UserError(
             f"{source} has labels only in rows with the role audit or skip, which are never "
             "trained on. Label other images too."
         )
     if len(names) < 2:
+        is_nested = source.is_dir() and len({path.parent for path in listing.paths}) > 1
+        deeper = f" If the classes are its subfolders, give --labeled={source / names[0]}."
         raise UserError(
             f"{source} has images of the one class {names[0]!r}. "
-            "Label images of two or more classes."
+            f"Label images of two or more classes.{deeper if is_nested else ''}"
         )
 
 

@@ -1,0 +1,123 @@
+"""Warns of classes that are probably a slip. Each could be meant, so none stops a run."""
+
+import collections
+import difflib
+import re
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+
+from remixmatch_tf.console import counted
+from remixmatch_tf.data.own import spelling
+from remixmatch_tf.data.own.checks import listing
+
+_VAGUE = {"unknown", "none", "unsure", "unsorted", "unclassified", "todo", "tbd", "pool", "-"}
+_VAGUE |= {"uncategorized", "uncategorised", "unsup"}
+_SEPARATORS = (r"[;|]", r"[,/+&]| and ", r"\s")
+_FEWEST_CLASSES_TO_JUDGE = 21  # with fewer, one label a class is a common start
+_USUAL_SIZE = 10  # beside classes this large, one with a single image stands out
+_MOST_COMPARISONS = 10**5
+
+
+def doubts(class_names: Sequence[str], labels: Sequence[str]) -> list[str]:
+    """`class_names` are in the order of their numbers, and `labels` has one for each image."""
+    counts = collections.Counter(labels)
+    joined = {name: parts for name in counts if (parts := _parts(name, counts))}
+    single = [name for name, count in counts.items() if count == 1 and name not in joined]
+    return [
+        *_joined(joined),
+        *_vague(class_names),
+        *_twins(class_names),
+        *(_one_each(single, counts) or _typos(single, counts)),
+        *_order(class_names),
+    ]
+
+
+def _parts(name: str, classes: Mapping[str, int]) -> list[str]:
+    """The labels in a cell that has several; else nothing."""
+    is_list = name[0] + name[-1] == "[]"
+    for separator in _SEPARATORS:
+        pieces = re.split(separator, name[1:-1] if is_list else name)
+        parts = list(filter(None, (piece.strip(" '\"") for piece in pieces)))
+        is_plain_sign = is_list or separator == _SEPARATORS[0]
+        if len(parts) > 1 and (is_plain_sign or all(part in classes for part in parts)):
+            return parts
+    return []
+
+
+def _joined(joined: Mapping[str, list[str]]) -> Iterator[str]:
+    if joined:
+        yield listing(
+            "An image has one label, so each of these is trained as a class of its own. If that "
+            "is not meant, keep one label in each cell:",
+            [f"{name!r} joins the classes {' and '.join(parts)}" for name, parts in joined.items()],
+        )
+
+
+def _vague(names: Sequence[str]) -> Iterator[str]:
+    for name in names:
+        if name.casefold() in _VAGUE or spelling.NO_LABEL.fullmatch(name):
+            yield (
+                f"{name!r} is trained as a class. If its images merely have no label yet, empty "
+                "those cells, or give its folder as --unlabeled."
+            )
+
+
+def _twins(names: Sequence[str]) -> Iterator[str]:
+    """A table with these is refused, unless it vouches for them. Folders can only be warned of."""
+    alike = collections.defaultdict(list)
+    for name in names:
+        alike[spelling.gist(name)].append(repr(name))
+    if pairs := [" and ".join(group) for group in alike.values() if len(group) > 1]:
+        yield listing("These are trained as different classes. If they are one, merge them:", pairs)
+
+
+def _one_each(single: Sequence[str], counts: Mapping[str, int]) -> list[str]:
+    if 2 * len(single) <= sum(counts.values()):
+        return []
+    if len(single) < _FEWEST_CLASSES_TO_JUDGE and not spelling.are_sentences(single):
+        return []
+    return [
+        f"{len(single):,} of the {len(counts):,} classes have one labelled image each, such as "
+        f"{single[0][:80]!r}. Check that the labels are classes, and not ids, captions or amounts."
+    ]
+
+
+def _typos(single: Sequence[str], counts: Mapping[str, int]) -> Iterator[str]:
+    common = [name for name, count in counts.items() if count > 1]
+    by_key = {key: name for name in common for key in _with_a_letter_less(name)}
+    stands_out = statistics.median(counts.values()) >= _USUAL_SIZE
+    can_compare = len(single) * len(common) <= _MOST_COMPARISONS
+    lines = []
+    for name in single:
+        near = [by_key[key] for key in _with_a_letter_less(name) if key in by_key]
+        near += difflib.get_close_matches(name, common if can_compare else [], 1, cutoff=0.8)
+        # Names such as type1 and type2 differ by design.
+        if near := [x for x in near if re.sub(r"\d", "", x) != re.sub(r"\d", "", name)]:
+            lines.append(f"{name!r}, beside {near[0]!r} with {counted(counts[near[0]], 'image')}")
+        elif stands_out:
+            lines.append(repr(name))
+    if lines:
+        yield listing(
+            "Each of these labels occurs once, and is trained as a class of its own. If it is a "
+            "typo, correct it:",
+            lines,
+        )
+
+
+def _with_a_letter_less(name: str) -> list[str]:
+    """Two names share one of these if a letter was dropped, added, changed or swapped."""
+    folded = name.casefold()
+    if not 3 <= len(folded) <= 40:
+        return []
+    return [folded, *(folded[:i] + folded[i + 1 :] for i in range(len(folded)))]
+
+
+def _order(names: Sequence[str]) -> Iterator[str]:
+    are_numbers = all(re.fullmatch(r"[0-9]{1,9}", name) for name in names)
+    if are_numbers and list(names) != sorted(names, key=int):
+        order = ", ".join(names[:12]) + (", …" if names[12:] else "")
+        yield (
+            f"Classes are ordered as text: {order}. The model's class ids and a plain list in "
+            "--p_unlabeled follow that order, not the numbers. Pad the names with zeros, as "
+            "in 01, to make the two agree."
+        )
