@@ -40,7 +40,7 @@ def find_files(export: Path, addresses: Sequence[str], image_root: Path | None) 
         if (found := _UPLOAD.fullmatch(each)) and not os.path.exists(each):
             uploads[each] = _unquoted(found[1]), _unquoted(found[2])
         elif found := _LOCAL_FILE.fullmatch(each) or _REMOTE.fullmatch(each):
-            served[each] = PurePosixPath(_unquoted(found[1]).replace("\\", "/").lstrip("/"))
+            served[each] = _served_path(_unquoted(found[1]))
         else:
             plain.append(each)
     files = dict(zip(plain, Finder(export, image_root).locate(plain), strict=True))
@@ -54,6 +54,13 @@ def find_files(export: Path, addresses: Sequence[str], image_root: Path | None) 
 
 def _unquoted(text: str) -> str:
     return os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(text)))
+
+
+def _served_path(text: str) -> PurePosixPath:
+    """A backslash comes from a server on Windows, unless a file here has it in its name."""
+    if "\\" in text and not os.path.exists(document_root() / text):
+        text = text.replace("\\", "/")
+    return PurePosixPath(text.lstrip("/"))
 
 
 def _served_files(

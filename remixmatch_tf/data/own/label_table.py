@@ -234,7 +234,8 @@ def _label_columns(
     column = _only(table, lines, columns, "label")
     cells = [line.cell(column) for line in lines if line.cell(column)]
     # Classes may be numbered. But a confidence has fractions, and a row's number never repeats.
-    are_codes = all(map(str.isdecimal, cells)) and 2 * len(set(cells)) <= len(cells)
+    are_whole = all(map(str.isdecimal, filter(spelling.NUMBER.fullmatch, cells)))
+    are_codes = are_whole and 2 * len(set(cells)) <= len(cells)
     is_known = bool(set(header) & _PATH_HEADINGS)
     if is_known and spelling.NUMBER.fullmatch(cells[0]) and not are_codes:
         number = next(line.number for line in lines if line.cell(column))
