@@ -32,14 +32,41 @@ from remixmatch_tf.labeling import label_studio, sheet
 
 _HANG_SECONDS = 20
 
-_CLASSES = ["cat", "golden retriever", "café", "犬", "7", "12", "tench, Tinca", 'a 5" nail', "l'eau"]
+_CLASSES = [
+    "cat",
+    "golden retriever",
+    "café",
+    "犬",
+    "7",
+    "12",
+    "tench, Tinca",
+    'a 5" nail',
+    "l'eau",
+]
 _STEMS = ["a", "IMG_00", "my photo ", "é", "x/y", "a,b", "2024.05.0", "10"]
 _ODD_CLASSES = ["NA", "1.1", "1.10", "01", "1", "-1", "0", "Cat", "cat", "?", "unlabeled", "label"]
 _ODD_CLASSES += ["'NA'", "'=x", "=x'", "a;b", "nan", "x.jpg", "e\u0301", "é", "audit"]
-_ODD_TEXT = [*"ab1 .,;|\t\r\n\"'\\=+-@$%#{}[]é犬\xa0\ufeff\u200b\u2028\x1c", "\\x41", '" ,', "sep=;"]
+_ODD_TEXT = [
+    *"ab1 .,;|\t\r\n\"'\\=+-@$%#{}[]é犬\xa0\ufeff\u200b\u2028\x1c",
+    "\\x41",
+    '" ,',
+    "sep=;",
+]
 _FRAGMENTS = [
     *(text.encode() for text in _ODD_TEXT + _ODD_CLASSES),
-    *(b"\0", b"\xff", b"\\ud800", b"\\u0000", b"%00", b"null", b"1e999", b"[]", b"{}", b"../", b"/"),
+    *(
+        b"\0",
+        b"\xff",
+        b"\\ud800",
+        b"\\u0000",
+        b"%00",
+        b"null",
+        b"1e999",
+        b"[]",
+        b"{}",
+        b"../",
+        b"/",
+    ),
     *(b"path", b"role", b"skip", b".png", b"annotation_id", b"PK\x03\x04", b"sep=", b"s3://b/"),
 ]
 
@@ -57,7 +84,9 @@ def own_tables_read_back(rng: random.Random, folder: Path) -> None:
     """Any file name and any class name come back from `suggest`'s table and tasks."""
     names = [*rng.sample(_ODD_CLASSES, 4), *(_odd_text(rng) for _ in range(3))]
     stems = {_odd_text(rng, [os.fsdecode(b"\xff"), os.fsdecode(b"\xe9")]) for _ in range(8)}
-    paths = [folder / f"{stem}{n}{rng.choice(['.png', ' '])}" for n, stem in enumerate(sorted(stems))]
+    paths = [
+        folder / f"{stem}{n}{rng.choice(['.png', ' '])}" for n, stem in enumerate(sorted(stems))
+    ]
     rows = [Row(path, rng.choice(names)) for path in paths]
     for path in paths:
         path.touch()
@@ -143,7 +172,9 @@ def _as_csv(rng: random.Random, paths: list[str], labels: list[str]) -> str:
 def _as_one_hot(rng: random.Random, paths: list[str], labels: list[str]) -> str:
     classes = sorted(set(labels) - {""})
     marks = rng.choice([("0", "1"), ("0.0", "1.0"), ("FALSE", "TRUE")])
-    rows = [[path, *(marks[x == y] for x in classes)] for path, y in zip(paths, labels, strict=True)]
+    rows = [
+        [path, *(marks[x == y] for x in classes)] for path, y in zip(paths, labels, strict=True)
+    ]
     return _joined(rng, [[rng.choice(["filename", "image_id"]), *classes], *rows])
 
 

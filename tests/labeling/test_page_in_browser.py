@@ -162,7 +162,7 @@ def test_digits_have_their_own_keys_and_a_hundred_classes_are_typed(visit, pool,
 
 def test_no_new_class_makes_a_table_that_is_refused(visit, pool, tmp_path):
     tab = visit(write(pool, ["cat", "0"], [""] * 3))
-    for refused in ["N/A", "-1", "'=x", "\u200b"]:
+    for refused in ["N/A", "?", "Unlabelled", "-1", "'=x", "'x'", "\u200b"]:
         enter(tab, "+", refused)
         expect(tab.locator("#position")).to_have_text("1 of 3")
         press(tab, "Escape")
@@ -175,6 +175,14 @@ def test_no_new_class_makes_a_table_that_is_refused(visit, pool, tmp_path):
     gists = dict(zip(names, tab.evaluate("names => names.map(gist)", names), strict=True))
     for a, b in itertools.combinations(names, 2):
         assert (gists[a] == gists[b]) == (spelling.gist(a) == spelling.gist(b)), (a, b)
+
+
+def test_classes_that_the_reader_would_doubt_read_back(visit, pool, tmp_path):
+    tab = visit(write(pool, ["1.1", "1.10", "NA"], ["NA", "", "", ""]))
+    press(tab, "Enter")
+    for key, name in [("/", "1.10"), ("+", "1.1"), ("+", "1.10")]:
+        enter(tab, key, name)
+    assert labels(download(tab, tmp_path / "saved.csv")) == ["NA", "1.10", "1.1", "1.10"]
 
 
 def test_names_stay_text(visit, save_plain, tmp_path, rows_of):

@@ -97,11 +97,13 @@ def _rest(split: re.Match[str]) -> str:
 def _splits_error(
     root: Path, words: Mapping[str, str], classes: Mapping[str, Sequence[Path]]
 ) -> UserError:
-    """A split whose images lie in one folder has no classes, so it can only be a pool."""
+    """A split without class folders is a pool, or holds the images of a table."""
     flags: dict[str, Path] = {}
     for name in sorted(words, key=lambda name: list(_SPLIT_FLAGS).index(words[name])):
-        start = Path(os.path.commonpath([path.parent for path in classes[name]]))
-        flag = _SPLIT_FLAGS[words[name]]
+        start, flag = root / name, _SPLIT_FLAGS[words[name]]
+        for inner in (name, "images"):  # an archive often unpacks into a folder of its own name
+            if all(path.is_relative_to(start / inner) for path in classes[name]):
+                start /= inner
         if all(path.parent != start for path in classes[name]):
             flags.setdefault(flag, start)
         else:

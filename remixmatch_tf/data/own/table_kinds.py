@@ -45,8 +45,12 @@ _IMAGE_WORD = re.compile(rf"{IMAGE_ENDING}\b".encode(), re.IGNORECASE)
 
 def check_is_table(file: Path, may_hold_ids: bool) -> None:
     """With `may_hold_ids`, a row of many numbers and no file name is not taken for pixels."""
-    with file_kinds.open_regular(file) as stream:
-        head, size = stream.read(_HEAD_BYTES), os.fstat(stream.fileno()).st_size
+    try:
+        with file_kinds.open_regular(file) as stream:
+            head, size = stream.read(_HEAD_BYTES), os.fstat(stream.fileno()).st_size
+    except OSError as error:
+        reason = error.strerror or error
+        raise UserError(f"Cannot read {file}: {reason}. Check the path.") from error
     if found := _kind(file, head):
         raise UserError(f"{file} is {found[0]}, not a folder or a CSV file. {found[1]}")
     if not may_hold_ids and _holds_pixels(head):
