@@ -111,7 +111,7 @@ def _uploaded_files(export: Path, uploads: Sequence[tuple[str, str]], folder: Pa
         if rival := next((x for x in others if not filecmp.cmp(first, x, shallow=False)), None):
             raise UserError(
                 f"The upload {stored} in {export} could be {first} or {rival}. Give as "
-                "--image_root Label Studio's folder of uploads, media/upload, where names are unique."
+                "--image_root Label Studio's folder media/upload, where names are unique."
             )
     return [found[0] for found in matches]
 
