@@ -102,6 +102,12 @@ def test_the_id_of_a_missing_file_is_not_taken_for_a_title():
         ("0.png,bar\n", "trian", "--image_root=trian is not a folder"),
         ("path,label\nhttps://example.com/1.png,a\n", None, "Nothing is downloaded"),
         ("filename,bar,ring\n0.png,1,0\n1.png,1,1\n", "train", "line 3 marks both 'bar' and 'r"),
+        (
+            "filename,bar,ring\n0.png,1,0\n1.png,0,n/a\n",
+            "train",
+            "line 3: .* 0 and 1, but 'ring' has 'n/a'",
+        ),
+        ("id,breed\n", "train", "lists no images"),
         ("id,bar,ring\n0,0.2,0.8\n", "train", "the label could be"),
         ("0.png 3 7\n", "train", "the label could be '3' .* or '7'"),
         ('{"file_name": "0.png"}\n{"file_name": \n', "train", "line 2 is not a JSON object"),
@@ -111,6 +117,14 @@ def test_the_id_of_a_missing_file_is_not_taken_for_a_title():
 def test_what_is_unclear_gets_a_remedy(text, root, message):
     with pytest.raises(rm.UserError, match=message):
         read(text, root)
+
+
+def test_a_word_that_happens_to_be_an_id_is_not_the_path():
+    for name in ("bar.png", "ring.png", "train/bar, 1.png"):
+        Path(name).touch()
+    with pytest.raises(rm.UserError, match="give --image_root=train"):
+        read("id,breed\n" + rows("{id},{label}"), None)
+    assert read("bar, 1.png;eel\n") == [("train/bar, 1.png", "eel")]
 
 
 def test_an_id_with_two_files_is_refused():

@@ -11,7 +11,7 @@ from remixmatch_tf import receipts
 from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.own import spelling, table_lines
 from remixmatch_tf.data.own.hints import NO_HINTS, Hints
-from remixmatch_tf.data.own.table_lines import SAMPLE_LINES, Line
+from remixmatch_tf.data.own.table_lines import SAMPLE_LINES, Evidence, Line
 from remixmatch_tf.data.own.table_paths import IMAGE_NAME, Finder
 from remixmatch_tf.errors import UserError
 
@@ -25,7 +25,9 @@ _CAPTION_HEADINGS = {"caption", "captions", "text", "description", "prompt"}
 _INDEX_HEADINGS = {"", "unnamed0"}  # what pandas and R write above their row numbers
 
 _ID_COLUMNS = 20  # looking for a file for every cell of a wide table would take minutes
-_HOT, _COLD = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
+_HOT = {"1", "1.0", "true"}
+_MARKS = {*_HOT, "0", "0.0", "false", ""}
+_LEAST_SHARE_OF_MARKS = 2 / 3  # above this, the other cells are reported as faults
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +89,7 @@ def _parse(table: Path, finder: Finder) -> tuple[list[str], list[Line], int]:
     names_in = _image_names if has_names else functools.partial(_ids, finds)
     has_heading = any(set(map(_heading, line.cells)) & _PATH_HEADINGS for line in sample)
     if not has_heading and not any(names_in(line.cells) for line in sample):
-        raise _no_path_column(table, sample, finder)
+        raise _no_path_column(table, sample, finder) if sample[1:] else _no_images(table)
     titles, lines = _split_header([*sample, *rest], names_in)
     if not lines:
         raise _no_images(table)
@@ -126,15 +128,15 @@ def _ids(finds: Callable[[str], bool], cells: Sequence[str]) -> list[int]:
     return [column for column, cell in enumerate(cells[:_ID_COLUMNS]) if finds(cell)]
 
 
-def _evidence(finds: Callable[[str], bool], rows: list[list[str]]) -> tuple[int, ...]:
-    """Whether there is a header, then the counts of files, of images' names and of split rows."""
+def _evidence(finds: Callable[[str], bool], rows: list[list[str]]) -> Evidence:
     names = [(row[i], len(row)) for row in rows for i in _image_names(row)]
+    has_names = bool(names)  # which outweighs ids, since any word may happen to be a file's
     names = names or [(row[i], len(row)) for row in rows for i in _ids(finds, row)]
-    return (
-        any(map(_names_both_columns, rows)),
-        sum(finds(name) for name, _ in names),
-        sum(min(width, 2) for _, width in names),
-        sum(len(row) > 1 for row in rows if not names),
+    found, widths = sum(finds(x) for x, _ in names), sum(min(width, 2) for _, width in names)
+    return Evidence(
+        has_header=any(map(_names_both_columns, rows)),
+        files=(has_names, found, widths),
+        split_rows=0 if names else sum(len(row) > 1 for row in rows),
     )
 
 
@@ -209,7 +211,7 @@ def _id_columns(
     others = {*_named_columns(header, "label", _LABEL_HEADINGS), *_index_column(header)}
     columns = sorted({column for line in lines for column in _ids(finds, line.cells)} - others)
     varied = [i for i in columns if 2 * len({line.cell(i) for line in lines}) > len(lines)]
-    return varied or columns
+    return varied or [i for i in columns if i < len(header) and header[i].endswith("id")]
 
 
 def _index_column(header: Sequence[str]) -> set[int]:
@@ -228,8 +230,8 @@ def _label_columns(
     if not columns:
         return []
     if len(columns) > 1 and columns[-1] < len(header) and all(header[i] for i in columns):
-        values = {line.cell(column).casefold() for line in lines for column in columns}
-        if values <= _HOT | _COLD:
+        marks = sum(line.cell(i).casefold() in _MARKS for line in lines for i in columns)
+        if marks >= _LEAST_SHARE_OF_MARKS * len(lines) * len(columns):
             return columns
     column = _only(table, lines, columns, "label")
     cells = [line.cell(column) for line in lines if line.cell(column)]
@@ -247,6 +249,13 @@ def _label_columns(
 
 
 def _hot_title(table: Path, line: Line, titles: Sequence[str], columns: Sequence[int]) -> str:
+    for column in columns:
+        if line.cell(column).casefold() not in _MARKS:
+            raise UserError(
+                f"{table}, line {line.number}: the columns seem to mark classes with 0 and 1, but "
+                f"{titles[column]!r} has {line.cell(column)[:80]!r}. Correct the cell, delete that "
+                "column, or name the one column of classes label."
+            )
     hot = [titles[column] for column in columns if line.cell(column).casefold() in _HOT]
     if len(hot) > 1:
         raise UserError(

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from remixmatch_tf.data.own.spelling import NUMBER
 from remixmatch_tf.data.own.table_paths import IMAGE_ENDING
@@ -24,8 +24,16 @@ _LONGEST_LINE = 2**20
 _JSON_LINES = re.compile(r"\s*\{.*\}\s*\n\s*\{")
 _PATH_AND_REST = re.compile(rf'"?(.*?{IMAGE_ENDING})"?(?:\s+"?(.*?)"?)?', re.IGNORECASE)
 
-Evidence = Callable[[list[list[str]]], tuple[int, ...]]
-"""Scores some rows by how much they look like a table of images."""
+
+class Evidence(NamedTuple):
+    """How much some rows look like a table of images. Earlier fields count for more."""
+
+    has_header: bool
+    files: tuple[int, ...]
+    split_rows: int
+
+
+_Judge = Callable[[list[list[str]]], Evidence]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,10 +49,10 @@ class Line:
 
 def is_json_lines(table: Path, head: str) -> bool:
     is_named_so = table.suffix.lower() in (".jsonl", ".ndjson")
-    return bool(_JSON_LINES.match(head)) or (is_named_so and head.lstrip().startswith("{"))
+    return bool(_JSON_LINES.match(head)) or (is_named_so and not head.lstrip().startswith("["))
 
 
-def parse(table: Path, evidence: Evidence) -> Iterator[Line]:
+def parse(table: Path, evidence: _Judge) -> Iterator[Line]:
     """The rows that are not blank, with their cells unpadded. A CSV file is read as needed."""
     rest = _text_lines(table)
     sample = list(itertools.islice(rest, SAMPLE_LINES))
@@ -80,12 +88,12 @@ def _text_lines(table: Path) -> Iterator[str]:
         raise UserError(f"Cannot read {table}: {error.strerror}. Check the path.") from error
 
 
-def _delimiter(sample: Sequence[str], evidence: Evidence) -> str | None:
+def _delimiter(sample: Sequence[str], evidence: _Judge) -> str | None:
     """None for a `path label` list."""
     scores = {each: evidence(_loosely_split(sample, each)) for each in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)
     # Any title or label may have spaces, so only the files that they reveal count for them.
-    return None if evidence(list(map(_listed, sample)))[1:3] > scores[best][1:3] else best
+    return None if evidence(list(map(_listed, sample))).files > scores[best].files else best
 
 
 def _loosely_split(sample: Sequence[str], delimiter: str) -> list[list[str]]:

@@ -100,7 +100,7 @@ def _slashed(cell: str) -> str:
 def _names_in(folder: Path) -> list[str]:
     try:
         return sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    except OSError:  # any cell may be tried as a path
+    except (OSError, ValueError):  # any cell may be tried as a path
         return []
 
 
