@@ -181,6 +181,9 @@ def suggest(
     label_studio: bool = False,
     classes: str | Sequence[str] = (),
     image_root: AnyPath | None = None,
+    framing: str = "crop",
+    value_range: str = "auto",
+    bands: str = "",
 ) -> list[Path]:
     """Picks images to label, writes a CSV and a page to label them in, and returns their paths.
 
@@ -203,6 +206,9 @@ def suggest(
         for_label_studio=label_studio,
         classes=classes,
         image_root=_path(image_root) if image_root else None,
+        image_flags=DataOptions(
+            framing=framing, value_range=value_range, bands=bands
+        ).image_flags(),
     )
 
 

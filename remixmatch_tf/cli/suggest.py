@@ -10,6 +10,7 @@ from remixmatch_tf import api
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.console import counted
+from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS
 from remixmatch_tf.data.own.hints import IMAGE_ROOT_HELP
 from remixmatch_tf.labeling import label_studio, page
 from remixmatch_tf.labeling.suggest import (
@@ -63,6 +64,9 @@ class Suggest(Settings):
         "The pretrained network that compares images when there is no --model. "
         "Leave it empty to compare their pixels.",
     )
+    framing: str = setting("crop", "As in training. A --model brings its own.", choices=FRAMINGS)
+    value_range: str = setting(AUTO, "As in training. A --model brings its own.")
+    bands: str = setting("", "As in training. A --model brings its own.")
     cache_dir: str = setting(
         DEFAULT_CACHE, "The folder that keeps decoded images and features. Training can reuse them."
     )
@@ -92,6 +96,9 @@ def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
         words = ["suggest", f"--labeled={saved}", f"--images={command.images}", picks]
     if command.image_root and not Path(command.images).expanduser().is_dir():
         words.append(f"--image_root={command.image_root}")
+    for name in ("framing", "value_range", "bands"):
+        if (value := getattr(command, name)) != getattr(Suggest(), name):
+            words.append(f"--{name}={value}")
     yield f"  remixmatch {shlex.join(words)}"
     yield f"Or fill in the label column of {output}, and give that file instead."
     if command.label_studio:

@@ -1,5 +1,6 @@
 """Draws the random sample on which models are scored."""
 
+import dataclasses
 import hashlib
 import itertools
 import os
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from remixmatch_tf.console import warn
 from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.data.own.candidates import check_readable
 from remixmatch_tf.data.own.checks import pixel_hash
 from remixmatch_tf.data.own.hints import Hints
@@ -19,7 +21,9 @@ _SHAPE = (64, 64, 3)  # for telling copies; a model's own shape would make the d
 _BATCH_SIZE = 256
 
 
-def draw_audit(pool: Path, known: Sequence[Row], count: int, hints: Hints) -> list[Row]:
+def draw_audit(
+    pool: Path, known: Sequence[Row], count: int, hints: Hints, reading: Preparation
+) -> list[Row]:
     """`count` different images of the pool, none of which is `known` or a copy of one that is."""
     if not count:
         return []
@@ -30,14 +34,15 @@ def draw_audit(pool: Path, known: Sequence[Row], count: int, hints: Hints) -> li
     if len(free) < count:
         raise _too_few(pool, len(free))
 
+    reading = dataclasses.replace(reading, shape=_SHAPE, framing="crop")
     unreadable: list[image_files.Unreadable] = []
-    seen = {digest for _, digest in _hashed(list(taken.values()), unreadable)}
+    seen = {digest for _, digest in _hashed(list(taken.values()), reading, unreadable)}
     check_readable(known, unreadable)
     unreadable.clear()
     drawn: list[Row] = []
     remaining = iter(free)
     while further := list(itertools.islice(remaining, count - len(drawn))):
-        for path, digest in _hashed(further, unreadable):
+        for path, digest in _hashed(further, reading, unreadable):
             if digest not in seen:
                 seen.add(digest)
                 drawn.append(Row(path, "", AUDIT))
@@ -61,10 +66,10 @@ def _shuffled(paths: Sequence[Path], pool: Path) -> list[Path]:
 
 
 def _hashed(
-    paths: Sequence[Path], unreadable: list[image_files.Unreadable]
+    paths: Sequence[Path], reading: Preparation, unreadable: list[image_files.Unreadable]
 ) -> Iterator[tuple[Path, bytes]]:
     """Yields each file with the hash of its pixels, or else adds it to `unreadable`."""
-    for batch in image_files.read_batches(paths, _SHAPE, _BATCH_SIZE, len(paths)):
+    for batch in image_files.read_batches(paths, reading, _BATCH_SIZE, len(paths)):
         unreadable += batch.unreadable
         yield from zip(batch.paths, map(pixel_hash, batch.images), strict=True)
 

@@ -17,6 +17,7 @@ from remixmatch_tf import files
 from remixmatch_tf.cells import path_cell
 from remixmatch_tf.console import Progress
 from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.data.own.label_table import Row
 from remixmatch_tf.data.own.spelling import NO_LABEL, PLACEHOLDERS
 from remixmatch_tf.errors import UserError
@@ -31,6 +32,7 @@ _MOST_LOSSLESS_PIXELS = 128 * 128  # JPEG's blocks would show when so small an i
 _MOST_PICTURE_BYTES = 36 * 10**6  # for the whole page, in which they take a third more
 _SMALLEST_SIDE = 64
 _THREADS = 4
+_PLAIN = Preparation((0, 0, 0))
 
 
 def path_beside(output: Path) -> Path:
@@ -53,10 +55,12 @@ def check_target(output: Path) -> None:
         )
 
 
-def write(sheet: Sheet, output: Path) -> None:
+def write(sheet: Sheet, output: Path, reading: Preparation = _PLAIN) -> None:
+    """`reading` gives the value range and the bands. Pictures keep their own shape."""
+    pictures = _pictures(sheet.questions, reading)
     questions = [
         _cells(row, output) | {"picture": picture, "guess": sheet.guesses.get(row.path, "")}
-        for row, picture in zip(sheet.questions, _pictures(sheet.questions), strict=True)
+        for row, picture in zip(sheet.questions, pictures, strict=True)
     ]
     content = {
         "questions": questions,
@@ -109,18 +113,18 @@ def _shown(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _pictures(rows: list[Row]) -> list[str]:
+def _pictures(rows: list[Row], reading: Preparation) -> list[str]:
     most_bytes, pictures = _MOST_PICTURE_BYTES // len(rows), []
     with ThreadPoolExecutor(_THREADS) as pool, Progress(0, len(rows), "image", "Page") as progress:
-        for picture in pool.map(lambda row: _picture(row.path, most_bytes), rows):
+        for picture in pool.map(lambda row: _picture(row.path, reading, most_bytes), rows):
             pictures.append(picture)
             progress.advance()
     return pictures
 
 
-def _picture(path: Path, most_bytes: int) -> str:
+def _picture(path: Path, reading: Preparation, most_bytes: int) -> str:
     """The whole image as a data URL: upright, on white, and as large as `most_bytes` allows."""
-    pixels = image_files.read_whole(path)
+    pixels = image_files.read_whole(path, reading)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     if image.has_transparency_data:

@@ -1,5 +1,6 @@
 """Picks which images to label next, and writes the files in which to label them."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.console import Progress
+from remixmatch_tf.console import Progress, warn
+from remixmatch_tf.data.images import choice
 from remixmatch_tf.data.images.pixel_file import Images, batches
+from remixmatch_tf.data.images.preparation import ImageFlags, Preparation
 from remixmatch_tf.data.own.candidates import load_candidates
 from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.label_table import SKIP, Row
-from remixmatch_tf.data.own.listing import blaming, list_labeled
+from remixmatch_tf.data.own.listing import blaming, list_labeled, list_pool
 from remixmatch_tf.data.own.own_images import survey
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.labeling import label_studio, page, sheet
@@ -32,7 +35,8 @@ DEFAULT_BACKBONE = "hf://facebook/dinov2-small"
 DEFAULT_CACHE = "./experiments/cache"
 DEFAULT_SAMPLE = 20_000
 
-_PIXEL_SHAPE = (16, 16, 3)
+_PIXEL_SIDE = 16
+_USUAL_FLAGS = ImageFlags()
 
 
 def suggest(
@@ -49,6 +53,7 @@ def suggest(
     for_label_studio: bool = False,
     classes: str | Sequence[str] = (),
     image_root: Path | None = None,
+    image_flags: ImageFlags = _USUAL_FLAGS,
 ) -> list[Path]:
     """Writes the files, and returns the images that they ask about."""
     _check_counts(count, audit, sample)
@@ -66,9 +71,10 @@ def suggest(
         labeled, image_root = places.get("labeled"), image_root or places.get("image_root")
     hints = Hints(image_root, frozenset(model_names), others | {"images": images})
     known, class_names = _earlier_rows(labeled, hints)
+    reading = _reading(images, known, hints, run, image_flags)
 
     # The audit comes first, so that no model has a say in it.
-    known = [*draw_audit(images, known, audit, hints), *known]
+    known = [*draw_audit(images, known, audit, hints, reading), *known]
     picks: dict[Path, str] = {}
     if count:
         picks = _pick(
@@ -76,6 +82,7 @@ def suggest(
             known,
             cache_dir,
             hints,
+            reading=reading,
             count=count,
             run=run,
             backbone=backbone,
@@ -83,7 +90,7 @@ def suggest(
             wanted=wanted,
         )
     asked = sheet.Sheet.of(picks, known, class_names, model_names)
-    page.write(asked, output)
+    page.write(asked, output, reading)
     if for_label_studio:
         label_studio.write(asked, output)
     sheet.write(asked, output)  # last, because its presence stops a second try
@@ -110,12 +117,32 @@ def _earlier_rows(labeled: Path | None, hints: Hints) -> tuple[list[Row], list[s
     return [*listing.rows, *listing.audit, *listing.skipped], [*listing.class_names, *audited]
 
 
+def _reading(
+    pool: Path, known: Sequence[Row], hints: Hints, run: RunFolder | None, flags: ImageFlags
+) -> Preparation:
+    """Files are read as the run read them, or else as training would. Only the size is open."""
+    if run and flags != _USUAL_FLAGS:
+        raise UserError(
+            "--model reads images as it was trained to. Drop --framing, --value_range and --bands."
+        )
+    if run:
+        return run.record().prepared()
+    with blaming("images"):
+        groups = [[row.path for row in known if row.label], list_pool(pool, hints)]
+    small = dataclasses.replace(flags, image_size=_PIXEL_SIDE, channels=3)
+    reading, losses = choice.choose(small, groups)
+    for loss in losses:
+        warn(loss)
+    return reading
+
+
 def _pick(
     images: Path,
     known: Sequence[Row],
     cache_dir: Path,
     hints: Hints,
     *,
+    reading: Preparation,
     count: int,
     run: RunFolder | None,
     backbone: str,
@@ -125,14 +152,11 @@ def _pick(
     """The images most worth a label, each with the run's guess, which is empty without a run."""
     if run:
         classifier, checkpoint = restore(run)
-        shape = classifier.image_shape
     elif backbone := os.path.expanduser(backbone):
         found = survey("images", images, hints)
         side = suited_side(backbone, found.side, found.count)  # as the photos preset will choose
-        shape = (side, side, 3)
-    else:
-        shape = _PIXEL_SHAPE
-    rows, pixels = load_candidates(images, known, shape, cache_dir, sample, hints)
+        reading = dataclasses.replace(reading, shape=(side, side, 3))
+    rows, pixels = load_candidates(images, known, reading, cache_dir, sample, hints)
     is_open = _open_candidates(rows, pixels)
     if count > is_open.sum():
         raise UserError(
@@ -147,7 +171,7 @@ def _pick(
         names = run.record().class_names
         return {rows[pick].path: names[outputs["logits"][pick].argmax()] for pick in picks}
     if backbone:
-        points = _features(Backbone(backbone, shape[0], "depths"), pixels, cache_dir)
+        points = _features(Backbone(backbone, reading.shape[0], "depths"), pixels, cache_dir)
     else:
         points = np.asarray(pixels).reshape(len(rows), -1)
     # A skipped image covers its cluster as a label does, or junk would be picked again and again.

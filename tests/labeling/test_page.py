@@ -41,6 +41,39 @@ def test_a_picture_is_large_upright_whole_and_on_white(tmp_path):
     np.testing.assert_array_equal(shown["pool/b.png"], np.full((5, 9, 3), 255))
 
 
+@pytest.fixture
+def deep_pool(tmp_path, monkeypatch):
+    """Twelve-bit ramps, of which the first is half as bright."""
+    monkeypatch.chdir(tmp_path)
+    Path("pool").mkdir()
+    for number in range(4):
+        ramp = np.linspace(number, 4095 if number else 2047, 64).reshape(8, 8)
+        Image.fromarray((ramp - 300 * number).clip(0).astype(np.uint16)).save(f"pool/{number}.png")
+    return Path("pool")
+
+
+def brightest(file):
+    return {x["relative"]: np.max(picture(x)) for x in questions(file)}
+
+
+def test_deep_images_are_shown_with_one_range(deep_pool):
+    rm.suggest(deep_pool, "t.csv", 2, audit=2, backbone="")
+    assert brightest("t.html")["pool/0.png"] == 127
+    rm.suggest(deep_pool, "given.csv", 4, backbone="", value_range="0,8191")
+    assert brightest("given.html")["pool/0.png"] == 63
+
+
+@pytest.mark.slow
+def test_a_model_brings_its_own_range(deep_pool):
+    Path("old.csv").write_text("pool/1.png,a\npool/2.png,b\n")
+    flags = {"train_steps": 1, "batch": 2, "value_range": "0,8191", "quiet": True, **NETWORK}
+    run = rm.train(algorithm="supervised", labeled="old.csv", run_dir="run", **flags).run_dir
+    rm.suggest(deep_pool, "t.csv", 2, model=run)
+    assert brightest("t.html")["pool/0.png"] == 63
+    with pytest.raises(rm.UserError, match="as it was trained to"):
+        rm.suggest(deep_pool, "other.csv", 2, model=run, value_range="0,4095")
+
+
 def test_pictures_shrink_to_bound_the_page(tmp_path, monkeypatch):
     (tmp_path / "pool").mkdir()
     for number, noise in enumerate(np.random.default_rng(0).integers(0, 256, (4, 500, 500, 3))):

@@ -8,6 +8,7 @@ from remixmatch_tf.console import warn
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.image_cache import ImageCache
 from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.data.images.shape import Shape
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.own.hints import NO_HINTS, Hints
@@ -28,7 +29,7 @@ _MOST_CANDIDATE_BYTES = 2**26  # beyond this, the pixels stay on disk
 def load_candidates(
     pool: Path,
     known: Sequence[Row],
-    shape: Shape,
+    preparation: Preparation | Shape,
     cache_dir: Path,
     most: int,
     hints: Hints = NO_HINTS,
@@ -43,10 +44,10 @@ def load_candidates(
         warn(f"Picking among a random {most:,} of the {len(paths):,} images; see --sample.")
         paths, key = drawn(paths, most), f"sample of {key}"
     offered = list(distinct([*(row.path for row in known), *paths]).values())
-    storage = Storage(cache_dir)
+    storage, shape = Storage(cache_dir), Preparation.of(preparation).shape
     storage.check_disk(len(offered), shape, "Lower --sample, or give a --cache_dir with more room.")
     is_large = len(offered) * math.prod(shape) > _MOST_CANDIDATE_BYTES
-    cache = ImageCache(storage, shape, streams=is_large)
+    cache = ImageCache(storage, preparation, streams=is_large)
     batch = cache.read(key, offered)
     check_readable(known, batch.unreadable)
     rows = {row.path: row for row in known}
