@@ -108,7 +108,7 @@ def _last_test(job: Job, step: int) -> Estimate | None:
 
 
 def _estimate(kind: Kind, hits: np.ndarray) -> Estimate:
-    value, low, high = (round(percent, 2) for percent in Share.of(hits))
+    value, low, high = (round(percent, 4) for percent in Share.of(hits))
     return Estimate(value, low, high, len(hits), kind.value)
 
 
