@@ -129,7 +129,7 @@ def _reading(
         return run.record().prepared()
     with blaming("images"):
         groups = [[row.path for row in known if row.label], list_pool(pool, hints)]
-    small = dataclasses.replace(flags, image_size=_PIXEL_SIDE, channels=3)
+    small = dataclasses.replace(flags, image_size=_PIXEL_SIDE)
     reading, losses = choice.choose(small, groups)
     for loss in losses:
         warn(loss)
@@ -155,7 +155,7 @@ def _pick(
     elif backbone := os.path.expanduser(backbone):
         found = survey("images", images, hints)
         side = suited_side(backbone, found.side, found.count)  # as the photos preset will choose
-        reading = dataclasses.replace(reading, shape=(side, side, 3))
+        reading = dataclasses.replace(reading, shape=(side, side, reading.shape[2]))
     rows, pixels = load_candidates(images, known, reading, cache_dir, sample, hints)
     is_open = _open_candidates(rows, pixels)
     if count > is_open.sum():

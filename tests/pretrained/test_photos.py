@@ -2,9 +2,11 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from tiny import assert_identical, final_state
 
 import remixmatch_tf as rm
@@ -146,3 +148,14 @@ def test_features_cannot_be_probed_or_rotated(flags, command):
     assert "needs images" in command("train", *flags, "--strong=cta", status=2).err
     resolved = command("train", *flags, "--algorithm=remixmatch", "--dry_run").out
     assert "--w_rot=0.0\n" in resolved
+
+
+def test_training_reuses_the_features_that_suggest_made_of_grey_images(backbone, command):
+    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (6, 9, 9), np.uint8)):
+        Path(f"heap/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(f"heap/{number % 2}/{number}.png")
+    command("suggest", "--images=heap", "--count=2", f"--backbone={backbone}")
+    made = set(Path("experiments/cache/features").rglob("*.npz"))
+    flags = ["--preset=photos", "--algorithm=supervised", "--train_steps=1", "--labeled=heap"]
+    command("train", *flags, f"--backbone={backbone}", "--cached_views=0")
+    assert set(Path("experiments/cache/features").rglob("*.npz")) == made != set()
