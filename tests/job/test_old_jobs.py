@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import tarfile
 
@@ -29,14 +30,15 @@ def unpack(folder, pattern, version=1):
     return run
 
 
-def accuracy_lines(page):
-    return [line for line in page.read_text().splitlines() if 'class="figure"' in line]
+def percentages(page):
+    """Without their intervals, whose formula may change."""
+    return re.findall(r'<span class="figure">([\d.]+)%', page.read_text())
 
 
 @pytest.mark.parametrize("name", FORMAT_1)
 def test_it_resumes_exports_and_predicts_alike(name, tmp_path, command):
     run = unpack(tmp_path, FORMAT_1[name])
-    expected, figures = final_state(run), accuracy_lines(run / "report.html")
+    expected, figures = final_state(run), percentages(run / "report.html")
     images = rm.load_data(labeled="photos/test", image_size=8).labeled.images
     before = rm.load_model(run / "export/1").probabilities(images)
 
@@ -58,7 +60,9 @@ def test_it_resumes_exports_and_predicts_alike(name, tmp_path, command):
         assert reached.pop("statistics").size == 0
     assert_close(reached, expected, 1e-3)  # another processor rounds differently
     np.testing.assert_allclose(rm.load_model(run).probabilities(images), before, atol=1e-3)
-    assert accuracy_lines(run / "report.html")[:4] == figures[:4]
+    shown = percentages(run / "report.html")
+    assert shown[0] == figures[0]
+    assert set(figures[:4]) <= set(shown)
 
 
 @pytest.mark.parametrize("name", ["graph", "tuned"])

@@ -150,6 +150,7 @@ def test_features_cannot_be_probed_or_rotated(flags, command):
     assert "--w_rot=0.0\n" in resolved
 
 
+@pytest.mark.slow
 def test_training_reuses_the_features_that_suggest_made_of_grey_images(backbone, command):
     for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (6, 9, 9), np.uint8)):
         Path(f"heap/{number % 2}").mkdir(parents=True, exist_ok=True)
