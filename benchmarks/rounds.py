@@ -4,6 +4,8 @@ The rules of `suggest` compete with random picks, and hidden labels stand in for
 round spends two labels a class and trains the photos preset's head. SETS and FOLDER are those of
 few_labels.py. FOLDER also keeps each finished trial, so the work can be split with --names and
 --seeds, or interrupted. Delete its `rounds` folder after changing the product.
+
+With --head=ridge, ridge regression on the same guesses stands in for the far slower training.
 """
 
 import argparse
@@ -16,6 +18,7 @@ import scipy.stats
 from few_labels import FIVE_SETS, Study, _as_features, _sample, _side
 from few_labels_protocol import make_split, mean_recall
 from matplotlib.figure import Figure
+from sklearn.linear_model import Ridge
 
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
@@ -30,6 +33,7 @@ from remixmatch_tf.training.feeds.features import Features
 ROUNDS = 3
 LABELS_PER_CLASS = 2  # in each round, on average
 PICKERS = ("suggest", "random")
+LOGITS_PER_SCORE = 8  # ridge scores run from 0 to 1, which a softmax would barely tell apart
 PANELS_PER_ROW = 3
 TITLES = {"eurosat": "EuroSAT", "neu": "NEU", "trashnet": "TrashNet", "birds20": "Birds"}
 
@@ -37,7 +41,7 @@ Trial = list[tuple[int, float, float]]
 """After each round: the labels spent, the percentage of classes found, and the mean recall."""
 
 
-def run_trial(study: Study, name: str, pool: str, picker: str, seed: int) -> Trial:
+def run_trial(study: Study, head: str, name: str, pool: str, picker: str, seed: int) -> Trial:
     side = _side(study.sets / name, study.config.transfer.backbone)
     own, classes = study.features(name, side), _sample(study.sets / name)[1]
     split = make_split(classes, 0, pool, seed)
@@ -58,7 +62,7 @@ def run_trial(study: Study, name: str, pool: str, picker: str, seed: int) -> Tri
         is_labeled[picks] = True
         found, labels = np.unique(hidden[is_labeled], return_inverse=True)
         features = _as_features(heap[is_labeled], labels, heap[~is_labeled], test[:0], truth[:0])
-        outputs = trained_outputs(study, features, side, np.concatenate([heap, test]))
+        outputs = HEADS[head](study, features, side, np.concatenate([heap, test]))
         # The test holds every class, so one without a label has a recall of 0.
         recall = mean_recall(truth, found[outputs["logits"][len(heap) :].argmax(1)])
         trial.append((int(is_labeled.sum()), 100 * len(found) / class_count, recall))
@@ -81,11 +85,30 @@ def trained_outputs(
     return task.evaluator().outputs(trainer.state(), rows[:, None, None])
 
 
-def kept_trial(study: Study, name: str, pool: str, picker: str, seed: int) -> Trial:
-    path = study.folder / "rounds" / f"{name}-{pool}-{picker}-{seed}.json"
+def ridge_outputs(
+    study: Study, features: Features, side: int, rows: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Likewise, from ridge regression on the labels and guesses that the head would learn."""
+    teacher = GraphTeacher.of(features, study.backbone(side).reading_widths)
+    guesses, labels = teacher.guesses, features.plain.labeled.labels
+    share, counts = guesses.teacher_share * teacher.teaches, np.bincount(labels)
+    repeats = np.bincount(guesses.taught_rows, minlength=len(features.pool))
+    weights = np.r_[(1 - share) / len(counts) / counts[labels], share * repeats / repeats.sum()]
+    seen = np.concatenate([features.labeled[:, 0], features.pool[:, 0]])
+    targets = np.eye(len(counts))[np.r_[labels, guesses.guesses]]
+    model = Ridge().fit((seen - guesses.mean) / guesses.std, targets, weights)
+    embedding = (rows - guesses.mean) / guesses.std
+    return {"embedding": embedding, "logits": LOGITS_PER_SCORE * model.predict(embedding)}
+
+
+HEADS = {"trained": trained_outputs, "ridge": ridge_outputs}
+
+
+def kept_trial(study: Study, head: str, name: str, pool: str, picker: str, seed: int) -> Trial:
+    path = study.folder / "rounds" / f"{head}-{name}-{pool}-{picker}-{seed}.json"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(run_trial(study, name, pool, picker, seed)))
+        path.write_text(json.dumps(run_trial(study, head, name, pool, picker, seed)))
     return json.loads(path.read_text())
 
 
@@ -135,13 +158,17 @@ def main() -> None:
     parser.add_argument("--names", nargs="+", default=FIVE_SETS)
     parser.add_argument("--pool", choices=["skewed", "natural"], default="skewed")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--head", choices=HEADS, default="trained")
     parser.add_argument("--plot", type=Path, help="where to save the picture")
     options = parser.parse_args()
     config = resolve(expand(["--preset=photos", "--dataset="])).config
     study = Study(options.sets, options.folder, config, with_baseline=False)
     trials = [
         [
-            [kept_trial(study, name, options.pool, picker, seed) for seed in options.seeds]
+            [
+                kept_trial(study, options.head, name, options.pool, picker, seed)
+                for seed in options.seeds
+            ]
             for name in options.names
         ]
         for picker in PICKERS
