@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.stats
-from few_labels import FIVE_SETS, Study, _as_features, _sample, _side
+from few_labels import FIVE_SETS, Study, _as_features, _sample, _side, final_state
 from few_labels_protocol import make_split, mean_recall
 from matplotlib.figure import Figure
 from sklearn.linear_model import Ridge
@@ -23,11 +23,7 @@ from sklearn.linear_model import Ridge
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.job.graph_teacher import GraphTeacher
-from remixmatch_tf.job.task import Task
-from remixmatch_tf.labeling.picks import typical, uncertain
-from remixmatch_tf.networks.classifier import Classifier
-from remixmatch_tf.pretrained.classifiers import head_network
-from remixmatch_tf.training.distributed.devices import claim_devices
+from remixmatch_tf.labeling.picks import typical, typical_and_uncertain
 from remixmatch_tf.training.feeds.features import Features
 
 ROUNDS = 3
@@ -58,7 +54,7 @@ def run_trial(study: Study, head: str, name: str, pool: str, picker: str, seed: 
             picks = typical(heap, ~is_labeled, is_labeled, count)
         else:
             embedding, logits = (outputs[key][: len(heap)] for key in ("embedding", "logits"))
-            picks = uncertain(embedding, logits, ~is_labeled, count)
+            picks = typical_and_uncertain(embedding, logits, ~is_labeled, is_labeled, count)
         is_labeled[picks] = True
         found, labels = np.unique(hidden[is_labeled], return_inverse=True)
         features = _as_features(heap[is_labeled], labels, heap[~is_labeled], test[:0], truth[:0])
@@ -73,16 +69,10 @@ def trained_outputs(
     study: Study, features: Features, side: int, rows: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Trains the preset's head, and returns its `embedding` and `logits` for `rows`."""
-    shape, data, backbone = (side, side, 3), features.plain, study.backbone(side)
-    config = study.config.fitted(shape)
-    network = head_network(config.architecture, config.transfer, backbone)
-    classifier = Classifier(network, shape, len(data.class_names), {}, backbone=backbone)
-    teacher = GraphTeacher.of(features, backbone.reading_widths)
-    task = Task(classifier, data, features=features, graph=teacher)
-    trainer = task.trainer(config, claim_devices(config))
-    for _ in range(config.schedule.updates):
-        trainer.update()
-    return task.evaluator().outputs(trainer.state(), rows[:, None, None])
+    config = study.config.fitted((side, side, 3))
+    teacher = GraphTeacher.of(features, study.backbone(side).reading_widths)
+    task = study.task(config, features, teacher, side)
+    return task.evaluator().outputs(final_state(config, task), rows[:, None, None])
 
 
 def ridge_outputs(

@@ -4,15 +4,21 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.cluster.hierarchy
 import scipy.cluster.vq
+import scipy.spatial.distance
 import scipy.special
 
-from remixmatch_tf.pretrained.neighbors import directions
+from remixmatch_tf.pretrained.graph import neighbor_graph, smooth
+from remixmatch_tf.pretrained.neighbors import directions, unit
 
 MOST_SUGGESTIONS = 1000
 
 _SHORTLIST = 10  # uncertain images for each one that is picked
 _RESTARTS = 5
+_MOST_MERGED = 5000  # Ward's method holds the distance of every pair
+_IMAGES_PER_KIND = 10  # which gives each image five neighbours
+_SMOOTHING_STEPS = 2
 
 
 def typical(
@@ -20,7 +26,14 @@ def typical(
 ) -> list[int]:
     """The middles of the largest clusters with the fewest labels (Hacohen et al., 2022)."""
     points = directions(points, points)
-    groups = _clusters(points, min(count + is_labeled.sum(), len(points), 2 * MOST_SUGGESTIONS))
+    wanted = min(count + is_labeled.sum(), len(points), 2 * MOST_SUGGESTIONS)
+    if 1 < len(points) <= _MOST_MERGED:
+        # Averaging over neighbours shrinks a rare class to a point that merging leaves apart.
+        graph = neighbor_graph(points, max(len(points) // _IMAGES_PER_KIND, 1))
+        points = unit(smooth(graph, points, _SMOOTHING_STEPS))
+        groups = _merged_clusters(points, wanted)
+    else:
+        groups = _clusters(points, wanted)
     groups.sort(key=lambda group: (is_labeled[group].sum(), -len(group)))
     return _middles(points, groups, is_open, count)
 
@@ -33,6 +46,23 @@ def uncertain(points: np.ndarray, logits: np.ndarray, is_open: np.ndarray, count
     points = directions(points, points)
     groups = [shortlist[group] for group in _clusters(points[shortlist], count)]
     return _middles(points, groups, is_open, count)
+
+
+def typical_and_uncertain(
+    points: np.ndarray, logits: np.ndarray, is_open: np.ndarray, is_labeled: np.ndarray, count: int
+) -> list[int]:
+    """Half of each, since a model can be sure about a class that it has never been shown."""
+    picks = typical(points, is_open, is_labeled, count // 2) if count > 1 else []
+    is_left = is_open & ~np.isin(np.arange(len(points)), picks)
+    return picks + uncertain(points, logits, is_left, count - len(picks))
+
+
+def _merged_clusters(points: np.ndarray, count: int) -> list[np.ndarray]:
+    """Rows of up to `count` clusters of unit vectors, by Ward's method."""
+    cosines = scipy.spatial.distance.squareform(points @ points.T, checks=False)
+    tree = scipy.cluster.hierarchy.ward(np.sqrt(np.maximum(2 - 2 * cosines, 0)))
+    members = scipy.cluster.hierarchy.fcluster(tree, count, "maxclust")
+    return [np.flatnonzero(members == number) for number in np.unique(members)]
 
 
 def _clusters(points: np.ndarray, count: int) -> list[np.ndarray]:

@@ -20,7 +20,7 @@ from remixmatch_tf.data.own.own_images import survey
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.labeling import label_studio, page, sheet
 from remixmatch_tf.labeling.audit import draw_audit
-from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, typical, uncertain
+from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, typical, typical_and_uncertain
 from remixmatch_tf.labeling.wanted import class_numbers, likely
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
 from remixmatch_tf.pretrained.backbone import Backbone
@@ -164,19 +164,22 @@ def _pick(
             "Lower --count."
         )
 
+    # A skipped image covers its cluster as a label does, or junk would be picked again and again.
+    # An audit's labels cover nothing, since they are never trained on.
+    is_covered = np.array([row.role == SKIP if row.role else bool(row.label) for row in rows])
     if run:
         outputs = _outputs(classifier, checkpoint, pixels, cache_dir)
         seen = outputs["embedding"], outputs["logits"], is_open
-        picks = likely(*seen, wanted, count) if wanted else uncertain(*seen, count)
+        if wanted:
+            picks = likely(*seen, wanted, count)
+        else:
+            picks = typical_and_uncertain(*seen, is_covered, count)
         names = run.record().class_names
         return {rows[pick].path: names[outputs["logits"][pick].argmax()] for pick in picks}
     if backbone:
         points = _features(Backbone(backbone, reading.shape[0], "depths"), pixels, cache_dir)
     else:
         points = np.asarray(pixels).reshape(len(rows), -1)
-    # A skipped image covers its cluster as a label does, or junk would be picked again and again.
-    # An audit's labels cover nothing, since they are never trained on.
-    is_covered = np.array([row.role == SKIP if row.role else bool(row.label) for row in rows])
     return {rows[pick].path: "" for pick in typical(points, is_open, is_covered, count)}
 
 
