@@ -1,8 +1,9 @@
 """What Python programs call. Keyword arguments are the command line's flags."""
 
+import numbers
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from remixmatch_tf.config.resolve import (
 )
 from remixmatch_tf.console import quietly, warn
 from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.given import as_paths
+from remixmatch_tf.data.images.preparation import AUTO
 from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
 from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.listing import list_labeled
@@ -46,6 +49,11 @@ _DATASET_FLAGS = {
     "labeled_in_pool",
     *OWN_IMAGES,
 }
+_READING_FLAGS = {"framing", "value_range", "bands"}
+_FOR_MODELS = (
+    "Give the folder of a run or an export, such as the `run_dir` of what `train` returns."
+)
+_FOR_FILES = "Give the name of one file or folder."
 
 
 def train(
@@ -66,18 +74,18 @@ def train(
         algorithm: The same, as `read_flags` gives it. `method` overrides it.
         compared_with: For an algorithm that uses no pool, the one whose data, augmentation and
             optimiser it takes, so that the two runs differ in nothing else.
-        data: Your own images, from `Data.from_arrays`, instead of `dataset`.
+        data: Your own images, as a `Data`, instead of `dataset`.
         network: Your own Keras model instead of `arch`, or a function that makes one from the
             image shape and the number of classes. It takes images in [-1, 1] and returns logits.
         quiet: Print no progress.
         **flags: Settings by their flags' names, such as `batch=32`. `read_flags` gives a preset's.
     """
     started = time.monotonic()
+    _check_kinds(method if method is not None else algorithm, data, network, flags)
     replaced: set[str] = set()
     if data is not None:
-        if not isinstance(data, Data):
-            raise UserError(f"data is a {type(data).__name__}. Make it with Data.from_arrays.")
-        replaced |= _DATASET_FLAGS
+        # Of arrays, the reading flags tell the export how the program prepared them.
+        replaced |= _DATASET_FLAGS | (_READING_FLAGS if data.preparation else set())
     if network is not None:
         replaced |= Architecture.flags().keys() | Transfer.flags().keys()
     if ignored := sorted(replaced & flags.keys()):
@@ -104,6 +112,7 @@ def train(
 
 def load_data(dataset: str = "", **flags: Any) -> Data:
     """The images that a --dataset name, or `labeled` and the other data flags, stand for."""
+    _check_kinds(None, None, None, {"dataset": dataset, **flags})
     return configure(DEFAULT_ALGORITHM, {"dataset": dataset, **flags}).data.load()
 
 
@@ -118,12 +127,15 @@ def export(
 
     Pass `network` if the run trained your own.
     """
-    return export_run(RunFolder(_path(run_dir)), _path(output), network, format)
+    _check_kinds(None, None, network, {})
+    return export_run(
+        RunFolder(_path(run_dir, "run_dir")), _path(output, "output"), network, format
+    )
 
 
 def load_model(model: AnyPath) -> Predictor:
-    """Opens a run or an export, to classify arrays."""
-    return open_model(_path(model))
+    """Opens a run or an export, to classify arrays and Pillow images."""
+    return open_model(_path(model, "model"))
 
 
 def evaluate(
@@ -141,30 +153,33 @@ def evaluate(
     `against` is another model, to be compared with it on the same images.
     """
     abstention = Abstention(abstain_below, abstain_unfamiliar)
-    predictor, folder = load_model(model), RunFolder(_path(model))
+    test, against = _optional_path(test, "test"), _optional_path(against, "against")
+    predictor, folder = load_model(model), RunFolder(_path(model, "model"))
     other = load_model(against) if against else None
     if not test and folder.is_run:
         image_root = image_root or folder.record().locations.get("image_root")
-    start = _path(image_root) if image_root else None
+    start = _optional_path(image_root, "image_root")
     if test := test or _own_test_files(folder, start):
-        return evaluation.evaluate(predictor, _path(test), abstention, other, start)
+        return evaluation.evaluate(predictor, _path(test, "test"), abstention, other, start)
     own = _own_test_set(folder, data_dir)
     return evaluation.evaluate_arrays(predictor, own.images, own.labels, abstention, other)
 
 
 def predict(
     model: AnyPath,
-    images: AnyPath,
+    images: AnyPath | Iterable[AnyPath],
     output: AnyPath | None = None,
     *,
     top_k: int = 1,
     abstain_below: float = 0.0,
     abstain_unfamiliar: float = 0.0,
 ) -> prediction.Summary:
-    """Labels an image or a folder of them, as CSV in `output` or on standard output."""
-    target = _path(output) if output else None
+    """Labels an image, a folder or a list of either, as CSV in `output` or on standard output."""
+    is_one = isinstance(images, str | os.PathLike)
+    sources = _path(images, "images") if is_one else as_paths(images, "images")
+    target = _optional_path(output, "output")
     abstention = Abstention(abstain_below, abstain_unfamiliar)
-    return prediction.predict(load_model(model), _path(images), target, top_k, abstention)
+    return prediction.predict(load_model(model), sources, target, top_k, abstention)
 
 
 def suggest(
@@ -182,7 +197,7 @@ def suggest(
     classes: str | Sequence[str] = (),
     image_root: AnyPath | None = None,
     framing: str = "crop",
-    value_range: str = "auto",
+    value_range: str = AUTO,
     bands: str = "",
 ) -> list[Path]:
     """Picks images to label, writes a CSV and a page to label them in, and returns their paths.
@@ -191,25 +206,54 @@ def suggest(
     With `classes` too, they are images that the run takes for those classes.
     Of a larger pool, only a random `sample` is read. After the picks come `audit` images drawn
     at random, to score models on, and any of an earlier audit that still wait for a label.
-    With `label_studio`, its tasks and labelling configuration are written too.
+    With `label_studio`, its tasks and labelling configuration are written too. Without a
+    `model`, give the `framing`, `value_range` and `bands` that you will train with.
     """
+    for name, value in (("count", count), ("audit", audit), ("sample", sample)):
+        if not isinstance(value, numbers.Integral):
+            raise UserError(f"--{name}={value!r}: must be a whole number.")
+    if not isinstance(classes, Iterable):
+        raise UserError(f"--classes={classes!r}: give a list of class names.")
+    reading = {"framing": framing, "value_range": value_range, "bands": bands}
+    run = _optional_path(model, "model")
     return suggestion.suggest(
-        _path(images),
-        _path(output),
-        _path(cache_dir),
+        _path(images, "images"),
+        _path(output, "output"),
+        _path(cache_dir, "cache_dir"),
         count=count,
         audit=audit,
-        labeled=_path(labeled) if labeled else None,
-        run=RunFolder(_path(model)) if model else None,
-        backbone=backbone,
+        labeled=_optional_path(labeled, "labeled"),
+        run=RunFolder(run) if run else None,
+        backbone=str(backbone or ""),
         sample=sample,
         for_label_studio=label_studio,
-        classes=classes,
-        image_root=_path(image_root) if image_root else None,
-        image_flags=DataOptions(
-            framing=framing, value_range=value_range, bands=bands
-        ).image_flags(),
+        classes=classes if isinstance(classes, str) else list(classes),
+        image_root=_optional_path(image_root, "image_root"),
+        image_flags=DataOptions.pick(reading).image_flags(),
     )
+
+
+def _check_kinds(method: Any, data: Any, network: Any, flags: dict[str, Any]) -> None:
+    """Refuses objects that were passed in the place of others."""
+    makers = "Data.from_arrays, Data.from_files or Data.from_dataset"
+    if not isinstance(method, str | Algorithm | None):
+        raise UserError(
+            f"The algorithm is of the type {type(method).__name__}. Give its name, or an instance "
+            "such as MyAlgorithm(). Pass images as data= and a model as network=."
+        )
+    if not isinstance(data, Data | None):
+        raise UserError(f"data is a {type(data).__name__}. Make it with {makers}.")
+    if not (network is None or callable(network)):
+        raise UserError(
+            f"network is a {type(network).__name__}. Pass a Keras model or a function that makes "
+            "one. Built-in networks are named with arch= or backbone=."
+        )
+    for name in ("dataset", *OWN_IMAGES):
+        if not isinstance(flags.get(name), str | os.PathLike | None):
+            raise UserError(
+                f"`{name}` is of the type {type(flags[name]).__name__}, not a name or a path. "
+                f"Give your images to {makers}, and pass the result as data=."
+            )
 
 
 def _without_displaced_flags(
@@ -238,9 +282,10 @@ def _own_test_set(folder: RunFolder, data_dir: AnyPath | None) -> Part:
     missing = UserError(f"{folder.path} has no test set of its own. Give one with --test=DIR.")
     if not folder.is_run or not (record := folder.record()).settings["dataset"]:
         raise missing
-    root = _path(data_dir or record.locations["data_dir"])
+    root = _path(data_dir or record.locations["data_dir"], "data_dir")
     places = {"data_dir": root, "cache_dir": record.locations["cache_dir"]}
-    data = DataOptions.pick(record.settings | places).load()
+    scaling = {"value_range": record.prepared().range_flag}
+    data = DataOptions.pick(record.settings | places | scaling).load()
     if not len(data.test):
         raise missing
     if list(data.class_names) != record.class_names:
@@ -251,5 +296,12 @@ def _own_test_set(folder: RunFolder, data_dir: AnyPath | None) -> Part:
     return data.test
 
 
-def _path(path: AnyPath) -> Path:
-    return Path(path).expanduser()
+def _path(path: Any, name: str) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        remedy = _FOR_MODELS if name in ("model", "run_dir", "against") else _FOR_FILES
+        raise UserError(f"`{name}` is of the type {type(path).__name__}, not a path. {remedy}")
+    return Path(os.path.expanduser(path))
+
+
+def _optional_path(path: Any, name: str) -> Path | None:
+    return None if path is None or (isinstance(path, str) and not path) else _path(path, name)

@@ -1,6 +1,5 @@
 """Checks the labels that a program passes, which are class numbers or class names."""
 
-import collections
 import numbers
 from collections.abc import Sequence, Set
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from remixmatch_tf.console import warn
 from remixmatch_tf.data.images.in_memory import listed
-from remixmatch_tf.data.own.spelling import gist
+from remixmatch_tf.data.own.class_doubts import doubts
 from remixmatch_tf.errors import UserError, did_you_mean
 
 _AS_POOL = "pass images without a label as `unlabeled`"
@@ -46,12 +45,14 @@ def class_names_of(given: Any, labels: np.ndarray) -> tuple[str, ...]:
                 f"{np.argmax(given != np.arange(len(given)))}. Number the classes from 0 without "
                 "gaps, or list all in `class_names`."
             )
-        _warn_of_twins(list(map(str, given)))
     names = tuple(map(_text, listed(given, "class_names", "a list of names, in class order")))
     if len(names) < 2:
         raise UserError("There are fewer than two classes. Pass labelled images of two or more.")
     if len(set(names)) < len(names):
         raise UserError("`class_names` repeats a name. Give each class its own.")
+    if labels.dtype.kind == "U":
+        for doubt in doubts(names, labels.tolist()):
+            warn(doubt)
     return names
 
 
@@ -114,11 +115,3 @@ def _as_numbers(labels: np.ndarray, name: str) -> np.ndarray:
 
 def _text(name: object) -> str:
     return name.decode(errors="backslashreplace") if isinstance(name, bytes) else str(name)
-
-
-def _warn_of_twins(names: Sequence[str]) -> None:
-    spellings = collections.defaultdict(list)
-    for name in names:
-        spellings[gist(name)].append(name)
-    if twins := [" and ".join(map(repr, own)) for own in spellings.values() if len(own) > 1]:
-        warn(f"The labels {twins[0]} are separate classes. Spell them alike if they are one.")

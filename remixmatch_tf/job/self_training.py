@@ -113,10 +113,24 @@ def _labels_from(path: Path, config: Config, data: Data) -> TeacherLabels:
 
 
 def _pool_for(teacher: Predictor, config: Config, data: Data) -> Images:
-    """A teacher of larger or colour images gets the files' own detail, not the student's copy."""
-    (height, width, channels), options = teacher.image_shape, config.data
+    """A teacher that sees more, or reads files in another way, gets its own copy of them."""
+    theirs, options = teacher.preparation, config.data
+    height, width, channels = theirs.shape
+    own = data.preparation or theirs
+    theirs = dataclasses.replace(theirs, value_range=theirs.value_range or own.value_range)
     sees_more = height > data.image_shape[0] or channels > data.image_shape[2]
-    if not (sees_more and (options.dataset or options.labeled)):
+    if not ((sees_more or theirs.key != own.key) and (options.dataset or options.labeled)):
         return data.unlabeled.images
-    side = height if height == width else 0
-    return dataclasses.replace(options, image_size=side, channels=channels).load().unlabeled.images
+    flags: dict[str, object] = {
+        "image_size": height if height == width else 0,
+        "channels": channels,
+    }
+    flags |= {"value_range": theirs.range_flag} if theirs.value_range else {}
+    flags |= {"framing": theirs.framing, "bands": ",".join(map(str, theirs.bands))}
+    pool = options.pick(options.values() | flags).load().unlabeled.images
+    if len(pool) != len(data.unlabeled):
+        raise UserError(
+            "--teacher cannot read the same files of the pool as this run. Train with its --bands "
+            "and --value_range, or remove the files that either of them skips."
+        )
+    return pool

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.console import Progress, warn
-from remixmatch_tf.data.images import choice
+from remixmatch_tf.data.images import choice, image_files
 from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.images.preparation import ImageFlags, Preparation
 from remixmatch_tf.data.own.candidates import load_candidates
@@ -125,6 +125,8 @@ def _reading(
         raise UserError(
             "--model reads images as it was trained to. Drop --framing, --value_range and --bands."
         )
+    if left_out := image_files.left_out_warning(pool, has_classes=False):
+        warn(left_out)
     if run:
         return run.record().prepared()
     with blaming("images"):

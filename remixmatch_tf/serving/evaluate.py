@@ -30,6 +30,8 @@ def evaluate(
     """Scores class folders or a CSV. Images of a class that the model lacks are strangers."""
     hints = Hints(image_root, frozenset(predictor.class_names))
     paths, names = zip(*read_labeled(test, hints), strict=True)
+    if left_out := image_files.left_out_warning(test, has_classes=True):
+        warn(left_out)
     if strangers := sorted(set(names) - set(predictor.class_names)):
         listed = ", ".join(strangers[:_LISTED_CLASSES])
         listed += ", …" if strangers[_LISTED_CLASSES:] else ""
@@ -126,8 +128,8 @@ def _scored(
 
 def _read(paths: Sequence[Path], model: Predictor) -> Iterator[np.ndarray]:
     """Any unreadable file is an error, which lists them all."""
-    shape, unreadable = model.image_shape, []
-    for batch in image_files.read_batches(paths, shape, eval_batch(shape), len(paths)):
+    size, unreadable = eval_batch(model.image_shape), []
+    for batch in image_files.read_for_model(paths, model.preparation, size, len(paths)):
         unreadable += batch.unreadable
         if not unreadable:
             yield batch.images

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from remixmatch_tf.console import warn
 from remixmatch_tf.data.images.pixel_file import batches
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier, ModelMaker
@@ -47,9 +48,12 @@ def export_checkpoint(
     format: str = "saved_model",
 ) -> None:
     """Exports a checkpoint of the run in `folder`, with what that run knows of it."""
-    sample = OwnSample.load(folder.own_sample)
-    served = served_model(classifier, checkpoint, folder.record().class_names, sample)
-    served = dataclasses.replace(served, origin=_origin(folder, checkpoint.step))
+    sample, record = OwnSample.load(folder.own_sample), folder.record()
+    served = dataclasses.replace(
+        served_model(classifier, checkpoint, record.class_names, sample),
+        preparation=record.prepared(),
+        origin=_origin(folder, checkpoint.step),
+    )
     if format == "saved_model":
         write_saved_model(served, output)
     else:
@@ -136,7 +140,9 @@ def served_model(
         return outputs
 
     variables = [*own.values(), *(weight.value for weight in classifier.constants)]
-    return Served(network, variables, classifier.image_shape, class_names, checkpoint.step)
+    return Served(
+        network, variables, Preparation(classifier.image_shape), class_names, checkpoint.step
+    )
 
 
 def familiarity_of(
@@ -165,7 +171,10 @@ def _origin(folder: RunFolder, step: int) -> dict[str, Any]:
 
 def is_exported(folder: RunFolder, step: int) -> bool:
     """Whether the run's own export has this checkpoint, as the run last assessed it."""
-    stored = stored_description(folder.export)
+    stored, wanted = stored_description(folder.export), folder.record().prepared()
+    # A `Data` of square images resumes its run under another framing, as the pixels are the same.
+    if stored.get("preparation") not in (None, wanted.to_json()):
+        return False
     if stored.get("step") != step or not Assessment.load(folder.assessment, step):
         return stored.get("step") == step
     return all(stored.get(key) == _origin(folder, step)[key] for key in _ASSESSED)

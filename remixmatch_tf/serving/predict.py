@@ -3,8 +3,10 @@
 import contextlib
 import csv
 import dataclasses
+import numbers
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -12,6 +14,7 @@ import numpy as np
 
 from remixmatch_tf import files, receipts
 from remixmatch_tf.cells import path_cell
+from remixmatch_tf.console import warn
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.own.spelling import label_cells
 from remixmatch_tf.errors import UserError
@@ -52,14 +55,14 @@ def check_output(output: Path) -> None:
 
 def predict(
     predictor: Predictor,
-    images: Path,
+    images: Path | Sequence[Path],
     output: Path | None,
     top_k: int = 1,
     abstention: Abstention = NEVER,
 ) -> Summary:
     """Writes a row for each readable image to `output`, or to standard output if that is None."""
-    if top_k < 1:
-        raise UserError(f"--top_k={top_k} asks for no label. Give 1 or more.")
+    if not isinstance(top_k, numbers.Integral) or top_k < 1:
+        raise UserError(f"--top_k={top_k!r} is no number of labels. Give 1 or more.")
     abstention.check(predictor)
     if output:
         check_output(output)
@@ -69,11 +72,13 @@ def predict(
         header += [f"label_{rank}", f"confidence_{rank}"]
     if predictor.has_familiarity:
         header.append("familiarity")
-    shape = predictor.image_shape
-    total = sum(1 for _ in image_files.iter_images(images))
-    batches = image_files.read_batches(
-        image_files.iter_images(images), shape, eval_batch(shape), total
-    )
+    if not (total := sum(1 for _ in _files(images))):
+        raise UserError("The list of images is empty. Give at least one path.")
+    for source in [images] if isinstance(images, Path) else images:
+        if left_out := image_files.left_out_warning(source, has_classes=False):
+            warn(left_out)
+    size = eval_batch(predictor.image_shape)
+    batches = image_files.read_for_model(_files(images), predictor.preparation, size, total)
     count, abstained, unfamiliar, unreadable = 0, 0, 0, []
     with _opened(output) as stream:
         writer = csv.writer(stream, lineterminator="\n")
@@ -97,6 +102,15 @@ def predict(
         if not count:
             raise image_files.unreadable_error(unreadable)
     return Summary(count, abstained, tuple(unreadable), output, unfamiliar)
+
+
+def _files(images: Path | Sequence[Path]) -> Iterator[Path]:
+    """In a list, a missing file is one more unreadable file."""
+    if isinstance(images, Path):
+        yield from image_files.iter_images(images)
+        return
+    for path in images:
+        yield from image_files.iter_images(path) if os.path.isdir(path) else [path]
 
 
 @contextlib.contextmanager

@@ -14,11 +14,12 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf import files
+from remixmatch_tf.data.images import in_memory
 from remixmatch_tf.data.images.decoding import ImageShape, decode, fit
-from remixmatch_tf.data.images.pixel_file import Images, batches
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 
 _DESCRIPTION = Path("assets.extra", "remixmatch.json")
 
@@ -31,17 +32,22 @@ class Served:
     """From uint8 images (N, *image_shape) to float32 `logits`, and perhaps a `familiarity`."""
     variables: Sequence[tf.Variable]
     """Those that `network` reads."""
-    image_shape: ImageShape
+    preparation: Preparation
     class_names: Sequence[str]
     step: int
     origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """The run, its date and its measured accuracy."""
+
+    @property
+    def image_shape(self) -> ImageShape:
+        return self.preparation.shape
 
     def description(self) -> dict[str, Any]:
         """The content of the JSON file that accompanies the export."""
         return {
             "format": FORMAT,
             "image_shape": list(self.image_shape),
+            "preparation": self.preparation.to_json(),
             "class_names": list(self.class_names),
             "step": int(self.step),
             **self.origin,
@@ -113,7 +119,11 @@ def stored_description(export_dir: Path) -> dict[str, Any]:
 
 
 class Predictor:
-    """An exported model. Its methods take uint8 images (N, height, width, channels) of any size."""
+    """An exported model.
+
+    Its methods take an array (N, height, width, channels), or a list of arrays or Pillow images,
+    of any sizes. If the model has a value range, that scales all values but uint8.
+    """
 
     def __init__(self, export_dir: Path) -> None:
         description = _description(export_dir)
@@ -121,20 +131,23 @@ class Predictor:
         self.image_shape: ImageShape = (height, width, channels)
         self.class_names: tuple[str, ...] = tuple(description["class_names"])
         try:
+            self.preparation = Preparation.from_json(
+                self.image_shape, description.get("preparation")
+            )
             self._model = _load(export_dir)
             self._classify = self._model.signatures["pixels"]
-        except (OSError, ValueError, KeyError, IndexError, tf.errors.OpError) as error:
+        except (OSError, ValueError, LookupError, TypeError, tf.errors.OpError) as error:
             raise _damaged(export_dir) from error
         self.has_familiarity: bool = "familiarity" in self._classify.structured_outputs
 
-    def probabilities(self, images: Images) -> np.ndarray:
+    def probabilities(self, images: Any) -> np.ndarray:
         """float32 (N, classes), in the order of `class_names`."""
         return self.outputs(images)["probabilities"]
 
-    def class_ids(self, images: Images) -> np.ndarray:
+    def class_ids(self, images: Any) -> np.ndarray:
         return self.outputs(images, ["class_ids"])["class_ids"]
 
-    def familiarity(self, images: Images) -> np.ndarray:
+    def familiarity(self, images: Any) -> np.ndarray:
         """float32 (N,): the share of the run's own images that are more unusual than each."""
         self.check_has_familiarity()
         return self.outputs(images, ["familiarity"])["familiarity"]
@@ -147,16 +160,11 @@ class Predictor:
             )
 
     def outputs(
-        self, images: Images, names: Collection[str] = ("probabilities", "familiarity")
+        self, images: Any, names: Collection[str] = ("probabilities", "familiarity")
     ) -> dict[str, np.ndarray]:
         """Those of the named outputs that the model has, from one pass."""
-        if images.dtype != np.uint8 or len(images.shape) != 4 or not 1 <= images.shape[3] <= 4:
-            raise UserError(
-                f"The images are {images.dtype} with shape {images.shape}. "
-                "Give uint8 pixels from 0 to 255 with shape (N, height, width, channels)."
-            )
         results: dict[str, list] = {x: [] for x in names if x in self._classify.structured_outputs}
-        for part in batches(images, eval_batch(self.image_shape)):
+        for part in in_memory.model_batches(images, self.preparation, eval_batch(self.image_shape)):
             outputs = self._classify(pixels=tf.constant(part))
             for name, own in results.items():
                 own.append(outputs[name])
@@ -164,7 +172,8 @@ class Predictor:
 
 
 def _signatures(served: Served) -> dict[str, Any]:
-    image_shape, class_names = served.image_shape, served.class_names
+    preparation, class_names = served.preparation, served.class_names
+    image_shape = preparation.shape
     network = tf.function(served.network, autograph=False).get_concrete_function(
         tf.TensorSpec([None, *image_shape], tf.uint8)
     )
@@ -188,12 +197,17 @@ def _signatures(served: Served) -> dict[str, Any]:
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         spec = tf.TensorSpec(image_shape, tf.uint8)
         return classify(
-            tf.map_fn(lambda file: decode(file, image_shape), image_bytes, fn_output_signature=spec)
+            tf.map_fn(lambda file: decode(file, preparation), image_bytes, fn_output_signature=spec)
         )
 
     def from_pixels(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        if len(preparation.bands) == 2:  # they would be taken for grey and alpha
+            lacking = tf.cast(tf.equal(tf.shape(pixels)[3], 2), tf.int32)
+            pixels = tf.pad(pixels, [[0, 0], [0, 0], [0, 0], [0, lacking]])
         fits = tf.reduce_all(tf.equal(tf.shape(pixels)[1:], image_shape))
-        images = tf.cond(fits, lambda: pixels, lambda: fit(pixels, image_shape))
+        images = tf.cond(
+            fits, lambda: pixels, lambda: fit(pixels, image_shape, preparation.framing)
+        )
         return classify(tf.ensure_shape(images, [None, *image_shape]))
 
     def traced(function: Callable, spec: tf.TensorSpec) -> Any:

@@ -102,7 +102,7 @@ def test_class_names_give_the_order_of_named_labels(capsys):
     assert_holds(data.labeled, IMAGES, 2 - LABELS)
     assert_holds(data.valid, IMAGES)
     Data.from_arrays(IMAGES, ["Cat", *NAMES[1:]])
-    assert "'Cat' and 'cat' are separate classes" in capsys.readouterr().err
+    assert "'Cat' and 'cat'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

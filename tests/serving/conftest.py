@@ -1,6 +1,7 @@
 import pytest
 import tensorflow as tf
 
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.serving.saved_model import Predictor, Served, write_saved_model
 
 
@@ -18,7 +19,7 @@ def write_color_model(output, step=640, has_familiarity=False, names=("=red", "g
         familiarity = {"familiarity": tf.reduce_max(logits, 1) / 4} if has_familiarity else {}
         return {"logits": logits, **familiarity}
 
-    write_saved_model(Served(network, [scale], (4, 6, 3), names, step), output)
+    write_saved_model(Served(network, [scale], Preparation((4, 6, 3)), names, step), output)
 
 
 @pytest.fixture(scope="session")

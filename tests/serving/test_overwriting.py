@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 from remixmatch_tf import files
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.data.own import label_table
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs.folder import RunFolder
@@ -146,7 +147,9 @@ def test_portable_models_replace_only_an_unchanged_export(format):
         def network(pixels):
             return {"logits": tf.cast(pixels[:, 0, 0], tf.float32)}
 
-        portable.write_portable(format, Served(network, [], (2, 2, 3), "abc", step), Path())
+        portable.write_portable(
+            format, Served(network, [], Preparation((2, 2, 3)), "abc", step), Path()
+        )
 
     side.write_text('{"mine": 1}')
     assert_refused("json already exists", write)

@@ -4,6 +4,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from onnxruntime import InferenceSession
 
+from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
@@ -46,5 +47,5 @@ def test_an_op_that_the_format_lacks_is_named_and_nothing_is_written(format, tmp
         return {"logits": tf.math.digamma(tf.cast(pixels[:, 0, 0], tf.float32))}
 
     with pytest.raises(UserError, match="no equivalent of this network's Digamma"):
-        write_portable(format, Served(network, [], SHAPE, "abc", 0), tmp_path)
+        write_portable(format, Served(network, [], Preparation(SHAPE), "abc", 0), tmp_path)
     assert not list(tmp_path.iterdir())

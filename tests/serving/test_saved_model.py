@@ -12,7 +12,7 @@ from PIL import Image
 from remixmatch_tf.data.images.decoding import fit
 from remixmatch_tf.data.images.image_files import read_images
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.serving.saved_model import Predictor, eval_batch, stored_description
+from remixmatch_tf.serving.saved_model import FORMAT, Predictor, eval_batch, stored_description
 
 DESCRIPTION = "assets.extra/remixmatch.json"
 NOISE = np.random.default_rng(0).integers(0, 256, (300, 9, 14, 3), np.uint8)
@@ -70,9 +70,9 @@ def test_files_score_exactly_as_the_pixels_that_training_reads(signatures, tmp_p
         np.testing.assert_array_equal(served[name], trained[name])
 
 
-@pytest.mark.parametrize("content", [b"", b"II*\0"])
-def test_the_export_keeps_its_input_checks(signatures, content):
-    with pytest.raises(tf.errors.InvalidArgumentError, match="Not a JPEG"):
+@pytest.mark.parametrize(("content", "cause"), [(b"", "is empty"), (b"II*\0", "format is TIFF")])
+def test_the_export_keeps_its_input_checks(signatures, content, cause):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=cause):
         signatures["serving_default"](image_bytes=tf.constant([content]))
 
 
@@ -129,7 +129,7 @@ def test_a_folder_without_an_export_is_refused(tmp_path):
 
 
 def test_a_newer_format_is_refused(export_copy):
-    (export_copy / DESCRIPTION).write_text(json.dumps({"format": 2}))
+    (export_copy / DESCRIPTION).write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(UserError, match="Upgrade"):
         Predictor(export_copy)
 
@@ -142,7 +142,26 @@ def test_a_half_copied_export_is_refused(export_copy, name):
         Predictor(export_copy)
 
 
-@pytest.mark.parametrize("images", [NOISE / 255, NOISE[0]])
-def test_arrays_must_be_batches_of_bytes(predictor, images):
-    with pytest.raises(UserError, match="uint8 pixels"):
+def test_images_may_be_lists_of_any_sizes_or_pillow_images(predictor):
+    images = [NOISE[0], NOISE[1, :5].astype(np.float32), Image.fromarray(NOISE[0, ..., 0])]
+    batches = [NOISE[:1], NOISE[1:2, :5], NOISE[:1, ..., 0]]
+    expected = np.concatenate([predictor.probabilities(batch) for batch in batches])
+    np.testing.assert_allclose(predictor.probabilities(images), expected, atol=1e-6)
+    np.testing.assert_allclose(predictor.probabilities(images[2]), expected[2:], atol=1e-6)
+    assert predictor.probabilities([]).shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        (NOISE / 255, r"x \* 255"),
+        (list(NOISE / 127.5 - 1), "127.5"),
+        (NOISE[0], "one image"),
+        (NOISE.transpose(0, 3, 1, 2), "channels come last"),
+        (["a.png"], "holds paths.*predict"),
+        (None, "type NoneType"),
+    ],
+)
+def test_other_images_are_refused_with_advice(predictor, images, message):
+    with pytest.raises(UserError, match=message):
         predictor.probabilities(images)

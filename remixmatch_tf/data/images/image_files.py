@@ -104,7 +104,7 @@ def left_out_warning(root: Path, has_classes: bool) -> str | None:
 
     In class folders every such file counts. Elsewhere only pictures and videos do.
     """
-    if not root.is_dir():
+    if not os.path.isdir(root):
         return None
     paths = _in_class_folders(root) if has_classes else folder_walk.walk(root)
     if not (kinds := folder_walk.other_kinds(paths, pictures_only=not has_classes)):
@@ -239,7 +239,7 @@ def on_white(pixels: np.ndarray) -> np.ndarray:
         return recolor(tf.constant(pixels), channels - 1).numpy()
 
 
-def read_whole(path: Path, preparation: Preparation = _ANY_SHAPE) -> np.ndarray:
+def read_whole(path: Path, preparation: Preparation) -> np.ndarray:
     """One image at its own size, for a person to look at: uint8 grey or RGB, with any alpha."""
     with file_reader.libraries_quiet():
         result = _prepare(path, preparation, lambda pixels: pixels)
