@@ -50,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("set", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--images", type=int, default=900, help="use a sample of this many")
+    parser.add_argument("--images", type=int, default=600, help="use a sample of this many")
     parser.add_argument("--image_size", type=int, default=112)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()

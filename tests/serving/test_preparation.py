@@ -13,6 +13,8 @@ from PIL import Image
 from tiny import NETWORK
 
 import remixmatch_tf as rm
+from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.job import self_training
 from remixmatch_tf.labeling import page, suggest
 
 READING = {"image_size": 8, "framing": "pad"}
@@ -34,7 +36,9 @@ def job(tmp_path_factory):
         path = root / "images" / ("clean", "marked")[seed % 2] / f"{seed}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(strip(seed % 2, seed)).save(path)
-    flags = {"labeled": root / "images", "cache_dir": root / "cache", **READING}
+    Image.fromarray(strip(True, 8)).save(root / "pool.png")
+    flags = {"labeled": root / "images", "unlabeled": root / "pool.png", **READING}
+    flags["cache_dir"] = root / "cache"
     result = rm.train("pseudo_label", run_dir=root / "run", folds=0, **flags, **TRAINING)
     data = rm.load_data(**flags)
     return result, data.paths["labeled"], data.labeled.images
@@ -114,6 +118,14 @@ def test_suggest_sees_and_shows_the_training_pixels(has_model, job, monkeypatch)
     np.testing.assert_array_equal(seen[0][1][0][..., :1], pixels[0])
     picture = tf.io.decode_png(shown[0])[..., 0]
     np.testing.assert_array_equal(picture, np.asarray(Image.open(path)) // 16)
+
+
+def test_a_teacher_gets_the_pool_in_its_own_framing(job):
+    result, paths, pixels = job
+    flags = {"dataset": "", "labeled": paths[0].parents[1], "image_size": 8, "cache_dir": "cache"}
+    student = configure("pseudo_label", flags | {"labeled_in_pool": True})
+    pool = self_training._pool_for(rm.load_model(result.export_dir), student, student.data.load())
+    np.testing.assert_array_equal(pool, pixels)
 
 
 def test_an_export_without_a_preparation_keeps_the_top_byte(export_dir, capsys):
