@@ -12,7 +12,7 @@ from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.training.distributed.devices import claim_devices
+from remixmatch_tf.training.distributed.devices import Devices, claim_devices
 
 ROOT = Path(__file__).parent.parent
 
@@ -54,7 +54,13 @@ def random_data(shape=(8, 8, 3), classes=3):
     return Data(part(12), part(50), part(6), part(30), tuple(map(str, range(classes))))
 
 
-def make_trainer(algorithm, data=None, network=None, **flags):
+class PretendGpus(Devices):
+    """CPU devices for which every choice is made as for GPUs."""
+
+    kind = "GPU"
+
+
+def make_trainer(algorithm, data=None, network=None, as_gpu=False, **flags):
     data = data or random_data()
     flags = {"dataset": "", "batch": 8, "train_steps": 50, **NETWORK, **flags}
     config = configure(algorithm, flags).fitted(data.image_shape)
@@ -65,7 +71,10 @@ def make_trainer(algorithm, data=None, network=None, **flags):
         config.algorithm.head_plan(),
         config.run.seed,
     )
-    return Task(classifier, data).trainer(config, claim_devices(config))
+    devices = claim_devices(config)
+    return Task(classifier, data).trainer(
+        config, PretendGpus(**vars(devices)) if as_gpu else devices
+    )
 
 
 def trained(trainer, updates):

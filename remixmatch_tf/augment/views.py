@@ -1,6 +1,8 @@
 """Carries out a plan on one batch."""
 
 import itertools
+from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
@@ -26,14 +28,30 @@ def make_views(
     `probe_bins`.
     `static` picks the form of the ops that XLA can compile. The pixels are the same.
     """
+    return as_floats(make_compact_views(plan, labeled, unlabeled, rates, key, static))
+
+
+def as_floats(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Converts the images that are still uint8, and leaves everything else as it is."""
+    return tf.nest.map_structure(lambda x: to_float(x) if x.dtype == tf.uint8 else x, dict(inputs))
+
+
+def make_compact_views(
+    plan: Plan,
+    labeled: tf.Tensor,
+    unlabeled: tf.Tensor | None,
+    rates: tf.Tensor | None,
+    key: Key,
+    static: bool,
+) -> dict[str, tf.Tensor | tuple[tf.Tensor, ...]]:
+    """Like `make_views`, but a view stays uint8 unless it has values between two levels."""
     labeled = random_crop(labeled, plan.crop, key.fold("labeled/crop"))
     if plan.views:
         unlabeled = random_crop(unlabeled, plan.crop, key.fold("crop"))
     weak = flip_and_shift(labeled, key.fold("labeled"), plan.labeled.flip, plan.labeled.shift)
     made = {"images": _strengthen(plan.labeled, weak, rates, key.fold("labeled/strong"), static)}
     if plan.cta:
-        probe, made["probe_bins"] = plan.cta.probe(weak, key.fold("probe"), static)
-        made["probe"] = to_float(probe)
+        made["probe"], made["probe_bins"] = plan.cta.probe(weak, key.fold("probe"), static)
 
     if plan.labeled_views:
         own_key = key.fold("labeled_views")
@@ -65,6 +83,7 @@ def _strengthen(
     images = _distort(treatment, images, rates, key, static)
     if not treatment.grey or images.shape[3] == 1:
         return images
+    images = to_float(images) if images.dtype == tf.uint8 else images
     is_grey = key.fold("grey").uniform([images.shape[0], 1, 1, 1]) < treatment.grey
     return tf.where(is_grey, tf.reduce_mean(images, 3, keepdims=True), images)
 
@@ -78,4 +97,4 @@ def _distort(
         return treatment.policy.augment(images, key, static)
     if treatment.cutout:
         images = final_cutout(images, key.fold("final cutout"))
-    return to_float(images)
+    return images

@@ -114,9 +114,15 @@ class RunOptions(Settings):
     )
     replicas: int | None = setting(
         None,
-        "Share each batch among this many devices. The default is all GPUs.",
+        "Share each batch among this many devices. The default is as many GPUs as suit --batch.",
         at_least=1,
         at_most=64,
+        neutral=True,
+    )
+    nccl: bool = setting(
+        True,
+        "Let GPUs exchange through NCCL. Otherwise workers use TensorFlow's ring, and the replicas "
+        "of one process sum on its first device.",
         neutral=True,
     )
     sync_bn: bool = setting(False, "Let BatchNorm normalise over all replicas together.")

@@ -56,6 +56,7 @@ def configure(
         defaults |= {name: own[name] for name in own if name in Transfer.flags()}
     if given.keys() >= _ALWAYS_WRITTEN:
         defaults["value_range"] = LEGACY  # a flags.cfg without this flag is older than it
+        defaults["nccl"] = has_gpu()  # CPU replicas then summed in another order
     if given.get("dataset") == "":
         # A tracked prior starts out uniform, and a short run would end before it has moved.
         defaults["p_unlabeled"] = FROM_LABELS

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from remixmatch_tf.augment.views import as_floats
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.batch_norm import Groups
@@ -60,12 +62,17 @@ class Trainer:
             self.variables = _per_replica(initial)
             # A variable, so that a time budget can set the length without a second compilation.
             self.length = _per_replica({"duration": np.array(config.schedule.duration, "float32")})
-            self._on_device = _per_replica(self._feed.arrays if in_step else {})
+        if in_step and devices.kind == "GPU":
+            gc.collect()  # a finished fold's copy of the data is held by its traced functions
+        self._on_device = _copied_to(devices, self._feed.arrays if in_step else {})
         with tf.device("CPU:0"):
             copied = {name: initial[name] for name in initial.keys() & {"cta/snapshots"}}
             self._on_host = {} if in_step else _per_replica(self._feed.arrays | copied)
 
         compiled = functools.partial(tf.function, jit_compile=self.placement.xla, autograph=False)
+        self._inputs_in_step: Callable = functools.partial(feed.inputs, static=True)
+        if self.placement.compiles_feed_alone:
+            self._inputs_in_step = compiled(self._inputs_in_step, jit_compile=True)
         if replicas == 1:
             self.step_function = compiled(self._update_alone)
         else:
@@ -140,18 +147,20 @@ class Trainer:
     def _update_mirrored(
         self, propose: Callable, commit: Callable, inputs: Inputs | None
     ) -> tf.Tensor:
-        def on_replica(inputs: Inputs | None) -> tf.Tensor:
+        def on_replica(inputs: Inputs | None, held: Mapping[str, tf.Variable]) -> tf.Tensor:
             context, state = (
                 tf.distribute.get_replica_context(),
                 _values(self.variables | self.length),
             )
             replica = tf.cast(context.replica_id_in_sync_group, tf.int64)
-            own = propose(state, _values(self._on_device), inputs, replica)
-            averaged = context.all_reduce("MEAN", own.averaged)
+            own = propose(state, _values(held), inputs, replica)
+            # The values travel as one vector, and an algorithm's metrics may have any type.
+            floats = tf.nest.map_structure(lambda each: tf.cast(each, tf.float32), own.averaged)
+            averaged = context.all_reduce("MEAN", floats)
             return self._assign(*commit(state, Proposal(averaged, _gathered(own.gathered))))
 
         results = self._strategy.run(
-            tf.autograph.experimental.do_not_convert(on_replica), (inputs,)
+            tf.autograph.experimental.do_not_convert(on_replica), (inputs, self._on_device)
         )
         return self._strategy.experimental_local_results(results)[0]
 
@@ -159,8 +168,8 @@ class Trainer:
         self, state: State, arrays: State, inputs: Inputs | None, replica: tf.Tensor
     ) -> Proposal:
         if inputs is None:
-            inputs = self._feed.inputs({**arrays, **state}, state["updates"], replica, static=True)
-        proposal = self._step.propose(state, inputs, replica)
+            inputs = self._inputs_in_step({**arrays, **state}, state["updates"], replica)
+        proposal = self._step.propose(state, as_floats(inputs), replica)
         self._kept_bytes = kept_bytes(tf.compat.v1.get_default_graph())
         return proposal
 
@@ -171,8 +180,8 @@ class Trainer:
 
     @functools.cached_property
     def _dataset(self) -> tf.data.Dataset:
-        devices = self.placement.devices
-        dataset = self._feed.dataset(self._on_host, self.updates, devices.own_replicas)
+        devices, as_pixels = self.placement.devices, self.placement.ships_pixels
+        dataset = self._feed.dataset(self._on_host, self.updates, devices.own_replicas, as_pixels)
         if devices.replicas == 1:
             return dataset
         return self._strategy.distribute_datasets_from_function(lambda _: dataset)
@@ -195,11 +204,33 @@ def _gathered(own: State) -> dict[str, tf.Tensor]:
     if not own:
         return {}
     context = tf.distribute.get_replica_context()
-    joined = context.all_gather(own, 0)
+    joined = context.all_gather({name: _widened(rows) for name, rows in own.items()}, 0)
     for name, rows in own.items():
+        joined[name] = tf.cast(joined[name], rows.dtype)
         if rows.shape.is_fully_defined():
             joined[name].set_shape([rows.shape[0] * context.num_replicas_in_sync, *rows.shape[1:]])
     return joined
+
+
+def _widened(rows: tf.Tensor) -> tf.Tensor:
+    """In a type that replicas can exchange, which bool, uint8 and bfloat16 are not."""
+    if not rows.dtype.is_floating:
+        return tf.cast(rows, tf.int64)
+    return rows if rows.dtype == tf.float64 else tf.cast(rows, tf.float32)
+
+
+def _copied_to(devices: Devices, arrays: Mapping[str, np.ndarray]) -> dict[str, tf.Variable]:
+    """Gives each of this process's replicas a copy of the data.
+
+    A strategy's own variables would be broadcast by the chief, which cannot be done with uint8.
+    Nor is it needed, since every worker has the data.
+    """
+
+    def copies(context: tf.distribute.experimental.ValueContext) -> dict[str, tf.Variable]:
+        with tf.device(devices.names[context.replica_id_in_sync_group % len(devices.names)]):
+            return {name: tf.Variable(array, trainable=False) for name, array in arrays.items()}
+
+    return devices.strategy().experimental_distribute_values_from_function(copies)
 
 
 def _per_replica(arrays: Mapping[str, np.ndarray]) -> dict[str, tf.Variable]:

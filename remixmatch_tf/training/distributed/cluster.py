@@ -1,7 +1,6 @@
 """The worker processes that TF_CONFIG lists, and small exchanges among them."""
 
 import contextlib
-import functools
 import json
 import os
 from collections.abc import Iterator
@@ -15,6 +14,10 @@ from remixmatch_tf.training.distributed.loopback import confining
 _EXAMPLE = (
     '{"cluster": {"worker": ["host1:2222", "host2:2222"]}, "task": {"type": "worker", "index": 0}}'
 )
+
+_Options = tf.distribute.experimental.CommunicationOptions
+_RING = _Options(implementation=tf.distribute.experimental.CommunicationImplementation.RING)
+_NCCL = _Options(implementation=tf.distribute.experimental.CommunicationImplementation.NCCL)
 
 
 def place_in_cluster() -> tuple[int, list[str]]:
@@ -41,11 +44,14 @@ def place_in_cluster() -> tuple[int, list[str]]:
 class Cluster:
     """The processes that train one run together. All must make the same calls, in one order."""
 
-    def __init__(self, rank: int, addresses: list[str]) -> None:
-        self.rank, self.size = rank, len(addresses)
+    def __init__(self, rank: int, addresses: list[str], nccl: bool) -> None:
+        self.rank, self.size, self.nccl = rank, len(addresses), nccl
         try:
             with confining(addresses[rank]):
-                self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+                # TensorFlow uses NCCL only when asked, and then only for GPUs.
+                self.strategy = tf.distribute.MultiWorkerMirroredStrategy(
+                    communication_options=_NCCL if nccl else _RING
+                )
         except RuntimeError as error:
             raise UserError(
                 "With TF_CONFIG, workers must join before TensorFlow runs anything. Train first, "
@@ -77,17 +83,29 @@ class Cluster:
         def on_replica(numbers: tf.Tensor) -> tf.Tensor:
             context = tf.distribute.get_replica_context()
             speaks = tf.equal(context.replica_id_in_sync_group % len(self.devices), 0)
-            return context.all_reduce("SUM", numbers * tf.cast(speaks, tf.int64))
+            # The ring, so that workers which disagree about NCCL can still tell each other.
+            return context.all_reduce("SUM", numbers * tf.cast(speaks, tf.int64), _RING)
 
         results = self.strategy.run(tf.autograph.experimental.do_not_convert(on_replica), [numbers])
         return self.strategy.experimental_local_results(results)[0]
 
 
-@functools.cache
-def joined_cluster() -> Cluster | None:
+_joined: list[Cluster] = []
+
+
+def joined_cluster(nccl: bool) -> Cluster | None:
     """Waits for the other workers, if there are any. A process can join only once."""
-    rank, addresses = place_in_cluster()
-    return Cluster(rank, addresses) if addresses else None
+    if not _joined:
+        rank, addresses = place_in_cluster()
+        if not addresses:
+            return None
+        _joined.append(Cluster(rank, addresses, nccl))
+    if _joined[0].nccl != nccl:
+        raise UserError(
+            f"These workers joined with nccl={not nccl}, and can join only once. Give the same "
+            "value, or start them again."
+        )
+    return _joined[0]
 
 
 @contextlib.contextmanager

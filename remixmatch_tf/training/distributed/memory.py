@@ -1,7 +1,8 @@
-"""What to say when an update needs more memory than there is."""
+"""How much memory a device has, and what to say when an update needs more."""
 
 import contextlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 import psutil
 import tensorflow as tf
@@ -10,8 +11,25 @@ from remixmatch_tf.errors import UserError
 
 _ADVICE = "Lower --batch, --uratio, --K, --filters or --image_size, or give --precision=bfloat16"
 
+# A failed copy to a GPU, and a failure inside CUDA's libraries, are no ResourceExhaustedError.
+_OUT_OF_MEMORY = re.compile(
+    "Dst tensor is not initialized|out.of.memory|STATUS_ALLOC_FAILED", re.IGNORECASE
+)
+
 # Which input of each gradient op is a feature map from the forward pass.
 _KEPT_INPUT = {"Conv2DBackpropFilter": 0, "FusedBatchNormGradV3": 1}
+
+
+def device_memory(names: Sequence[str]) -> int:
+    """The bytes that TensorFlow may use on the smallest of these devices of this process."""
+    # Only a session tells a device's limit.
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        limits = {_short(each.name): each.memory_limit_bytes for each in session.list_devices()}
+    return min(limits[_short(name)] for name in names)
+
+
+def _short(device: str) -> str:
+    return device.rpartition("device:")[2]
 
 
 def kept_bytes(step: tf.Graph) -> int:
@@ -31,10 +49,14 @@ def check_fits_host(needed: int) -> None:
 
 
 @contextlib.contextmanager
-def explaining_memory() -> Iterator[None]:
+def explaining_memory(advice: str = f"{_ADVICE} or --augment_in=pipeline") -> Iterator[None]:
     try:
         yield
-    except (tf.errors.ResourceExhaustedError, MemoryError) as error:
+    except (tf.errors.OpError, RuntimeError, MemoryError) as error:
+        is_exhausted = isinstance(error, tf.errors.ResourceExhaustedError | MemoryError)
+        if not (is_exhausted or _OUT_OF_MEMORY.search(str(error))):
+            raise
         raise UserError(
-            f"The device ran out of memory. {_ADVICE} or --augment_in=pipeline."
+            f"The device ran out of memory. {advice}. On a GPU, nvidia-smi shows whether other "
+            "programs hold some of it."
         ) from error

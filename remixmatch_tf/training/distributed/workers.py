@@ -41,7 +41,8 @@ def preparing_together(cluster: Cluster) -> Iterator[list[Record]]:
     record = records[0]
     own = {"--" + name: value for name, value in record.settings.items()}
     own |= {"their data": record.data_fingerprint, "their backbone": record.backbone_digest}
-    reports = _share_json(cluster, own | {"their number of devices": len(cluster.devices)})
+    own |= {"their number of devices": len(cluster.devices), "--nccl": cluster.nccl}
+    reports = _share_json(cluster, own)
     for rank, report in enumerate(reports):
         if "error" in report:
             raise UserError(f"Worker {rank} cannot start: {report['error']}")

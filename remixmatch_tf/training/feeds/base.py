@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from remixmatch_tf.augment.views import as_floats
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import NO_LABEL, Data
 from remixmatch_tf.data.sampling import stream_indices
@@ -65,12 +66,23 @@ class Feed(abc.ABC):
     def views(
         self, held: Held, rows: Rows, update: tf.Tensor, key: Key, static: bool
     ) -> dict[str, Any]:
-        """Returns the network's inputs for these rows. `static` asks for ops that XLA compiles."""
+        """Returns the network's inputs for these rows, of which images may still be uint8.
+
+        `static` asks for ops that XLA compiles.
+        """
 
     def inputs(
-        self, held: Held, update: tf.Tensor, replica: tf.Tensor, static: bool
+        self,
+        held: Held,
+        update: tf.Tensor,
+        replica: tf.Tensor,
+        static: bool,
+        as_pixels: bool = False,
     ) -> dict[str, Any]:
-        """Returns everything that one replica needs for one update."""
+        """Returns everything that one replica needs for one update.
+
+        With `as_pixels`, the step is left to convert the images that uint8 can hold.
+        """
         rows = self._rows(held, functools.partial(self._sample, update, replica), self._share)
         inputs = {"labels": rows.labels, "labeled_rows": rows.labeled}
         if rows.taught is not None:
@@ -80,17 +92,18 @@ class Feed(abc.ABC):
         if "hidden_labels" in held:
             inputs["hidden_labels"] = tf.gather(held["hidden_labels"], rows.pool)
         key = Key.of(self._config.run.seed, update, replica).fold("augment")
-        return inputs | self.views(held, rows, update, key, static)
+        views = self.views(held, rows, update, key, static)
+        return inputs | (views if as_pixels else as_floats(views))
 
     def dataset(
-        self, held: Mapping[str, tf.Variable], first_update: int, replicas: range
+        self, held: Mapping[str, tf.Variable], first_update: int, replicas: range, as_pixels: bool
     ) -> tf.data.Dataset:
         """Returns the inputs of these `replicas` in turn, for each update from `first_update`."""
 
         def inputs(position: tf.Tensor) -> dict[str, Any]:
             values = {name: variable.value() for name, variable in held.items()}
             update, replica = position // len(replicas), replicas.start + position % len(replicas)
-            return self.inputs(values, update, replica, static=False)
+            return self.inputs(values, update, replica, static=False, as_pixels=as_pixels)
 
         positions = tf.data.Dataset.counter(first_update * len(replicas))
         parallel = min(os.cpu_count() or 1, _MOST_PARALLEL_BATCHES * len(replicas))

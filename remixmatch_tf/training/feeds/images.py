@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.augment.views import make_views
+from remixmatch_tf.augment.views import make_compact_views
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.rng import Key
@@ -35,7 +35,7 @@ class ImageFeed(Feed):
         if rows.taught is not None:
             labeled = tf.concat([labeled, self._take(held, "pool", rows.taught)], 0)
         pool = None if rows.pool is None else self._take(held, "pool", rows.pool)
-        return make_views(self._plan, labeled, pool, rates, key, static)
+        return make_compact_views(self._plan, labeled, pool, rates, key, static)
 
     def _take(self, held: Held, name: str, rows: tf.Tensor) -> tf.Tensor:
         if name in held:
