@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist=loadfile
+# CUDA's libraries take gigabytes, so only a machine with NVIDIA's driver gets them.
+CUDA ?= $(if $(shell command -v nvidia-smi 2>/dev/null),.venv/installed-cuda)
 
 .PHONY: quickstart test test-slow test-all lint docs
 
-quickstart: .venv/installed
+quickstart: .venv/installed $(CUDA)
 	$(BIN)/python train.py --flagfile=flags/quickstart.cfg
 
 test: .venv/installed-dev
@@ -26,6 +28,10 @@ docs: .venv/installed
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -r requirements.txt -e .
+	touch $@
+
+.venv/installed-cuda: .venv/installed
+	$(BIN)/python -m pip install -r requirements.txt -e ".[cuda]"
 	touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.txt

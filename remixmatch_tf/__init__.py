@@ -69,6 +69,10 @@ def __getattr__(name: str) -> Any:
     # TensorFlow takes seconds to load, so that waits until a name needs it.
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name not in _WITHOUT_TENSORFLOW:
-        startup.load_tensorflow_quietly()
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    try:
+        if name not in _WITHOUT_TENSORFLOW:
+            startup.load_tensorflow_quietly()
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    except ImportError:
+        startup.check_keras_backend()  # Keras fails to load if its backend isn't installed
+        raise

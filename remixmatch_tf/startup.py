@@ -6,6 +6,8 @@ import platform
 import sys
 from collections.abc import Iterator
 
+from remixmatch_tf.errors import UserError
+
 
 def prepare_environment() -> None:
     """Sets variables that TensorFlow reads as it loads, unless the user has set them."""
@@ -18,6 +20,21 @@ def prepare_environment() -> None:
     # in again. The limit, 64 GB by default, is left to the machine.
     os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**24))
+    # By default a process takes all of a GPU's memory, so nothing could evaluate beside a run.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    # Otherwise Keras takes the backend that ~/.keras/keras.json names.
+    os.environ["KERAS_BACKEND"] = os.environ.get("KERAS_BACKEND") or "tensorflow"
+
+
+def check_keras_backend() -> None:
+    """Refuses a program that has chosen another backend, which Keras can set only once."""
+    keras = sys.modules.get("keras")
+    backend = keras.backend.backend() if keras else os.environ.get("KERAS_BACKEND", "tensorflow")
+    if backend != "tensorflow":
+        raise UserError(
+            f"Keras's backend is {backend}, and remixmatch-tf needs tensorflow. Set "
+            "KERAS_BACKEND=tensorflow before anything imports Keras or TensorFlow."
+        )
 
 
 def load_tensorflow_quietly() -> None:

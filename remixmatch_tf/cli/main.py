@@ -12,8 +12,8 @@ import sys
 import time
 from collections.abc import Sequence
 
-from remixmatch_tf.cli.arguments import Argument, expand
-from remixmatch_tf.console import discard_output
+from remixmatch_tf.cli.arguments import Argument, expand, wants_help
+from remixmatch_tf.console import discard_output, warn
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.startup import load_tensorflow_quietly
 
@@ -59,8 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(name: str, arguments: list[Argument]) -> None:
     module, needs_tensorflow, _ = _COMMANDS[name]
     clock = {"started": time.monotonic()} if name == "train" else {}  # a budget includes loading
-    # By default a process takes all of a GPU's memory, so nothing could evaluate beside a run.
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # any other value is meant for other programs
     atexit.register(gc.freeze)  # or Python spends seconds at the exit on TensorFlow's graphs
     wants_log = any(each.name == "log_device_placement" for each in arguments)
     if needs_tensorflow and not wants_log:
@@ -68,7 +67,21 @@ def _run(name: str, arguments: list[Argument]) -> None:
         if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
             for library in ("tensorflow", "absl"):
                 logging.getLogger(library).setLevel(logging.ERROR)
-    getattr(importlib.import_module(f"remixmatch_tf.cli.{module}"), name)(arguments, **clock)
+    command = getattr(importlib.import_module(f"remixmatch_tf.cli.{module}"), name)
+    # A training, which may also be started from Python, watches its devices itself.
+    uses_model = needs_tensorflow and module != "train" and not wants_help(arguments)
+    with _watching_gpus() if uses_model else contextlib.nullcontext():
+        command(arguments, **clock)
+
+
+def _watching_gpus() -> contextlib.AbstractContextManager[None]:
+    # These load TensorFlow.
+    from remixmatch_tf.config.machine import gpu_cautions
+    from remixmatch_tf.training.distributed.memory import explaining_memory
+
+    for caution in gpu_cautions():
+        warn(caution)
+    return explaining_memory("Free some, or use the CPU with CUDA_VISIBLE_DEVICES=-1")
 
 
 def _usage() -> str:

@@ -18,10 +18,12 @@ from remixmatch_tf.augment.pixels import to_float
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.flat import Layout
 from remixmatch_tf.networks import models
+from remixmatch_tf.networks.grouped import ungrouping
 from remixmatch_tf.networks.heads import Heads, ServedModel, unknown_head
 from remixmatch_tf.networks.layers import Chain, layers_in
 from remixmatch_tf.networks.modes import Mode, Modes
 from remixmatch_tf.rng import Key
+from remixmatch_tf.startup import check_keras_backend
 
 ModelMaker = Callable[[tuple[int, int, int], int], keras.Model]
 """Builds a model from the image shape and the number of classes."""
@@ -58,6 +60,7 @@ class Classifier:
         backbone: keras.Layer | None = None,
         crop: int = 0,
     ) -> None:
+        check_keras_backend()
         self.image_shape = image_shape
         self.class_count = class_count
         self.crop = crop
@@ -223,6 +226,11 @@ class Classifier:
 
         Evaluation and the export both run exactly this.
         """
+        parts = [self.model, *self.heads.layers.values(), *([self.front] if self.front else [])]
+        with ungrouping(layers_in(parts)):
+            return self._infer(state, inputs)
+
+    def _infer(self, state: Mapping[str, Any], inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         if inputs.dtype == tf.uint8:
             inputs = to_float(central_crop(inputs, self.crop))
             inputs = self.front(inputs) if self.front else inputs

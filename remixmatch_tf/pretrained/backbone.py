@@ -8,6 +8,7 @@ import tensorflow as tf
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.pretrained.families import FAMILIES
 from remixmatch_tf.pretrained.hub import load_published, pixel_moments
+from remixmatch_tf.startup import check_keras_backend
 
 _CORRECTED = "+mean"
 
@@ -20,6 +21,7 @@ class Backbone(keras.layers.Layer):
     """
 
     def __init__(self, source: str, side: int, readings: str = "last") -> None:
+        check_keras_backend()
         super().__init__()
         self.source, self.readings = source, readings
         self.published = load_published(source, side)

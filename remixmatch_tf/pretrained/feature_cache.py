@@ -29,7 +29,7 @@ PLAIN = (Treatment(), 0)
 View = tuple[Treatment, int]
 """An augmentation, and which draw of it."""
 
-_PIXELS_PER_BATCH = 2**19
+_PIXELS_PER_BATCH, _PIXELS_PER_GPU_BATCH = 2**19, 2**22
 _SECONDS_BETWEEN_FILES = 10
 _FEWEST_BATCHES_TO_COMPILE = 20  # which then repay the few seconds that it takes
 
@@ -45,7 +45,10 @@ class FeatureCache:
         self._identity: tuple = (FORMAT, backbone.digest, image_shape)
         if backbone.readings != "last":
             self._identity += (backbone.reading_names,)
-        self._batch = max(_PIXELS_PER_BATCH // (image_shape[0] * image_shape[1]), 1)
+        pixels = (
+            _PIXELS_PER_GPU_BATCH if tf.config.get_visible_devices("GPU") else _PIXELS_PER_BATCH
+        )
+        self._batch = max(pixels // (image_shape[0] * image_shape[1]), 1)
         self._known: dict[View, dict[bytes, np.ndarray]] = {}
         self._augmenters: dict[Treatment, Callable] = {}
         self._is_writable = True

@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf import files
+from remixmatch_tf.config.machine import has_gpu
 from remixmatch_tf.data.images import in_memory
 from remixmatch_tf.data.images.decoding import ImageShape, decode, fit
 from remixmatch_tf.data.images.preparation import Preparation
@@ -60,7 +61,8 @@ def eval_batch(image_shape: ImageShape) -> int:
     Rounding can depend on this number, so training's evaluations use the same one.
     """
     height, width, _ = image_shape
-    return max(1, min(256, 2**19 // (height * width)))
+    pixels = 2**22 if has_gpu() else 2**19  # a GPU idles on the ten photos that suit a CPU
+    return max(1, min(256, pixels // (height * width)))
 
 
 def check_output(output: Path) -> None:

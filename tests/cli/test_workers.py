@@ -5,10 +5,23 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 
+import numpy as np
 import pytest
-from tiny import DIGITS, assert_close, final_state, start, trained, wait_for_checkpoint, words
+from tiny import (
+    DIGITS,
+    ROOT,
+    assert_close,
+    assert_identical,
+    final_state,
+    make_trainer,
+    start,
+    trained,
+    wait_for_checkpoint,
+    words,
+)
 
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
@@ -32,7 +45,7 @@ def tf_config(jobs, kind="worker", index=0):
 
 
 @contextlib.contextmanager
-def pair(flags, folder, own_flags=(), named_chief=False):
+def pair(flags, folder, own_flags=(), named_chief=False, start=start):
     """Each has a folder of its own, as on machines that share no disk."""
     first, second = free_addresses()
     jobs = {"chief": [first], "worker": [second]} if named_chief else {"worker": [first, second]}
@@ -80,6 +93,52 @@ def test_workers_that_are_killed_and_stopped_end_like_two_replicas(command, tmp_
     assert_close(final_state(folder), final_state("replicas"), 1e-6)
 
 
+AS_ON_GPUS = """
+import sys
+
+import remixmatch_tf
+import numpy as np
+import tensorflow as tf
+from tiny import make_trainer, trained
+
+from remixmatch_tf.training.distributed.cluster import joined_cluster
+
+joined_cluster(True)
+for placement in ("pipeline", "step"):
+    trainer = make_trainer("fixmatch", as_gpu=True, augment_in=placement, **{flags})
+    np.savez(sys.argv[1].partition("=")[2] + placement, **trained(trainer, 3))
+ops = trainer.step_function.get_concrete_function(None).graph.get_operations()
+print(*set(op.get_attr("communication_hint") for op in ops if op.type.startswith("Collective")))
+"""
+
+
+def test_workers_that_choose_as_gpus_do_end_with_the_same_weights_in_both_placements(tmp_path):
+    flags = {"uratio": 2, "confidence": 0.4, "adepth": 1}
+
+    def start_script(*arguments, env):
+        command = [sys.executable, "-c", AS_ON_GPUS.format(flags=flags), *arguments]
+        env |= {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+        pipe = subprocess.PIPE
+        return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=env)
+
+    with pair([], tmp_path, start=start_script) as processes:
+        assert all(ended(each, 0).startswith("b'NCCL'\n") for each in processes)
+    expected = trained(make_trainer("fixmatch", replicas=2, **flags), 3)
+    for placement in ("pipeline", "step"):
+        chief, other = (dict(np.load(tmp_path / f"{x}{placement}.npz")) for x in ("chief", "other"))
+        assert_identical(chief, other)
+        assert_close(chief, expected, 1e-4)
+
+
+def test_workers_augment_in_the_step_from_the_command_line_and_without_nccl(command, tmp_path):
+    flags = words(**DIGITS, algorithm="pi_model", train_steps=5, optimizer="sgd")
+    with pair([*flags, "--augment_in=step", "--nonccl"], tmp_path) as processes:
+        told = [ended(each, 0) for each in processes]
+    assert "in 2 workers, compiled, augmenting in the step" in told[0]
+    command("train", *flags, "--replicas=2", "--run_dir=replicas")
+    assert_close(final_state(tmp_path / "chief"), final_state("replicas"), 1e-4)
+
+
 def test_a_time_budget_and_synchronised_batch_norm(tmp_path):
     flags = [*words(**DIGITS, algorithm="pi_model", optimizer="sgd"), "--sync_bn"]
     with pair([*flags, "--time_budget=3m"], tmp_path, named_chief=True) as (chief, other):
@@ -102,9 +161,10 @@ def make_trainer_like(flags, length):
 
 
 def test_workers_that_differ_are_refused(tmp_path):
-    with pair(words(**DIGITS), tmp_path, ["--lr=0.1", "--dataset=mnist5k.2@20-10"]) as processes:
+    own = ["--lr=0.1", "--dataset=mnist5k.2@20-10", "--nonccl"]
+    with pair(words(**DIGITS), tmp_path, own) as processes:
         for process in processes:
-            assert "differ in --dataset, --lr, their data" in ended(process, 2)
+            assert "differ in --dataset, --lr, their data, --nccl" in ended(process, 2)
     assert not (tmp_path / "chief").exists()
 
 
