@@ -148,12 +148,13 @@ def _check_for_workers(config: Config) -> None:
 def _local_devices(config: Config) -> tuple[str, ...]:
     wanted = config.run.replicas
     kind = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
-    if kind == "CPU" and (wanted or 1) > 1:
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    if kind == "CPU" and (wanted or 1) > len(
+        tf.config.get_logical_device_configuration(cpu) or [cpu]
+    ):
         parts = [tf.config.LogicalDeviceConfiguration()] * (wanted or 1)
         with contextlib.suppress(RuntimeError):  # too late: the devices that exist must do
-            tf.config.set_logical_device_configuration(
-                tf.config.list_physical_devices("CPU")[0], parts
-            )
+            tf.config.set_logical_device_configuration(cpu, parts)
     present = [device.name for device in tf.config.list_logical_devices(kind)]
     count = wanted or (_suited_gpus(config, len(present)) if kind == "GPU" else 1)
     if count > len(present):
