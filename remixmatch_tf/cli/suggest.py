@@ -85,21 +85,13 @@ def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
     output, audited = Path(command.output), len(asked) - command.count
     share = f", {audited:,} of them for the audit" if audited else ""
     yield f"Wrote {counted(len(asked), 'image')} to label to {output}{share}."
-    yield f"Label them by opening {page.path_beside(output)}. Then, with the file that it saves:"
-    saved = f"~/Downloads/{page.saved_name(output)}"
-    if command.model and not command.count:
-        words = ["evaluate", f"--model={command.model}", f"--test={saved}"]
-    elif command.count or command.labeled:
-        words = ["train", "--preset=photos", f"--labeled={saved}", f"--unlabeled={command.images}"]
-    else:  # an audit alone gives nothing to train on
-        picks = f"--output={output.with_stem(f'{output.stem}-picks')}"
-        words = ["suggest", f"--labeled={saved}", f"--images={command.images}", picks]
-    if command.image_root and not Path(command.images).expanduser().is_dir():
-        words.append(f"--image_root={command.image_root}")
-    for name in ("framing", "value_range", "bands"):
-        if (value := getattr(command, name)) != getattr(Suggest(), name):
-            words.append(f"--{name}={value}")
-    yield f"  remixmatch {shlex.join(words)}"
+    saved, opening = f"~/Downloads/{page.saved_name(output)}", page.path_beside(output)
+    if command.model:  # only the user's own command has all of the run's settings
+        yield f"Label them by opening {opening}. Then give the command that trained {command.model}"
+        yield f"again, with the file that the page saves: {shlex.quote(f'--labeled={saved}')}"
+    else:
+        yield f"Label them by opening {opening}. Then, with the file that it saves:"
+        yield f"  remixmatch {shlex.join(_first_command(command, saved))}"
     yield f"Or fill in the label column of {output}, and give that file instead."
     if command.label_studio:
         tasks, configuration = label_studio.paths_beside(output)
@@ -107,3 +99,18 @@ def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
         yield f"  1. Make a project with the code in {configuration} as its labelling interface."
         yield f"  2. Add {label_studio.storage(asked)} as Local Files storage, without syncing it."
         yield f"  3. Import {tasks}, label, export as JSON, and give the export as --labeled."
+
+
+def _first_command(command: Suggest, saved: str) -> list[str]:
+    if command.count or command.labeled:
+        words = ["train", "--preset=photos", f"--labeled={saved}", f"--unlabeled={command.images}"]
+    else:  # an audit alone gives nothing to train on
+        output = Path(command.output)
+        picks = f"--output={output.with_stem(f'{output.stem}-picks')}"
+        words = ["suggest", f"--labeled={saved}", f"--images={command.images}", picks]
+    if command.image_root and not Path(command.images).expanduser().is_dir():
+        words.append(f"--image_root={command.image_root}")
+    for name in ("framing", "value_range", "bands"):
+        if (value := getattr(command, name)) != getattr(Suggest(), name):
+            words.append(f"--{name}={value}")
+    return words

@@ -47,6 +47,11 @@ class Audit:
     def waiting(self) -> int:
         return self.names.count("")
 
+    @property
+    def is_fair(self) -> bool:
+        """Whether nine tenths are labelled. The images left for later tend to be the hard ones."""
+        return 10 * self.waiting <= len(self.names)
+
     def labeled(self, class_names: Sequence[str]) -> Part:
         """The images that have their labels. One of a class that the model lacks has NO_LABEL."""
         numbers = {name: number for number, name in enumerate(class_names)}

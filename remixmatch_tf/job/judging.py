@@ -50,17 +50,25 @@ def judge(job: Job) -> Judged:
     estimate = _estimate(best.kind, best.hits) if best else _last_test(job, chosen.step)
     _store(job.folder, Assessment(chosen.step, "", labels, estimate, temperature))
     if best and best.labels_only is not None:
-        folder, hits = job.folder.labels_only, best.labels_only.guesses == best.labels
-        step = best_or_newest(folder).step
-        _store(folder, Assessment(step, "", labels, _estimate(best.kind, hits)))
+        estimate = _estimate(best.kind, best.labels_only.guesses == best.labels)
+        _assess_baseline(job, estimate, held_out.get(Kind.AUDIT))
     return Judged(chosen, evaluator, trials, calibrated_on)
 
 
+def _assess_baseline(job: Job, estimate: Estimate, audit: Part | None) -> None:
+    """The report may tell the user to export the labels-only run instead."""
+    folder, task, temperature = job.folder.labels_only, job.task.labels_only(), None
+    chosen = best_or_newest(folder).for_classifier(task.classifier)
+    if audit and "temperature" not in chosen.state:
+        temperature = _audit_temperature(task.evaluator(), chosen, audit)
+    _store(folder, Assessment(chosen.step, "", len(task.data.labeled), estimate, temperature))
+
+
 def _held_out(job: Job) -> dict[Kind, Part]:
-    inputs = job.task.inputs
+    inputs, audit = job.task.inputs, job.task.inputs.audit
     parts = {
         Kind.TEST: inputs.test,
-        Kind.AUDIT: inputs.audit.labeled(inputs.class_names) if inputs.audit else None,
+        Kind.AUDIT: audit.labeled(inputs.class_names) if audit and audit.is_fair else None,
         Kind.VALIDATION: inputs.valid,
     }
     return {kind: part for kind, part in parts.items() if part}

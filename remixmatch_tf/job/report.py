@@ -2,11 +2,14 @@
 
 import collections
 import dataclasses
+import itertools
+import os
 from pathlib import Path
 
 import numpy as np
 
 from remixmatch_tf.console import say, warn
+from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.judging import Judged, has_report
@@ -20,7 +23,7 @@ from remixmatch_tf.runs.checkpoints import Checkpoint
 _MOST_SUSPECTS_SHOWN = 48
 
 
-def write_report(job: Job, judged: Judged) -> Path | None:
+def write_report(job: Job, judged: Judged, advises: bool = True) -> Path | None:
     if not has_report(job):
         return None
     review = PoolReview.of(job.task, judged)
@@ -30,7 +33,7 @@ def write_report(job: Job, judged: Judged) -> Path | None:
     say(findings.summary())
     for warning in findings.warnings:
         warn(warning)
-    for step in next_steps(findings)[:1]:
+    for step in next_steps(findings)[:1] if advises else []:
         say(f"Next: {step.action}" + (f"\n  {step.command}" if step.command else ""))
     return job.folder.report
 
@@ -38,18 +41,16 @@ def write_report(job: Job, judged: Judged) -> Path | None:
 def _findings(job: Job, judged: Judged) -> Findings:
     data, options = job.task.data, job.config.data
     audited, known = data.audit.names if data.audit else (), {"", *data.class_names}
+    # Without --unlabeled, the pool is the rows of the table that have no label.
+    has_own_pool = len(data.unlabeled) > len(data.labeled) and os.path.isfile(options.labeled)
+    pool = options.unlabeled or (options.labeled if has_own_pool else "")
     return Findings(
         method=job.config.algorithm_name,
         class_names=data.class_names,
         label_counts=data.label_counts(),
         trials=judged.trials,
-        why_no_trial=(
-            f"{len(data.labeled)} labelled images are too few to tell how well the model does. "
-            f"Label at least {FEWEST_LABELS}, or an audit, or give --valid or --test."
-            if len(data.labeled) < FEWEST_LABELS
-            else "Nothing was held out to score the model on. Label an audit, or give --valid or "
-            "--test; or, with a single worker and no teacher, --folds."
-        ),
+        why_no_trial=_why_no_trial(data),
+        uses_pool=job.config.uses_pool,
         calibrated_on=judged.calibrated_on,
         why_labels_only=_why_labels_only(job),
         facts=_facts(job, judged.checkpoint),
@@ -57,8 +58,26 @@ def _findings(job: Job, judged: Judged) -> Findings:
         missing_classes=collections.Counter(name for name in audited if name not in known),
         is_own_data=not options.dataset,
         run_dir=as_typed(job.folder.path),
-        pool=as_typed(Path(options.unlabeled)) if options.unlabeled else "",
-        label_rows=len(data.labeled) + len(audited),
+        pool=as_typed(Path(pool)) if pool else "",
+        next_table=next(filter(_is_free, map("to_label_{}.csv".format, itertools.count(2)))),
+    )
+
+
+def _is_free(name: str) -> bool:
+    return not os.path.lexists(name)
+
+
+def _why_no_trial(data: Data) -> str:
+    if data.audit:
+        return "The model will be scored once nine tenths of the audit are labelled."
+    if len(data.labeled) < FEWEST_LABELS:
+        return (
+            f"{len(data.labeled)} labelled images are too few to tell how well the model does. "
+            f"Label at least {FEWEST_LABELS}, or an audit, or give --valid or --test."
+        )
+    return (
+        "Nothing was held out to score the model on. Label an audit, or give --valid or --test; "
+        "or, with a single worker and no teacher, --folds."
     )
 
 

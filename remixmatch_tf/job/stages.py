@@ -98,7 +98,7 @@ def _lead(
         job = Job.of(run, task, devices, orders, started)
         for number, folder in self_training.rounds_to_train(job):
             with job.inner_job(self_training.begin_round(job, number), folder) as earlier:
-                _work(earlier)
+                _work(earlier, is_last=False)
             job = self_training.after_round(job, number)
         exported, page = _work(job)
     accuracy = History(run.folder.stats, exported.step).medians().get("last01")
@@ -106,7 +106,7 @@ def _lead(
     return Result(run.folder.path, run.folder.export, accuracy, model, page)
 
 
-def _work(job: Job) -> tuple[Checkpoint, Path | None]:
+def _work(job: Job, is_last: bool = True) -> tuple[Checkpoint, Path | None]:
     """Returns the exported checkpoint and the report. Each stage skips what is already done."""
     job = self_training.add_teacher_labels(job)
     job = features.add_features(job)
@@ -120,7 +120,7 @@ def _work(job: Job) -> tuple[Checkpoint, Path | None]:
     job.run.train(job.task, trainer, job.clock)
     judged = judging.judge(job)
     _export(job, judged.checkpoint)
-    return judged.checkpoint, report.write_report(job, judged)
+    return judged.checkpoint, report.write_report(job, judged, advises=is_last)
 
 
 def _export(job: Job, chosen: Checkpoint) -> None:

@@ -58,7 +58,10 @@ class Sheet:
 
 def check_target(output: Path) -> None:
     if os.path.lexists(output):
-        raise UserError(f"{output} exists, and may hold your labels. Give a new name as --output.")
+        raise UserError(
+            f"{output} exists, and may hold your labels. Give a new name as --output. If you have "
+            "labelled its images, also give those labels as --labeled, or they won't carry over."
+        )
     files.check_writable(output, "--output")
 
 

@@ -15,9 +15,10 @@ from remixmatch_tf.reporting.trials import Kind
 _FEWEST_LABELS = 2  # of a class: nothing can check a lone label
 _ENOUGH_LABELS = 5
 _AUDIT = 50
+_SEARCH = 50  # picks in which to look for a class that the model lacks
 _WIDE_INTERVAL = 20  # points
 _WEAK_RECALL, _WEAK_GAP = 90, 10  # under this, and this far below the accuracy
-_GOOD_ACCURACY = 95
+_GOOD_ACCURACY, _USELESS_ERROR = 95, 50
 _NOTABLE_FOREIGN_SHARE = 0.03
 _LISTED_CLASSES, _MOST_CLASSES_ASKED = 3, 20
 
@@ -53,7 +54,9 @@ def _missing_classes(findings: Findings) -> Iterator[Step]:
         yield Step(
             f"Label five images of {_listed([name for name, _ in missing.most_common()])}.",
             f"The audit has {counted(missing.total(), 'image')} that the model must get wrong, "
-            "because no training label names their class. Label others than the audit's own.",
+            "because no training label names their class. The audit's own are never trained on, "
+            "so look for others among these picks, which favour what has no label yet.",
+            _suggest(findings, f"--count={_SEARCH}"),
         )
 
 
@@ -62,7 +65,7 @@ def _waiting_audit(findings: Findings) -> Iterator[Step]:
         yield Step(
             f"Label the {counted(findings.waiting_audit, 'audit image')} still without a label.",
             "An audit is only fair when it is complete, because the images left for later tend to "
-            "be the hard ones. Then run the same command: it scores the model without training.",
+            "be the hard ones. Then give the same command, with the filled-in table as --labeled.",
         )
 
 
@@ -90,9 +93,12 @@ def _audit(findings: Findings) -> Iterator[Step]:
             "confidences, and give a threshold that keeps its word."
         )
         yield _audit_step(findings, f"Label an audit of {_AUDIT} random images.", reason)
-    elif trial.kind is Kind.AUDIT and (width := np.ptp(trial.accuracy())) > _WIDE_INTERVAL:
+    elif (width := np.ptp(trial.accuracy())) > _WIDE_INTERVAL or not findings.threshold:
         reason = f"The accuracy's interval is still {width:.0f} points wide."
-        yield _audit_step(findings, f"Add {_AUDIT} images to the audit.", reason)
+        if trial.kind is Kind.AUDIT:
+            yield _audit_step(findings, f"Add {_AUDIT} images to the audit.", reason)
+        else:
+            yield Step(f"Add {_AUDIT} random images to the {trial.kind.value} set.", reason)
 
 
 def _audit_step(findings: Findings, action: str, reason: str) -> Step:
@@ -144,14 +150,14 @@ def _more_labels_or_ship(findings: Findings) -> Iterator[Step]:
             "Images that this model is unsure of teach it the most.",
             _suggest(findings, f"--count={count}"),
         )
-    if is_measured and (threshold := findings.threshold):
+    if is_measured and (threshold := findings.threshold) and threshold.error.high < _USELESS_ERROR:
         flags = [f"--model={findings.run_dir}", "--images=DIR", "--abstain_unfamiliar=0.05"]
         flags += [f"--abstain_below={threshold.flag_value}"] if threshold.confidence else []
+        labelled = f"its surest {threshold.coverage:.0f}% of" if threshold.confidence else "all"
         yield Step(
             f"Use the model, if you can accept up to {threshold.error.high:.1f}% of wrong labels.",
-            f"That bound holds when it labels its surest {threshold.coverage:.0f}% of images."
-            if threshold.confidence
-            else "That bound holds when it labels every image of the kind that it was scored on.",
+            f"That bound is for {labelled} images of the kind that it was scored on. This command "
+            "also refuses unfamiliar images, and with them about 5% of ordinary ones.",
             shlex.join(["remixmatch", "predict", *flags]),
             "threshold",
         )
@@ -162,7 +168,7 @@ def _suggest(findings: Findings, *flags: str) -> str:
         return ""
     places = [f"--model={findings.run_dir}", f"--images={findings.pool}"]
     # Every step names one table, so a second can't be made without the labels of the first.
-    output = f"--output=labels_after_{findings.label_rows}.csv"
+    output = f"--output={findings.next_table}"
     return shlex.join(["remixmatch", "suggest", *places, *flags, output])
 
 

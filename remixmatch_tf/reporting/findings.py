@@ -53,6 +53,7 @@ class Findings:
     trials: list[Trial]
     """The most trustworthy first."""
     why_no_trial: str = ""
+    uses_pool: bool = True
     calibrated_on: Kind | None = None
     why_labels_only: str = ""
     """Says so if the run was meant to use the pool, and decided against it."""
@@ -81,8 +82,7 @@ class Findings:
     run_dir: str = "RUN"
     pool: str = ""
     """The --unlabeled that commands in the advice should name, if there is one."""
-    label_rows: int = 0
-    """The labelled and audit images together, which gives each round's table another name."""
+    next_table: str = "to_label.csv"
 
     @property
     def trial(self) -> Trial | None:
@@ -121,7 +121,7 @@ class Findings:
         if self.trial is None:
             return self.why_no_trial
         if (gain := self.trial.gain()) is None:
-            if self.method.startswith("supervised"):
+            if not self.uses_pool:
                 return "This run used the labels alone."
             return "Add --compare to learn whether the unlabelled images helped."
         change = gain.as_change()

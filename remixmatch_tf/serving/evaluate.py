@@ -1,7 +1,7 @@
 """Scores an exported model on labelled images, alone or beside another."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from remixmatch_tf.data.own.listing import read_labeled
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.evaluation import Contest, Evaluation
+from remixmatch_tf.serving.learnt import flattery_warnings
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 
 _LISTED_CLASSES = 10
@@ -26,10 +27,16 @@ def evaluate(
     abstention: Abstention = NEVER,
     other: Predictor | None = None,
     image_root: Path | None = None,
+    learnt: Mapping[Path, set[str]] | None = None,
 ) -> Evaluation:
-    """Scores class folders or a CSV. Images of a class that the model lacks are strangers."""
+    """Scores class folders or a CSV. Images of a class that the model lacks are strangers.
+
+    `learnt` has the files whose labels each model's run was trained on.
+    """
     hints = Hints(image_root, frozenset(predictor.class_names))
     paths, names = zip(*read_labeled(test, hints), strict=True)
+    for warning in flattery_warnings(paths, learnt or {}):
+        warn(warning)
     if left_out := image_files.left_out_warning(test, has_classes=True):
         warn(left_out)
     if strangers := sorted(set(names) - set(predictor.class_names)):

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 from tiny import NETWORK, assert_identical, final_state, words
 
 import remixmatch_tf as rm
+from remixmatch_tf.data.own.listing import read_labeled
 
 COLOURS = {"red": (200, 30, 30), "blue": (30, 30, 200), "green": (30, 200, 30)}
 TRAIN = [
@@ -28,9 +30,9 @@ def write_table(tmp_path):
         pixels = random.integers(-30, 30, (8, 8, 3)) + COLOURS[name]
         Image.fromarray(pixels.astype("uint8")).save(tmp_path / f"heap/{number}.png")
 
-    def write(has_audit_labels):
+    def write(audit_labels):
         rows = [f"heap/{n}.png,{names[n]}," for n in range(8)]
-        rows += [f"heap/{n}.png,{names[n] * has_audit_labels},audit" for n in range(82, 122)]
+        rows += [f"heap/{n}.png,{names[n] * (n - 82 < audit_labels)},audit" for n in range(82, 122)]
         (tmp_path / "labels.csv").write_text("\n".join(["path,label,role", *rows]))
 
     return write
@@ -41,8 +43,8 @@ def description():
 
 
 def test_an_audit_is_scored_once_it_is_labelled_and_never_trained_on(write_table, command):
-    write_table(has_audit_labels=False)
-    assert "Next: Label the 40 audit images" in command(*TRAIN).out
+    write_table(audit_labels=3)
+    assert "Next: Label the 37 audit images" in command(*TRAIN).out
     before, state = description(), final_state("run")
     assert (before["run"], before["labels"], before["accuracy"]) == ("run", 8, None)
     age = datetime.datetime.now().astimezone() - datetime.datetime.fromisoformat(before["date"])
@@ -50,7 +52,7 @@ def test_an_audit_is_scored_once_it_is_labelled_and_never_trained_on(write_table
     images = np.stack([Image.open(f"heap/{n}.png") for n in range(82, 122)])
     raw = rm.load_model("run/export/1").probabilities(images)
 
-    write_table(has_audit_labels=True)
+    write_table(audit_labels=40)
     printed = command(*TRAIN).out
     assert "Accuracy on 40 audit images: 95.0%" in printed
     assert "Next: Label five images of “green”" in printed
@@ -69,6 +71,36 @@ def test_an_audit_is_scored_once_it_is_labelled_and_never_trained_on(write_table
     assert "strangers refused 100.00% (2 of 2 images)" in printed
     assert "95.0% (83.1 to 99.4)  audit, 40 images" in command("summarize", ".").out
 
-    command("suggest", "--model=run", "--images=heap", "--classes=blue", "--count=3")
+    Path("seen.csv").write_text("path,label\nheap/0.png,red\nheap/20.png,red")
+    assert (
+        "learnt the labels of 1 of these 2"
+        in command("evaluate", "--model=run", "--test=seen.csv").err
+    )
+
+    printed = command("suggest", "--model=run", "--images=heap", "--classes=blue", "--count=3").out
+    assert "the command that trained run" in printed
     picks = Path("to_label.csv").read_text("utf-8-sig").splitlines()[1:4]
     assert [int(Path(row.split(",")[0]).stem) % 2 for row in picks] == [1, 1, 1]
+
+
+def test_a_table_whose_audit_has_no_labels_cannot_be_scored(write_table, tmp_path):
+    write_table(audit_labels=0)
+    with pytest.raises(rm.UserError, match="no labels yet"):
+        read_labeled(tmp_path / "labels.csv")
+
+
+def test_the_audit_may_not_choose_the_checkpoint(write_table, command):
+    write_table(audit_labels=30)
+    Path("valid.csv").write_text("path,label\nheap/90.png,red")
+    assert "images of the audit" in command(*TRAIN, "--valid=valid.csv", status=2).err
+
+
+def test_skipping_an_audit_image_leaves_the_pool_as_it_was(write_table, command):
+    write_table(audit_labels=0)
+    shutil.copy("heap/121.png", "heap/copy.png")
+    table, flags = Path("labels.csv"), {"labeled": "labels.csv", "unlabeled": "heap"}
+    before = rm.load_data(**flags).fingerprint()
+    table.write_text(table.read_text().replace("121.png,,audit", "121.png,,skip"))
+    assert rm.load_data(**flags).fingerprint() == before
+    Path("heap/121.png").unlink()
+    assert len(rm.load_data(**flags).unlabeled) == 83

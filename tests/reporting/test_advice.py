@@ -38,6 +38,7 @@ def findings(**changes):
         ({"trials": [trial(Kind.FOLDS)]}, "Label an audit"),
         ({"trials": [], "pool": ""}, "give them as the test set"),
         ({"trials": [trial(Kind.AUDIT, (4, 4, 2))]}, "Add 50 images to the audit"),
+        ({"trials": [trial(Kind.TEST, (7, 7, 5))]}, "Add 50 random images to the test set"),
         ({"waiting_audit": 7}, "Label the 7 audit images"),
         ({"missing_classes": collections.Counter(["rust"])}, "Label five images of “rust”"),
         ({"label_counts": np.array([8, 1, 8])}, "Label five more of “scratches”"),
@@ -50,6 +51,11 @@ def findings(**changes):
 )
 def test_the_first_step(changes, action):
     assert action in next_steps(findings(**changes))[0].action
+
+
+def test_a_useless_model_is_not_recommended():
+    steps = next_steps(findings(trials=[trial(Kind.AUDIT, (5, 5, 5), (40, 40, 40))]))
+    assert [step.action.split()[0] for step in steps] == ["Label"]
 
 
 def test_a_command_survives_the_shell():

@@ -29,6 +29,7 @@ def check(data: Data, paths: Mapping[str, Sequence[Path]]) -> list[str]:
         *_shared("--test", files["test"], "the training images", training),
         *_shared("--test", files["test"], "--valid", files["valid"]),
         *_shared("The audit", _audited(data), "the labelled images", files["labeled"]),
+        *_shared("The audit", _audited(data), "--valid", files["valid"]),
         *_conflicts(data, files),
         *_classes_without_labels(data),
     ]

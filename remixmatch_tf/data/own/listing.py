@@ -54,10 +54,15 @@ class Listing:
 def read_labeled(path: Path, hints: Hints = NO_HINTS) -> list[tuple[Path, str]]:
     """The files and class names to score a model on, less any rows without a label.
 
-    If a table has a labelled audit, that alone is scored, since its other rows are for training.
+    If a table has an audit, that alone is scored, since its other rows are for training.
     """
     listing = list_labeled(path, hints)
-    if listing.rows and any(row.label for row in listing.audit):
+    if listing.audit and not any(row.label for row in listing.audit):
+        raise UserError(
+            f"The audit in {path} has no labels yet, and its other rows are for training. Label "
+            "the audit. If you did that in its page, give the table that the page saved."
+        )
+    if listing.rows and listing.audit:
         warn(f"Scoring only the audit rows of {path}, since its other rows are for training.")
         listing = Listing([], [], (), listing.audit)
     listing = listing.for_scoring()

@@ -100,7 +100,7 @@ def load(
         parts[part], paths[part] = Part(batch.images, labels), batch.paths
     audit = _read_audit(cache, labeled, known.audit)
     batch = cache.read(cache_key("unlabeled", unlabeled or labeled), pool)
-    batch = _without_copies(batch, audit)
+    batch = _without_copies(batch, _set_aside_hashes(cache, labeled, known, audit))
     parts["unlabeled"] = Part(batch.images, np.full(len(batch.paths), NO_LABEL, np.int32))
     paths["unlabeled"] = batch.paths
     warnings += filter(None, [skipped_warning(batch.unreadable), cache.warning])
@@ -151,6 +151,8 @@ def _list_parts(
             else:
                 names = sorted({row.label for row in listing.rows})
                 _check_known(source, names, listings["labeled"].class_names)
+                if part == "valid":
+                    _check_apart(source, listing, listings["labeled"])
                 if listing.without_label:
                     warnings.append(left_out_warning(source, listing))
     return listings, warnings
@@ -172,6 +174,15 @@ def _check_enough(source: Path, listing: Listing) -> None:
         )
 
 
+def _check_apart(source: Path, valid: Listing, labeled: Listing) -> None:
+    audited = distinct([row.path for row in labeled.audit])
+    if shared := [path for real, path in distinct(valid.paths).items() if real in audited]:
+        raise UserError(
+            f"{source} has images of the audit, such as {shared[0]}. They would choose the model "
+            "that they then judge. Remove them, or leave out --valid."
+        )
+
+
 def _check_known(source: Path, names: Sequence[str], known: Sequence[str]) -> None:
     if strangers := sorted(set(names) - set(known)):
         listed = ", ".join(map(repr, strangers[:10])) + (", …" if len(strangers) > 10 else "")
@@ -190,12 +201,22 @@ def _read_audit(cache: ImageCache, source: Path, rows: Sequence[Row]) -> Audit |
     return Audit(batch.images, tuple(row.label for row in rows), batch.paths)
 
 
-def _without_copies(pool: Decoded, audit: Audit | None) -> Decoded:
-    """The pool, less any copies of the audit's images under other names."""
-    if audit is None:
+def _set_aside_hashes(
+    cache: ImageCache, source: Path, known: Listing, audit: Audit | None
+) -> set[bytes]:
+    """Of the audit's images, and of those skipped ones that can still be read."""
+    hashes = set(map(checks.pixel_hash, audit.images)) if audit else set()
+    if known.skipped:
+        skipped = cache.read(cache_key("skipped", source), [row.path for row in known.skipped])
+        hashes.update(map(checks.pixel_hash, skipped.images))
+    return hashes
+
+
+def _without_copies(pool: Decoded, unwanted: set[bytes]) -> Decoded:
+    """The pool, less the images with these hashes."""
+    if not unwanted:
         return pool
-    audited = set(map(checks.pixel_hash, audit.images))
-    kept = [row for row, x in enumerate(pool.images) if checks.pixel_hash(x) not in audited]
+    kept = [row for row, x in enumerate(pool.images) if checks.pixel_hash(x) not in unwanted]
     if len(kept) == len(pool.paths):
         return pool
     images = pool.images[np.array(kept, np.int64)]
