@@ -12,6 +12,7 @@ from tiny import NETWORK, ROOT, assert_close, final_state, words
 
 import remixmatch_tf as rm
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.serving.saved_model import stored_description
 
 FORMAT_1 = {
     "folds": "own.d.d.rac.43c36599/FlexMatch_*",
@@ -122,3 +123,15 @@ def test_a_run_on_deep_images_keeps_its_scaling_and_its_files(by_flagfile, tmp_p
     assert_close(final_state(run), expected, 1e-3)
     assert "--value_range=legacy\n" in (run / "flags.cfg").read_text()
     assert rm.load_data(**data).preparation.value_range == (0, 4095)
+
+
+def test_format_3_keeps_its_familiarity_and_its_audit_s_calibration(tmp_path, command):
+    run = unpack(tmp_path, "audited", version=3)
+    command("export", f"--model={run}", "--output=new")
+    images = rm.load_data(labeled="labels.csv", unlabeled="heap").unlabeled.images
+    old, new = (rm.load_model(place).outputs(images) for place in (run / "export/1", "new"))
+    np.testing.assert_allclose(new["probabilities"], old["probabilities"], atol=1e-4)
+    np.testing.assert_allclose(new["familiarity"], old["familiarity"], atol=0.1)
+    stored, written = (stored_description(place) for place in (run / "export/1", tmp_path / "new"))
+    assert written.items() >= {name: stored[name] for name in ("date", "accuracy")}.items()
+    assert "audit, 32 images" in command("summarize", "experiments").out

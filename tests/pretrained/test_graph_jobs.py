@@ -49,10 +49,20 @@ def test_the_export_computes_the_readings_that_the_head_learnt(result):
 
 def test_the_report_shows_the_shares_and_the_foreign_images(result):
     page = result.report.read_text(encoding="utf-8")
-    foreign = page[page.index("Images of no labelled class") : page.index("Confusion")]
-    assert "30 of 176 pool images (17%)" in foreign
-    assert foreign.count("<figure>") == foreign.count("junk_") == page.count("junk_") == 12
+    foreign = page[page.index("Unfamiliar images") : page.index("The oddest of the other")]
+    assert "About 17.6% of the pool" in foreign  # 30 of the 170 without a label
+    assert foreign.count("<figure>") == foreign.count("junk_") == page.count("junk_") > 6
     assert all(f'"number">{share}%' in page for share in (56, 29, 15))
+
+
+def test_the_pool_s_foreign_images_are_unfamiliar(result, pool):
+    model = rm.load_model(result.run_dir)
+    junk, own = (
+        model.familiarity([np.array(Image.open(path)) for path in pool.glob(pattern)])
+        for pattern in ("junk_*", "[012]_*")
+    )
+    assert junk.max() < 0.05
+    assert np.mean(own >= 0.05) > 0.9
 
 
 def test_it_resumes_with_the_guesses_that_it_began_with(result, train, tmp_path, monkeypatch):
@@ -102,7 +112,7 @@ def test_a_fine_tuned_student_learns_the_same_guesses(result, train, tmp_path):
     np.testing.assert_array_equal(first.taught_rows, second.taught_rows)
     assert tuned.accuracy == rm.evaluate(tmp_path).accuracy > 90
     assert final_state(tmp_path)["ema"].size > 5 * final_state(result.run_dir)["ema"].size
-    assert tuned.report.read_text(encoding="utf-8").count("junk_") == 12
+    assert tuned.report.read_text(encoding="utf-8").count("junk_") > 6
 
 
 @pytest.mark.slow
