@@ -7,6 +7,7 @@ from tiny import assert_close, make_trainer, random_data, trained
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.networks.resnet import ResidualBlock
 from remixmatch_tf.rng import Key
 
 # ResNet-50 is too large to compile in a quick test; the ImageNet flagfile's test trains it.
@@ -99,3 +100,17 @@ def test_a_head_needs_an_embedding():
 def test_images_too_small_for_the_network():
     with pytest.raises(UserError, match="--arch=cnn13 needs images of at least 12"):
         classifier((8, 8, 3), arch="cnn13")
+
+
+def test_a_residual_block_keeps_no_feature_map_for_its_activations_alone():
+    block = ResidualBlock(4, 4, 1, 0.9, activate_shortcut=False)
+
+    def gradients(images):
+        with tf.GradientTape() as tape:
+            outputs = block(images, training=True)
+        return tape.gradient(outputs, [each.value for each in block.trainable_weights], images)[0]
+
+    traced = tf.function(gradients, autograph=False)
+    ops = traced.get_concrete_function(tf.TensorSpec([2, 8, 8, 4])).graph.get_operations()
+    signs = [op.inputs[1].op.type for op in ops if op.type == "LeakyReluGrad"]
+    assert signs == ["LeakyRelu"] * 2
