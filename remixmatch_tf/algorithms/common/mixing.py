@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.rng import Key
@@ -67,9 +66,11 @@ def interleave(batches: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     """
     count, size = len(batches), batches[0].shape[0]
     longer = size % count
-    ends = np.cumsum([size // count + (chunk >= count - longer) for chunk in range(count)])
-    rows = np.arange(count * size).reshape(count, size)
+    lengths = [size // count + (chunk >= count - longer) for chunk in range(count)]
+    # Slices, because the gradient of a gather from joined batches has shapes that depend on data.
+    first, others = tf.split(batches[0], lengths), []
     for chunk in range(1, count):
-        span = slice(ends[chunk - 1], ends[chunk])
-        rows[[0, chunk], span] = rows[[chunk, 0], span]
-    return tf.split(tf.gather(tf.concat(list(batches), 0), rows.ravel()), count)
+        before, own, after = tf.split(batches[chunk], [sum(lengths[:chunk]), lengths[chunk], -1])
+        others.append(tf.concat([before, first[chunk], after], 0))
+        first[chunk] = own
+    return [tf.concat(first, 0), *others]
