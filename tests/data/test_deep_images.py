@@ -76,6 +76,9 @@ TIFFS = {
         GREY,
         0,
     ),
+    "8 bits as JPEG 2000": (GREY, {"compression": "jpeg2000"}, GREY, 0),
+    "8 bits as LERC": (RGB, {"compression": "lerc"}, RGB, 0),
+    "8 bits in a big-endian BigTIFF": (RGB, {"bigtiff": True, "byteorder": ">"}, RGB, 0),
     "three bands": (RGB, AS_BANDS, RGB, 0),
     "three planes": (PAGES[:3], AS_PLANES, RGB, 0),
     "a stack of three": (PAGES[:3], {"imagej": True, "metadata": {"axes": "CYX"}}, RGB, 0),
@@ -109,6 +112,11 @@ def test_one_range_serves_the_whole_set_and_comes_from_the_training_images(capsy
     assert data.preparation.value_range == (0, 4095)
     np.testing.assert_array_equal(data.labeled.images, [GREY // 4, GREY])
     assert "Most values lie above --value_range=0,4095" in capsys.readouterr().err
+
+
+def test_types_that_are_each_filled_keep_their_own_ranges():
+    data = load(DEEP[..., 0] * 257, GREY / np.float32(255))
+    np.testing.assert_array_equal(data.labeled.images, [GREY, GREY])
 
 
 def test_each_range_and_framing_has_its_own_cached_pixels():

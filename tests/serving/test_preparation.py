@@ -94,6 +94,12 @@ def test_deep_arrays_and_pillow_images_get_the_range(job, expected):
         np.testing.assert_allclose(model.probabilities(given), expected, atol=1e-5)
 
 
+def test_arrays_that_the_range_leaves_blank_get_a_warning(job, capsys):
+    values = strip(True, 0)
+    rm.load_model(job[0].export_dir).probabilities([values, values / 4095, 0 * values])
+    assert "0,4095, leaves nothing but one flat colour of 1 of 3" in capsys.readouterr().err
+
+
 def test_predict_names_what_it_skips_or_cannot_see(export_dir, save_plain, capsys):
     save_plain(Path("pool/wide.png"), (9, 9, 9), size=(90, 10))
     Path("pool/scan.dcm").write_bytes(bytes(128) + b"DICM")

@@ -1,5 +1,6 @@
 """Settles a set's preparation from its flags and a sample of its training images."""
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ class _Look:
     path: Path
     traits: Traits
     extent: ValueRange | None = None
+    full_scale: float | None = None
 
 
 def choose(
@@ -40,8 +42,8 @@ def choose(
     looks = _look_at([path for group in training for path in image_files.spread(group)], asked)
 
     ends = asked.value_range
-    if flags.value_range == AUTO and (extents := [look.extent for look in looks if look.extent]):
-        ends = value_range.estimate(extents)
+    if flags.value_range == AUTO:
+        ends = _estimate(looks)
     is_deep = bool(looks) and all(look.traits.is_deep for look in looks)
     preparation = dataclasses.replace(
         asked,
@@ -56,6 +58,21 @@ def choose(
 def warnings_for(preparation: Preparation, paths: Sequence[Path]) -> list[str]:
     """What a settled preparation loses of a sample of these files."""
     return _warnings(preparation, _look_at(image_files.spread(paths), preparation))
+
+
+def _estimate(looks: Sequence[_Look]) -> ValueRange | None:
+    """None if there are no deep files, or several types that are each well filled.
+
+    One range for 16-bit files and floats from 0 to 1 would turn the latter black.
+    """
+    by_type = collections.defaultdict(list)
+    for look in looks:
+        if look.extent:
+            by_type[look.full_scale].append(look.extent)
+    are_filled = all(value_range.estimate(own) == (0, top) for top, own in by_type.items())
+    if are_filled and len(by_type) != 1:
+        return None
+    return value_range.estimate([extent for own in by_type.values() for extent in own])
 
 
 def _warnings(preparation: Preparation, looks: Sequence[_Look]) -> list[str]:
@@ -74,7 +91,7 @@ def _look_at(paths: Sequence[Path], asked: Preparation) -> list[_Look]:
         if isinstance(picture, file_reader.Unreadable):
             return None
         extent = value_range.extent(picture.values) if picture.is_deep else None
-        return _Look(path, Traits.of(picture), extent)
+        return _Look(path, Traits.of(picture), extent, picture.full_scale)
 
     with file_reader.libraries_quiet(), ThreadPoolExecutor(image_files.thread_count()) as pool:
         return list(filter(None, pool.map(look, paths)))

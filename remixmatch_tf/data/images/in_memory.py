@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.images import file_reader, image_files, value_range
 from remixmatch_tf.data.images.picture import Picture, RefusalError
 from remixmatch_tf.data.images.pixel_file import StoredImages
@@ -113,11 +114,14 @@ def model_batches(given: Any, preparation: Preparation, size: int) -> Iterator[n
         raise UserError(f"`images` has the shape {shape} of one image. Put it in a list.")
     images = _as_sequence(given, name, "Label files with remixmatch_tf.predict(model, paths).")
     levels, ends = Levels(name), preparation.value_range
+    flattened = 0
 
     def prepared(image: Any) -> np.ndarray:
+        nonlocal flattened
         values = values_of(image, name, preparation.bands)
         if ends and values.dtype != np.uint8:
-            values = value_range.scaled(values, ends)
+            stored, values = values, value_range.scaled(values, ends)
+            flattened += bool(values.min() == values.max() and stored.min() != stored.max())
         if values.shape[2] == len(preparation.bands) == 2:
             values = value_range.to_8_bits(Picture(values), ends)
         return image_files.fitted(levels.rounded(values), preparation)
@@ -129,6 +133,12 @@ def model_batches(given: Any, preparation: Preparation, size: int) -> Iterator[n
         else:
             yield np.array(list(map(prepared, part)), np.uint8).reshape(-1, *preparation.shape)
     levels.check()
+    if flattened:
+        warn(
+            f"The model's value range, {preparation.range_flag}, leaves nothing but one flat "
+            f"colour of {flattened:,} of {counted(len(images), 'image')}. Pass the values as "
+            "their files store them, without scaling them."
+        )
 
 
 def values_of(image: Any, name: str, bands: Sequence[int] = ()) -> np.ndarray:

@@ -8,13 +8,17 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from remixmatch_tf.data.images.picture import Picture, RefusalError, check_bands, check_size
 
 _MOST_PAGES = 1000
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_FOR_PILLOW = [
+    COMPRESSION[name]
+    for name in ("NONE", "LZW", "PACKBITS", "DEFLATE", "ADOBE_DEFLATE", "JPEG", "OJPEG")
+]
 
 # Its remarks on odd tags would otherwise be printed, once for every file.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -74,7 +78,13 @@ def _is_ordinary(page: tifffile.TiffPage) -> bool:
     colours = 3 if page.photometric == PHOTOMETRIC.RGB else 1
     is_interleaved = page.shaped[0] == 1
     is_picture = _band_count(page) == colours + _has_alpha(page)
-    return page.dtype == np.uint8 and is_interleaved and is_picture
+    return page.dtype == np.uint8 and is_interleaved and is_picture and _suits_pillow(page)
+
+
+def _suits_pillow(page: tifffile.TiffPage) -> bool:
+    """Pillow lacks most other compressions, and misreads the header of a big-endian BigTIFF."""
+    is_big_endian_bigtiff = page.parent.is_bigtiff and page.parent.byteorder == ">"
+    return page.compression in _FOR_PILLOW and not is_big_endian_bigtiff
 
 
 def _picture(stack: Sequence[tifffile.TiffPage], bands: Sequence[int], has_more: bool) -> Picture:
