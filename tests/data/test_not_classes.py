@@ -35,6 +35,8 @@ def table(make, labels, heading="label"):
     [
         ("train/a val/a test/a", "--labeled=set/train --valid=set/val --test=set/test"),
         ("Training/a Testing/a masks", "--labeled=set/Training --test=set/Testing"),
+        ("Train_Data/a Test_Images/a", "--labeled=set/Train_Data --test=set/Test_Images"),
+        ("train/a train/b pred", "--labeled=set/train --unlabeled=set/pred"),
         ("train/a train/b", "--labeled=set/train"),
         ("train/a train/b test unlabeled", "--labeled=set/train --unlabeled=set/test"),
         (
@@ -94,6 +96,14 @@ def test_classes_that_are_links_into_the_pool_stay(make):
     assert rm.load_data(labeled="set", unlabeled="pool").class_names == ("a", "b")
 
 
+@pytest.mark.parametrize("target", [".", ".."])
+def test_a_link_back_to_the_root_is_no_class(make, capsys, target):
+    make("set/a", "set/b")
+    Path("set/loop").symlink_to(target)
+    assert list_labeled(Path("set")).class_names == ("a", "b")
+    assert "loop is a link to a folder that holds it" in capsys.readouterr().err
+
+
 def test_old_runs_and_models_keep_their_classes(make):
     make("set/train", "set/test", "set/no_label")
     names = ("no_label", "test", "train")
@@ -133,12 +143,17 @@ def doubted(labels):
         (["bar;dot"], "'bar;dot' joins the classes bar and dot"),
         (["ring, bar"] * 2, "joins the classes ring and bar"),
         (['["bar", "dot"]'], "joins the classes bar and dot"),
+        (["bar,dot", "dot,star"], "'bar,dot' joins the classes bar and dot"),
         (["rnig"], "typo, correct it:\n  'rnig', beside 'ring' with 2 images"),
         (["bars"], "'bars', beside 'bar'"),
         (["chrysanthemum"] * 2 + ["crysanthamum"], "'crysanthamum', beside 'chrysanthemum'"),
         (["bar", "ring"] * 9 + ["oops"], "occurs once.*\n  'oops'"),
         (["Bar"] * 2, "different classes.*\n  'Bar' and 'bar'"),
         (["unknown"], "'unknown' is trained as a class"),
+        (["_unlabeled"], "'_unlabeled' is trained as a class"),
+        (["Unlabelled photos"], "'Unlabelled photos' is trained as a class"),
+        (["to_label"], "'to_label' is trained as a class"),
+        (["_unsorted"], "'_unsorted' is trained as a class"),
         ([f"id{n}" for n in range(30)], "30 of the 32 classes have one labelled image each"),
         ([f"a photo of bird {n}" for n in range(5)], "not ids, captions or amounts"),
     ],
@@ -156,6 +171,8 @@ def test_a_doubtful_class_gets_a_warning(further, warning):
         ["cat", "cat", "car", "car"],
         ["sea lion", "sea lion", "lion", "lion", "tench, Tinca tinca"],
         ["01", "02", "10"],
+        ["photo label", "piano_label"],
+        ["crane, bird", "heron, bird"],
     ],
 )
 def test_ordinary_classes_get_none(labels):

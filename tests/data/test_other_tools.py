@@ -206,3 +206,10 @@ def test_a_table_of_something_else_is_refused_from_its_first_rows():
 def test_many_numbers_beside_a_file_are_not_pixels():
     header = "path,label," + ",".join(f"f{n}" for n in range(100))
     assert read(f"{header}\ntrain/0.png,bar,{PIXELS}\n", None) == [("train/0.png", "bar")]
+
+
+@pytest.mark.parametrize("name", ["metadata.jsonl", "_classes.csv"])
+def test_a_folder_with_another_tool_s_table_points_to_it(name):
+    saved("", f"train/{name}")
+    with pytest.raises(rm.UserError, match=f"labels in train/{name}, give that file"):
+        list_labeled(Path("train"))

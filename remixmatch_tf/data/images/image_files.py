@@ -27,6 +27,7 @@ from remixmatch_tf.errors import UserError
 MAX_NATIVE_SIDE = 512
 
 _ANY_SHAPE = Preparation((0, 0, 0))
+_METADATA_TABLES = ("metadata.jsonl", "metadata.csv", "_classes.csv")  # Hugging Face, Roboflow
 _SIZED_IMAGES = 15
 _SAMPLE_SIZE = 100
 _LISTED_FILES = 20
@@ -75,6 +76,8 @@ def find_labeled(root: Path) -> dict[str, list[Path]]:
     if not root.is_dir():
         raise UserError(f"{root} {'is a file' if root.exists() else 'does not exist'}. {layout}")
     folders, files = folder_walk.entries(root)
+    if tables := [name for name in files if name in _METADATA_TABLES]:
+        layout = f"To use the labels in {root / tables[0]}, give that file instead of its folder."
     loose = list(folder_walk.images_among(root / name for name in files))
     classes: dict[str, list[Path]] = collections.defaultdict(list)
     for folder in folders:

@@ -12,6 +12,9 @@ from remixmatch_tf.data.own.checks import listing
 
 _VAGUE = {"unknown", "none", "unsure", "unsorted", "unclassified", "todo", "tbd", "pool", "-"}
 _VAGUE |= {"uncategorized", "uncategorised", "unsup"}
+_NO_LABEL_WITHIN = re.compile(
+    r"(?<![a-z])((un|no[nt]?)[ _-]?(labell?ed|annotated)|(no|to)[ _-]?labels?(?![a-z]))"
+)
 _SEPARATORS = (r"[;|]", r"[,/+&]| and ", r"\s")
 _FEWEST_CLASSES_TO_JUDGE = 21  # with fewer, one label a class is a common start
 _USUAL_SIZE = 10  # beside classes this large, one with a single image stands out
@@ -21,7 +24,8 @@ _MOST_COMPARISONS = 10**5
 def doubts(class_names: Sequence[str], labels: Sequence[str]) -> list[str]:
     """`class_names` are in the order of their numbers, and `labels` has one for each image."""
     counts = collections.Counter(labels)
-    joined = {name: parts for name in counts if (parts := _parts(name, counts))}
+    uses = collections.Counter(x for name in counts for x in set(_split(name, _SEPARATORS[1])))
+    joined = {name: parts for name in counts if (parts := _parts(name, counts, uses))}
     single = [name for name, count in counts.items() if count == 1 and name not in joined]
     return [
         *_joined(joined),
@@ -32,16 +36,23 @@ def doubts(class_names: Sequence[str], labels: Sequence[str]) -> list[str]:
     ]
 
 
-def _parts(name: str, classes: Mapping[str, int]) -> list[str]:
-    """The labels in a cell that has several; else nothing."""
+def _parts(name: str, classes: Mapping[str, int], uses: Mapping[str, int]) -> list[str]:
+    """The labels in a cell that has several; else nothing.
+
+    `uses` counts the classes that have each part between commas. One may never occur alone.
+    """
     is_list = name[0] + name[-1] == "[]"
     for separator in _SEPARATORS:
-        pieces = re.split(separator, name[1:-1] if is_list else name)
-        parts = list(filter(None, (piece.strip(" '\"") for piece in pieces)))
+        parts = _split(name[1:-1] if is_list else name, separator)
         is_plain_sign = is_list or separator == _SEPARATORS[0]
-        if len(parts) > 1 and (is_plain_sign or all(part in classes for part in parts)):
+        are_known = all(part in classes or uses.get(part, 0) > 1 for part in parts)
+        if len(parts) > 1 and (is_plain_sign or are_known):
             return parts
     return []
+
+
+def _split(text: str, separator: str) -> list[str]:
+    return list(filter(None, (piece.strip(" '\"") for piece in re.split(separator, text))))
 
 
 def _joined(joined: Mapping[str, list[str]]) -> Iterator[str]:
@@ -55,7 +66,9 @@ def _joined(joined: Mapping[str, list[str]]) -> Iterator[str]:
 
 def _vague(names: Sequence[str]) -> Iterator[str]:
     for name in names:
-        if name.casefold() in _VAGUE or spelling.NO_LABEL.fullmatch(name):
+        folded = name.casefold()
+        is_vague = folded.strip("_()[]") in _VAGUE or _NO_LABEL_WITHIN.search(folded)
+        if is_vague or spelling.NO_LABEL.fullmatch(name):
             yield (
                 f"{name!r} is trained as a class. If its images merely have no label yet, empty "
                 "those cells, or give its folder as --unlabeled."

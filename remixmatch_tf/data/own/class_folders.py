@@ -16,6 +16,7 @@ _SPLIT_FLAGS = {
     **dict.fromkeys(["train", "training"], "labeled"),
     **dict.fromkeys(["val", "valid", "validate", "validation", "dev", "eval"], "valid"),
     **dict.fromkeys(["test", "testing", "holdout"], "test"),
+    **dict.fromkeys(["pred", "predict"], "unlabeled"),
 }
 # Matches seg_train, Training, train2017 and TrainSet.
 _SPLIT = re.compile(
@@ -29,6 +30,10 @@ def read(root: Path, hints: Hints, note: Callable[[str], None]) -> dict[str, lis
     classes = image_files.find_labeled(root)
     if hints.is_legacy:
         return classes
+    for name in list(classes):
+        if (root / name).is_symlink() and root.resolve().is_relative_to((root / name).resolve()):
+            note(f"{root / name} is a link to a folder that holds it, so it is no class.")
+            del classes[name]
     for flag, folder in hints.other_folders.items():
         classes = _without(classes, root, flag, folder, hints, note)
     for name in list(classes):
@@ -91,7 +96,8 @@ def _check_not_splits(root: Path, classes: Mapping[str, Sequence[Path]], hints: 
 
 
 def _rest(split: re.Match[str]) -> str:
-    return re.sub(r"[\W\d_]", "", split["before"] + split["after"])
+    """The name's other words, less those that any split may have, as in train_data."""
+    return re.sub(r"[\W\d_]|set|data|images?|imgs?", "", split["before"] + split["after"])
 
 
 def _splits_error(
