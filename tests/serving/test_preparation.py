@@ -84,7 +84,8 @@ def test_predict_takes_a_list_and_evaluate_agrees(job, expected, capsys):
     assert "x.jpg: it is a named pipe" in str(summary)
     assert "lost.png: No such file" in str(summary)
     assert rm.evaluate(result.run_dir, paths[0].parents[1]).accuracy == 100
-    assert not capsys.readouterr().err
+    [note] = capsys.readouterr().err.splitlines()
+    assert "learnt the labels of 8 of these 8 images" in note
 
 
 def test_deep_arrays_and_pillow_images_get_the_range(job, expected):
