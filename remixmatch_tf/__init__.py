@@ -73,6 +73,6 @@ def __getattr__(name: str) -> Any:
         if name not in _WITHOUT_TENSORFLOW:
             startup.load_tensorflow_quietly()
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    except ImportError:
-        startup.check_keras_backend()  # Keras fails to load if its backend isn't installed
+    except (ImportError, ValueError):
+        startup.check_keras_backend()  # Keras fails to load with a missing or unknown backend
         raise

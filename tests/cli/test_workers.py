@@ -122,7 +122,7 @@ def test_workers_that_choose_as_gpus_do_end_with_the_same_weights_in_both_placem
         return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=env)
 
     with pair([], tmp_path, start=start_script) as processes:
-        assert all(ended(each, 0).startswith("b'NCCL'\n") for each in processes)
+        assert all(ended(each, 0).startswith("b'nccl'\n") for each in processes)
     expected = trained(make_trainer("fixmatch", replicas=2, **flags), 3)
     for placement in ("pipeline", "step"):
         chief, other = (dict(np.load(tmp_path / f"{x}{placement}.npz")) for x in ("chief", "other"))
