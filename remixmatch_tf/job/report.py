@@ -17,7 +17,7 @@ from remixmatch_tf.job.pool_review import PoolReview, as_typed, picture
 from remixmatch_tf.reporting.advice import next_steps
 from remixmatch_tf.reporting.findings import Findings, collapse_warning
 from remixmatch_tf.reporting.page import write_page
-from remixmatch_tf.reporting.suspects import VOTERS, suspect_rows
+from remixmatch_tf.reporting.suspects import VOTERS, can_judge, suspect_rows
 from remixmatch_tf.runs.checkpoints import Checkpoint
 
 _MOST_SUSPECTS_SHOWN = 48
@@ -103,7 +103,7 @@ def _with_suspects(findings: Findings, job: Job, review: PoolReview) -> Findings
     """The model has learnt each label by heart, right or wrong, so other opinions are asked."""
     comparison, data = Comparison(job), job.task.data
     fold, votes = comparison.out_of_fold(job.config) if comparison.folds else None, review.votes()
-    if not (first := fold or votes):
+    if not (first := fold or votes) or not can_judge(data.labeled.labels, fold, votes):
         return findings
     rows = suspect_rows(data.labeled.labels, fold, votes)
     sources = ["a model that did not see that label"] if fold else []

@@ -70,6 +70,7 @@ TIFFS = {
     "half floats": ((GREY / 255).astype(np.float16), {}, GREY, 0),
     "degrees": (GREY / np.float32(50) + 293, {}, GREY, 30),
     "floats with gaps": (np.where(GREY == 0, np.nan, GREY / np.float32(255)), {}, GREY, 0),
+    "-9999 without its tag": (np.where(GREY == 0, -9999, GREY / np.float32(255)), {}, GREY, 0),
     "a value for no data": (
         np.where(GREY == 0, -9999, GREY * 16.0).astype(np.int16),
         {"extratags": [(42113, "s", 0, "-9999")]},

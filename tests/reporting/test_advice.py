@@ -129,3 +129,8 @@ def test_two_opinions_must_agree_to_accuse():
     labels = np.array([0, 0, 1, 1])
     fold, votes = (Opinions.of(np.eye(2)[each], labels) for each in ([1, 1, 1, 1], [0, 1, 1, 0]))
     assert suspect_rows(labels, fold, votes).tolist() == [1]
+
+
+def test_a_lone_opinion_that_is_often_wrong_accuses_nothing():
+    labels = np.array([0, 0, 0, 1, 1, 1])
+    assert not len(suspect_rows(labels, None, Opinions.of(np.eye(2)[[1, 1, 0, 1, 1, 0]], labels)))

@@ -19,6 +19,7 @@ _FOR_PILLOW = [
     COMPRESSION[name]
     for name in ("NONE", "LZW", "PACKBITS", "DEFLATE", "ADOBE_DEFLATE", "JPEG", "OJPEG")
 ]
+_USUAL_NO_DATA = -9999  # maps often have it without the tag that says so
 
 # Its remarks on odd tags would otherwise be printed, once for every file.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -112,6 +113,8 @@ def _picture(stack: Sequence[tifffile.TiffPage], bands: Sequence[int], has_more:
         )
     if values.itemsize > 1 and "GDAL_NODATA" in first.tags and (values == first.nodata).any():
         values = np.ma.masked_equal(values, first.nodata)
+    elif values.itemsize > 1 and values.dtype.kind in "if" and values.min() == _USUAL_NO_DATA:
+        values = np.ma.masked_equal(values, _USUAL_NO_DATA)
     zero_is_white = first.photometric == PHOTOMETRIC.MINISWHITE
     return Picture(values, alpha, full_scale, zero_is_white, has_more)
 
