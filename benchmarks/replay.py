@@ -100,12 +100,12 @@ def updates_within(replay: Replay, scorer: Scorer, deadline: float) -> int:
     return int(left / update)
 
 
-def train(replay: Replay, output: Path, started: float) -> None:
+def train(replay: Replay, output: Path, started: float, given_updates: int | None) -> None:
     """Rewrites `output` at each report, so that a replay which is cut short can be collected."""
     manifest, scorer = replay.manifest, Scorer(replay)
     updates, batch = manifest["updates"], manifest["batch"]
     if manifest["seconds"]:
-        updates = updates_within(replay, scorer, started + manifest["seconds"])
+        updates = given_updates or updates_within(replay, scorer, started + manifest["seconds"])
         replay.restart(updates)
     period = manifest["report_images"] or math.ceil(updates * batch / manifest["default_reports"])
     log = {"format": FORMAT, "device": replay.device.device_kind, "updates": updates}
@@ -135,6 +135,7 @@ def main() -> None:
     started, parser = time.monotonic(), contender_parser(__doc__)
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--output", type=Path, help="a new .npz for replay_collect.py")
+    parser.add_argument("--updates", type=int, help="a length in place of the bundle's time budget")
     options = parser.parse_args()
     if not (options.bundle / "manifest.json").is_file():
         parser.error(f"{options.bundle} is not a folder from replay_export.py.")
@@ -142,7 +143,7 @@ def main() -> None:
         parser.error("--output must be a new file in a folder that exists.")
     replay = Replay(options.bundle)
     if options.output:
-        train(replay, options.output, started)
+        train(replay, options.output, started, options.updates)
         return
     device = replay.device
     peak = (lambda: device.memory_stats()["peak_bytes_in_use"]) if device.memory_stats() else None

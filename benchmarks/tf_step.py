@@ -23,16 +23,21 @@ def random_data(count: int) -> Data:
     return Data.from_arrays(images[:250], np.arange(250) % 10, images)
 
 
+def export_for_timing(flags: list[str], bundle: Path) -> None:
+    """With few images, as random ones don't compress and their number doesn't affect an update."""
+    export_bundle(resolve(expand(flags)).config, random_data(1000), bundle)
+
+
 def main() -> None:
     parser = contender_parser(__doc__)
     parser.allow_abbrev = False
     parser.add_argument("--images", type=int, default=5000)
     parser.add_argument("--export", type=Path, help="write a bundle for replay.py instead")
     options, flags = parser.parse_known_args()
-    config, data = resolve(expand(flags)).config, random_data(options.images)
     if options.export:
-        export_bundle(config, data, options.export)
+        export_for_timing(flags, options.export)
         return
+    config, data = resolve(expand(flags)).config, random_data(options.images)
     config = config.fitted(data.image_shape)
     devices = claim_devices(config)
     trainer = Task.of(config, data, None).trainer(config, devices)

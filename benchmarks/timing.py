@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import resource
 import subprocess
 import sys
@@ -50,9 +51,34 @@ def print_timing(
     print(json.dumps(result))
 
 
-def timed(command: Sequence[object]) -> dict:
-    """Runs a contender in a process of its own, and returns what it printed."""
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+class UnfinishedError(Exception):
+    """A program failed or ran out of time. The message says which, and fits a table's cell."""
+
+
+def run_until(command: Sequence[object], deadline: float) -> str:
+    """Returns what the command printed. It is stopped when `time.monotonic` reaches `deadline`."""
+    words, left = list(map(str, command)), deadline - time.monotonic()
+    if left <= 0:
+        raise UnfinishedError("out of time")
+    timeout = None if left == math.inf else left
+    try:
+        done = subprocess.run(words, capture_output=True, text=True, check=False, timeout=timeout)
+    except subprocess.TimeoutExpired:
+        raise UnfinishedError("out of time") from None
     if done.returncode:
-        sys.exit(f"{done.stderr[-3000:]}\n{' '.join(done.args)} failed.")
-    return json.loads(done.stdout.splitlines()[-1])
+        print(f"{done.stderr[-3000:]}\n{' '.join(words)} failed.", file=sys.stderr, flush=True)
+        raise UnfinishedError("failed")
+    return done.stdout
+
+
+def timed_until(command: Sequence[object], deadline: float) -> dict:
+    """Runs a contender in a process of its own, and returns what it measured."""
+    return json.loads(run_until(command, deadline).splitlines()[-1])
+
+
+def timed(command: Sequence[object]) -> dict:
+    """The same with no deadline, for a benchmark that ends if its contender fails."""
+    try:
+        return timed_until(command, math.inf)
+    except UnfinishedError:
+        sys.exit(1)

@@ -9,7 +9,7 @@ from timing import contender_parser, print_timing
 from torch import Tensor, nn
 from torch.nn import functional
 
-BATCH, URATIO, K, CLASSES = 64, 7, 8, 10
+URATIO, K, CLASSES = 7, 8, 10
 
 
 def norm_and_activation(width: int) -> nn.Module:
@@ -49,14 +49,16 @@ class WideResNet(nn.Module):
 
 
 def fixmatch(net: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    labeled, weak, strong = net(images).split([BATCH, BATCH * URATIO, BATCH * URATIO])
+    batch = len(labels)
+    labeled, weak, strong = net(images).split([batch, batch * URATIO, batch * URATIO])
     certainty, guess = weak.detach().softmax(1).max(1)
     unlabeled = functional.cross_entropy(strong, guess, reduction="none") * (certainty >= 0)
     return functional.cross_entropy(labeled, labels) + unlabeled.mean()
 
 
 def remixmatch(net: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    weak, strong = images[BATCH : 2 * BATCH], images[2 * BATCH : 3 * BATCH]
+    batch = len(labels)
+    weak, strong = images[batch : 2 * batch], images[2 * batch : 3 * batch]
     with torch.no_grad():
         raw = net(weak).softmax(1)
         guess = functional.normalize((raw / raw.mean(0)) ** 2, p=1)
@@ -64,22 +66,24 @@ def remixmatch(net: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     partners = torch.rand(len(images), device=images.device).argsort()
     share = torch.rand(len(images), 1, device=images.device) / 2
     mixed = images.lerp(images[partners], share[..., None, None])
-    logits = torch.cat([net(part) for part in mixed.split(BATCH)])
+    logits = torch.cat([net(part) for part in mixed.split(batch)])
     losses = functional.cross_entropy(
         logits, targets.lerp(targets[partners], share), reduction="none"
     )
     rotated = torch.cat([part.rot90(turns, (2, 3)) for turns, part in enumerate(strong.chunk(4))])
-    turns = torch.arange(BATCH, device=images.device) * 4 // BATCH
+    turns = torch.arange(batch, device=images.device) * 4 // batch
     extra = functional.cross_entropy(net(strong), guess)
     extra = extra + functional.cross_entropy(net(rotated, rotation=True), turns)
-    return losses[:BATCH].mean() + 1.5 * losses[BATCH:].mean() + 0.5 * extra
+    return losses[:batch].mean() + 1.5 * losses[batch:].mean() + 0.5 * extra
 
 
 def main() -> None:
     parser = contender_parser(__doc__)
     parser.add_argument("--algorithm", choices=("fixmatch", "remixmatch"), default="fixmatch")
     parser.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
+    parser.add_argument("--batch", type=int, default=64)
     options = parser.parse_args()
+    batch = options.batch
     on_gpu = torch.cuda.is_available()
     device = "cuda" if on_gpu else "cpu"
     torch.backends.cudnn.benchmark = True
@@ -89,14 +93,14 @@ def main() -> None:
     weights = list(net.parameters())
     average = [each.detach().clone() for each in weights]
     if options.algorithm == "fixmatch":
-        loss, count = fixmatch, BATCH * (1 + 2 * URATIO)
+        loss, count = fixmatch, batch * (1 + 2 * URATIO)
         optimizer = torch.optim.SGD(weights, 0.03, 0.9, 0, 5e-4, nesterov=True, fused=True)
     else:
-        loss, count = remixmatch, BATCH * (2 + K)
+        loss, count = remixmatch, batch * (2 + K)
         optimizer = torch.optim.AdamW(weights, 0.002, weight_decay=0.02, fused=True)
     loss = torch.compile(loss, mode="reduce-overhead") if on_gpu else loss
     images = torch.randn(count, 32, 32, 3, device=device).permute(0, 3, 1, 2)
-    labels = torch.arange(BATCH, device=device) % CLASSES
+    labels = torch.arange(batch, device=device) % CLASSES
 
     def update() -> None:
         optimizer.zero_grad()

@@ -2,11 +2,15 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+import time
 
+import numpy as np
 import pytest
-from tiny import DIGITS, ROOT, assert_close, final_state, words
+from PIL import Image
+from tiny import DIGITS, NETWORK, ROOT, assert_close, assert_identical, final_state, words
 
 import remixmatch_tf as rm
 
@@ -62,3 +66,97 @@ def test_the_programs_hold_only_ops_that_a_gpu_s_back_end_accepts(bundle):
     )
     sizes = subprocess.check_output([sys.executable, "-c", check, *bundle.glob("*.mlir")])
     assert [int(size) > 0 for size in sizes.split()] == [True, True]
+
+
+@pytest.fixture
+def benchmark(monkeypatch):
+    """Imports a script of the benchmarks folder."""
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return __import__
+
+
+def write_jpegs(folder, count, side=8):
+    folder.mkdir(parents=True)
+    noise = np.random.default_rng([*folder.name.encode(), count])
+    paths = [folder / f"{number}.jpg" for number in range(count)]
+    for path in paths:
+        Image.fromarray(noise.integers(0, 256, (side, side, 3), np.uint8)).save(path)
+    return paths
+
+
+def test_an_archive_restores_every_array_and_stores_repeats_once(benchmark, tmp_path, monkeypatch):
+    archives, paths = benchmark("replay_archive"), write_jpegs(tmp_path / "jpegs", 20, side=64)
+    photos = np.stack([np.asarray(Image.open(path)) for path in paths])
+    weights = np.random.default_rng(0).bytes(300_000)
+    bundles = {
+        "first": {"weights": np.frombuffer(weights, np.int32), "pool": photos, "none": photos[:0]},
+        "second": {"ema": np.frombuffer(weights[4:], np.int32), "test": photos[[3, 3, 1]]},
+        "third": {"not_from_files": photos[:2] // 128},
+    }
+    for name, arrays in bundles.items():
+        (tmp_path / "packed" / name).mkdir(parents=True)
+        np.savez_compressed(tmp_path / "packed" / name / "arrays.npz", **arrays)
+    archive = tmp_path / "bundles.tar.xz"
+    archives.pack(tmp_path / "packed", {"batch": 2}, paths, archive)
+    assert archive.stat().st_size < 1.05 * (len(weights) + sum(x.stat().st_size for x in paths))
+
+    assert archives.unpack(archive, tmp_path / "unpacked") == {"batch": 2}
+    for name, arrays in bundles.items():
+        assert_identical(dict(np.load(tmp_path / "unpacked" / name / "arrays.npz")), arrays)
+
+    decode = archives._decode
+    monkeypatch.setattr(archives, "_decode", lambda content: decode(content) ^ 1)
+    with pytest.raises(SystemExit, match="other pixels"):
+        archives.unpack(archive, tmp_path / "elsewhere")
+
+
+def test_the_speed_table_goes_on_after_a_failure_and_stops_at_its_deadline(benchmark, capsys):
+    speed = benchmark("speed")
+
+    def taking(seconds):
+        result = {"device": "CPU", "seconds": [seconds], "compile_seconds": 0, "peak_bytes": 1e9}
+        return ["echo", json.dumps(result)]
+
+    case, problems = speed.Case("fixmatch", "float32", 64), []
+    contenders = {"broken": ["false"], "ours": taking(0.25), speed.PEER: taking(1)}
+    rows = list(speed.table({case: contenders}, 2, problems))[2:]
+    assert rows[0] == "| fixmatch, float32, CPU | ours | 250.0 ms | 0% | 4.00× | 0 s | 1.00 GB |"
+    assert rows[2] == "| fixmatch, float32 | broken | failed | | | | |"
+    assert "false failed" in capsys.readouterr().err
+
+    contenders = {"endless": ["sleep", "600"], "late": taking(1)}
+    list(speed.table({case: contenders}, 1, problems, time.monotonic() + 0.1))
+    assert problems == ["failed", "out of time", "out of time"]
+
+
+@pytest.mark.slow
+def test_one_command_prepares_the_replay_and_another_runs_it(benchmark, tmp_path, monkeypatch):
+    for part, count in (("train", 12), ("test", 4)):
+        for name in ("cats", "dogs"):
+            write_jpegs(tmp_path / "pets" / part / name, count)
+    # The papers' network would take minutes to compile.
+    small = [*words(**NETWORK, uratio=1, adepth=1), "--algorithm=fixmatch"]
+    monkeypatch.setitem(benchmark("speed").PAPER_FLAGS, "fixmatch", small)
+    archive, output = tmp_path / "bundles.tar.xz", tmp_path / "results"
+    flags = words(**NETWORK, dataset="pets.1@4-1", uratio=1, strong="none", train_steps=5)
+    flags += words(archive=archive, algorithms="fixmatch", batch=4, cache_dir=tmp_path / "cache")
+    benchmark("replay_prepare").main([str(tmp_path), *flags])
+    with pytest.raises(SystemExit, match="exists"):
+        benchmark("replay_prepare").main([str(tmp_path), *flags])
+
+    (tmp_path / "tensorflow.py").write_text("raise ImportError")
+    (tmp_path / "torch.py").write_text("raise ImportError('There is no PyTorch here.')")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "JAX_PLATFORMS": "cpu"}
+    command = [sys.executable, ROOT / "benchmarks/replay_host.py", "--keep_states"]
+    command += words(archive=archive, output=output, minutes=60)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert "There is no PyTorch here." in done.stderr
+    assert done.stderr.endswith("1 of the rows could not be finished.\n")
+    assert done.stdout == (output / "tables.md").read_text(encoding="utf-8")
+    assert len(re.findall(r"\| replayed XLA.* ms \|", done.stdout)) == 2
+    runs = re.findall(r"\| (\w+), cpu \| 5 \| \d+ s \| [\d.]+% \|", done.stdout)
+    assert runs == ["fast_gpu", "labels_only"]
+
+    run = tmp_path / "collected"
+    benchmark("replay_collect").collect(output / "labels_only", output / "labels_only.npz", run)
+    assert final_state(run)["updates"] == 5
