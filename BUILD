@@ -58,6 +58,7 @@ py_binary(
         "benchmarks",
         "cli",
         "data",
+        "gpu",
         "job",
         "labeling",
         "networks",

@@ -4,7 +4,7 @@ PYTEST := $(BIN)/python -m pytest -n 2 --dist=loadfile
 # CUDA's libraries take gigabytes, so only a machine with NVIDIA's driver gets them.
 CUDA ?= $(if $(shell command -v nvidia-smi 2>/dev/null),.venv/installed-cuda)
 
-.PHONY: quickstart test test-slow test-all lint docs
+.PHONY: quickstart test test-slow test-all test-gpu replay lint docs
 
 quickstart: .venv/installed $(CUDA)
 	$(BIN)/python train.py --flagfile=flags/quickstart.cfg
@@ -16,6 +16,12 @@ test-slow: .venv/installed-dev
 	$(PYTEST) -m slow
 
 test-all: test test-slow
+
+test-gpu: .venv/installed-dev
+	$(BIN)/python tests/gpu/run.py $(FLAGS)
+
+replay: .venv/installed
+	$(BIN)/python benchmarks/replay_prepare.py $(DATA_DIR) $(FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 import os
 
-os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # the golden numbers and exact resumes are the CPU's
+if not os.environ.get("TEST_ON_GPU"):  # `make test-gpu` sets it
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # exact resumes are the CPU's
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
@@ -18,6 +19,9 @@ import tensorflow as tf
 
 # Under nohup, this process and its children would ignore the hang-ups that some tests send.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+# A GPU's float32 has ten bits of precision by default, which is too few for the golden numbers.
+tf.config.experimental.enable_tensor_float_32_execution(False)
 
 # Logical devices can be made only before TensorFlow first runs anything.
 tf.config.set_logical_device_configuration(

@@ -43,6 +43,7 @@ class Replay:
         settings["optimizer"] = {"adam": "adam", "nesterov": "sgd"}[settings["optimizer"]]
         settings |= {"p_unlabeled": ",".join(map(str, prior))} if prior else {}
         settings |= {"vat_xi": 0.1} if path.stem == "vat_large_xi" else {}
+        settings["replicas"] = 1
         config = configure(FILES[path.stem], {"strong": "none", "xla": xla, **settings})
 
         names = ("lambda", "perm", "lambda_x", "lambda_u", "noise", "vat_delta")
@@ -90,7 +91,7 @@ class Replay:
         return self.trainer.metrics.means()
 
     def _draw(self, number, name):
-        return self.file[f"step{number}/{name}"].astype("int32" if name == "perm" else "float32")
+        return self.file[f"step{number}/{name}"].astype("int64" if name == "perm" else "float32")
 
     def _instrumented(self, algorithm, supplies_delta, monkeypatch):
         """The same algorithm, which also reports the tensors that enter its loss terms."""
@@ -179,9 +180,14 @@ def test_every_golden_training_file_is_listed(golden):
 
 # Compiled, BatchNorm has another form, and the MixUp methods' passes run as one.
 COMPILED = [(name, True) for name in ("fixmatch", "mixmatch", "remixmatch", "remixmatch_swap")]
+ON_A_GPU = [*COMPILED, ("fixmatch", False), ("remixmatch", False)]
+CASES = [
+    pytest.param(*case, marks=[pytest.mark.gpu] if case in ON_A_GPU else [])
+    for case in [(name, False) for name in FILES] + COMPILED
+]
 
 
-@pytest.mark.parametrize(("name", "xla"), [(name, False) for name in FILES] + COMPILED)
+@pytest.mark.parametrize(("name", "xla"), CASES)
 def test_matches_the_original(name, xla, golden, monkeypatch):
     replay = Replay(golden / f"{name}.npz", monkeypatch, xla)
     file, optimizer = replay.file, replay.config.optimizer
