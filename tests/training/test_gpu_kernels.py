@@ -23,7 +23,11 @@ IMAGE_SIZE = SIDE * SIDE * 3
 
 SYNCHRONIZED = {"replicas": 2, "sync_bn": True}
 REPLICAS = {"one": {}, "two": {"replicas": 2}, "sync_bn": SYNCHRONIZED}
-PLACEMENTS = {"default": {}, "pipeline": {"augment_in": "pipeline"}, "noxla": {"xla": False}}
+PLACEMENTS = {
+    "default": {},
+    "pipeline": {"augment_in": "pipeline"},
+    "step_noxla": {"augment_in": "step", "xla": False},
+}
 PRECISIONS = ("float32", "bfloat16", "float16")
 ARCHITECTURES = Architecture.flags()["arch"].spec.choices
 
