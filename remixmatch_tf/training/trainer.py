@@ -206,7 +206,8 @@ def _gathered(own: State) -> dict[str, tf.Tensor]:
     context = tf.distribute.get_replica_context()
     joined = context.all_gather({name: _widened(rows) for name, rows in own.items()}, 0)
     for name, rows in own.items():
-        joined[name] = tf.cast(joined[name], rows.dtype)
+        values = joined[name] if rows.dtype.is_floating else tf.bitcast(joined[name], tf.int64)
+        joined[name] = tf.cast(values, rows.dtype)
         if rows.shape.is_fully_defined():
             joined[name].set_shape([rows.shape[0] * context.num_replicas_in_sync, *rows.shape[1:]])
     return joined
@@ -215,7 +216,8 @@ def _gathered(own: State) -> dict[str, tf.Tensor]:
 def _widened(rows: tf.Tensor) -> tf.Tensor:
     """In a type that replicas can exchange, which bool, uint8 and bfloat16 are not."""
     if not rows.dtype.is_floating:
-        return tf.cast(rows, tf.int64)
+        # The exchange pads its rows, and a GPU cannot pad int64. So the bits travel as floats.
+        return tf.bitcast(tf.cast(rows, tf.int64), tf.float64)
     return rows if rows.dtype == tf.float64 else tf.cast(rows, tf.float32)
 
 
