@@ -17,7 +17,7 @@ test-slow: .venv/installed-dev
 
 test-all: test test-slow
 
-test-gpu: .venv/installed-dev
+test-gpu: .venv/installed-dev $(CUDA)
 	$(BIN)/python tests/gpu/run.py $(FLAGS)
 
 replay: .venv/installed

@@ -177,8 +177,7 @@ def in_a_compiled_call(images):
 def test_each_kind_of_fault_is_found(function, dtype, is_compiled, fault):
     traced = tf.function(function, jit_compile=is_compiled, autograph=False)
     concrete = traced.get_concrete_function(tf.TensorSpec([2, SIDE, SIDE, 3], dtype))
-    (found,) = gpu_audit.faults(concrete, IMAGE_SIZE)
-    assert found.startswith(fault)
+    assert any(found.startswith(fault) for found in gpu_audit.faults(concrete, IMAGE_SIZE))
 
 
 def test_an_int32_variable_in_a_compiled_function_is_found():

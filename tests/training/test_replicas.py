@@ -11,7 +11,9 @@ from tiny import assert_close, make_trainer, random_data, trained
 from remixmatch_tf.algorithms.supervised import Supervised
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.feeds.images import ImageFeed
+from remixmatch_tf.training.trainer import _gathered
 
 FIXMATCH = {"uratio": 2, "confidence": 0.4, "adepth": 1, "arch": "resnet", "repeat": 1}
 SHAPE = (8, 8, 3)
@@ -104,3 +106,20 @@ def test_each_replica_has_its_own_dropout_and_draws():
     trainer.update()
     means = trainer.metrics.means()
     assert all(means[f"{name}²"] - means[name] ** 2 > 1e-4 for name in ("dropout", "draw"))
+
+
+def test_gathered_rows_keep_their_type_and_every_bit():
+    def rows(replica):
+        numbers = tf.constant([[0, 1, -1, 2**62 + 1]], tf.int64) + replica
+        return {"numbers": numbers, "flags": numbers > 0, "bins": tf.cast(numbers % 17, tf.uint8)}
+
+    def on_replica():
+        number = tf.distribute.get_replica_context().replica_id_in_sync_group
+        return _gathered(rows(tf.cast(number, tf.int64)))
+
+    strategy = claim_devices(configure("supervised", {"dataset": "", "replicas": 2})).strategy()
+    exchange = tf.autograph.experimental.do_not_convert(on_replica)
+    gathered = tf.function(lambda: strategy.run(exchange), autograph=False)()
+    for name, joined in strategy.experimental_local_results(gathered)[1].items():
+        expected = tf.concat([rows(replica)[name] for replica in (0, 1)], 0)
+        np.testing.assert_array_equal(joined.numpy(), expected.numpy(), strict=True)
