@@ -21,8 +21,8 @@ FORMAT = 1
 _CONTENTS = "contents.json"
 _JPEGS = "jpegs.npz"
 _ROWS = "jpeg_rows/"
-# Its window must reach from one bundle's weights, over their optimiser's state, to the next one's.
-_COMPRESSOR = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 2**27}]
+# Its window must span all the bundles, since those with the same weights need not be neighbours.
+_COMPRESSOR = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 2**28}]
 
 
 def pack(folder: Path, settings: dict, jpeg_paths: Iterable[Path], archive: Path) -> None:
