@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+import os
 import statistics
 from pathlib import Path
 
@@ -169,6 +170,8 @@ def summarize(
     A run's score is the median of its `last` test accuracies. By default that is 20 of them if
     those all lie in the last tenth of the run, and otherwise only the final one.
     """
+    if not isinstance(root, str | os.PathLike):
+        raise UserError(f"`root` is of the type {type(root).__name__}. Give the folder of runs.")
     root = Path(root).expanduser()
     if last is not None and last < 1:
         raise UserError(f"--last={last} leaves no report to score. Give 1 or more.")
