@@ -29,7 +29,7 @@ def main() -> None:
     subprocess.run(["bash", "-ec", "".join(commands())], cwd=DOCS.parent, check=True)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 960, "height": 560})
+        page = browser.new_page(viewport={"width": 960, "height": 540})
         page.goto((RUNS / "first" / "report.html").as_uri())
         save(page.locator("svg").screenshot(), "tutorial-map.png")
         page.goto((RUNS / "second" / "report.html").as_uri())
