@@ -41,6 +41,9 @@ _FOR_TUNING = {
         "neighbors",
         "neighbor_search",
     ),
+    *("pool_sample", "stream", "labeled_in_pool", "whiten"),
+    *("augment_in", "xla", "nccl", "log_device_placement"),
+    *("scales", "bn_momentum", "bn_span"),
 }
 
 
