@@ -19,6 +19,8 @@ import tensorflow as tf
 
 # Under nohup, this process and its children would ignore the hang-ups that some tests send.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+# A script's background job ignores Ctrl-C in the same way.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A GPU's float32 has ten bits of precision by default, which is too few for the golden numbers.
 tf.config.experimental.enable_tensor_float_32_execution(False)
