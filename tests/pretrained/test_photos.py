@@ -131,7 +131,7 @@ def test_cross_validation_finds_a_wrong_label(flags, photos, command, tmp_path):
     printed = command("train", *flags, "--labeled=mine", "--run_dir=run", "--folds=2")
     assert "24 labelled images, by cross-validation: 95.8%" in printed.out
     page = (tmp_path / "run/report.html").read_text(encoding="utf-8")
-    suspects = page[page.index("Suspected wrong") : page.index("Least certain")]
+    suspects = page[page.index("Suspected wrong") : page.index("Typical images")]
     assert suspects.count("<figure>") == suspects.count("misfiled.png") == 1
 
 
