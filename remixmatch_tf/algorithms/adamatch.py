@@ -27,10 +27,10 @@ class AdaMatch(WeightedGuesses):
 
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         logits = self.joint_pass(net, batch)
-        labeled, prior = tf.stop_gradient(tf.nn.softmax(logits.labeled)), {}
+        labeled, prior = batch.whole(tf.stop_gradient(tf.nn.softmax(logits.labeled))), {}
         if self.align and not self.p_unlabeled:
             prior["p_data"] = self.tracked(context.state["p_data"], tf.reduce_mean(labeled, 0))
-        aligned, state = self.aligned(logits.weak, {**context.state, **prior})
+        aligned, state = self.aligned(logits.weak, {**context.state, **prior}, batch.whole)
         guess = tf.nn.softmax(aligned)
 
         threshold = self.confidence * tf.reduce_mean(tf.reduce_max(labeled, -1))

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import keras
@@ -16,6 +16,8 @@ from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import Settings, setting
 
 Tensors = Mapping[str, tf.Tensor]
+Whole = Callable[[tf.Tensor], tf.Tensor]
+"""Joins every replica's rows of a float32 tensor."""
 
 POOL_LABELS = "pool_labels"
 POOL_ROWS = "pool_rows"
@@ -97,6 +99,8 @@ class Batch(_Unpackable):
     """Each image's int64 row in the labelled set, or -1 for a pool image that a teacher labels."""
     pool_rows: tf.Tensor | None = None
     """Each unlabelled image's int64 row in the pool. It is None if there are no views."""
+    whole: Whole = tf.identity
+    """Joins every replica's rows of a float32 tensor, with gradient. See `reads_whole_batch`."""
 
 
 class Context(NamedTuple):
@@ -227,6 +231,10 @@ class Algorithm(Settings, abc.ABC):
     @abc.abstractmethod
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         """Computes one replica's loss. It is traced once, so it must have no side effects."""
+
+    def reads_whole_batch(self) -> bool:
+        """Says whether the loss calls `Batch.whole`. XLA cannot compile such a loss on replicas."""
+        return False
 
     def heads(self) -> Mapping[str, Any]:
         """Names the extra layers that read the network's embedding.

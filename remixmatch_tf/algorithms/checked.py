@@ -28,6 +28,8 @@ def initial_state(algorithm: Algorithm, sizes: Sizes) -> dict[str, np.ndarray]:
 
 
 def loss(algorithm: Algorithm, net: Network, batch: Batch, context: Context) -> Loss:
+    if not algorithm.reads_whole_batch():
+        batch = batch._replace(whole=_undeclared_whole)
     result = algorithm.loss(net, batch, context._replace(state=_State(context.state)))
     if not isinstance(result, Loss):
         raise UserError(f"loss() returned a {type(result).__name__}. Return rm.Loss(total).")
@@ -71,6 +73,11 @@ def changes(values: Tensors, state: Tensors, source: str) -> dict[str, tf.Tensor
                 f"{state[name].shape}. An entry of the state must keep its shape."
             )
     return changed
+
+
+def _undeclared_whole(rows: tf.Tensor) -> tf.Tensor:
+    # One device could do without, but then the mistake would first show on a machine with two.
+    raise UserError("The loss calls batch.whole. Define reads_whole_batch(self), and return True.")
 
 
 class _UnknownEntryError(UserError, KeyError):

@@ -26,9 +26,12 @@ class FlexMatch(WeightedGuesses):
 
     keeps_pool_labels: ClassVar[bool] = True
 
+    def reads_whole_batch(self) -> bool:
+        return self.align  # the thresholds come from the bank, which all replicas write
+
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         logits = self.joint_pass(net, batch)
-        weak, state = self.aligned(logits.weak, context.state)
+        weak, state = self.aligned(logits.weak, context.state, batch.whole)
         guess = tf.nn.softmax(weak)
         certainty, classes = tf.reduce_max(guess, -1), tf.argmax(guess, -1)
 

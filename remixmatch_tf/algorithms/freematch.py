@@ -39,31 +39,37 @@ class FreeMatch(WeightedGuesses):
 
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         logits = self.joint_pass(net, batch)
-        weak, state = self.aligned(logits.weak, context.state)
+        weak, state = self.aligned(logits.weak, context.state, batch.whole)
         guess, mean = tf.nn.softmax(weak), tf.reduce_mean
-        certainty = tf.reduce_max(guess, -1)
+        all_guesses = batch.whole(guess)
+        all_certainties = tf.reduce_max(all_guesses, -1)
 
         newest = {
-            "threshold": _quantile(certainty) if self.use_quantile else mean(certainty),
-            "mean_guess": mean(guess, 0),
-            "histogram": mean(hard_labels(guess), 0),
+            "threshold": (_quantile if self.use_quantile else mean)(all_certainties),
+            "mean_guess": mean(all_guesses, 0),
+            "histogram": mean(hard_labels(all_guesses), 0),
         }  # equations 5, 6 and 10
         state |= {name: self.tracked(context.state[name], newest[name]) for name in newest}
         state["threshold"] = tf.minimum(state["threshold"], self.threshold_cap)
         by_class = state["mean_guess"] / tf.reduce_max(state["mean_guess"])
         thresholds = state["threshold"] * by_class  # equation 7
-        mask = tf.cast(certainty >= tf.gather(thresholds, tf.argmax(guess, -1)), tf.float32)
+        mask, all_masks = _accepted(guess, thresholds), _accepted(all_guesses, thresholds)
 
         # Equation 11. Sums serve for means, since their ratio is the same.
-        strong = tf.nn.softmax(logits.strong)
-        sums = [tf.reduce_sum(mask[:, None] * each, 0) for each in (strong, hard_labels(strong))]
+        strong = batch.whole(tf.nn.softmax(logits.strong))
+        sums = [tf.reduce_sum(all_masks[:, None] * x, 0) for x in (strong, hard_labels(strong))]
         expected = _normalized_ratio(state["mean_guess"], state["histogram"])
         fairness = tf.reduce_sum(expected * tf.math.log(_normalized_ratio(*sums) + 1e-12))
-        fairness *= tf.reduce_max(mask)
+        fairness *= tf.reduce_max(all_masks)
 
         monitors = {"losses/fairness": fairness, "thresholds/class{}": thresholds}
         loss = self.weighted_loss(batch, logits, guess, mask, state, monitors)
         return dataclasses.replace(loss, total=loss.total + self.w_fair * fairness)
+
+
+def _accepted(guesses: tf.Tensor, thresholds: tf.Tensor) -> tf.Tensor:
+    needed = tf.gather(thresholds, tf.argmax(guesses, -1))
+    return tf.cast(tf.reduce_max(guesses, -1) >= needed, tf.float32)
 
 
 def _normalized_ratio(probabilities: tf.Tensor, histogram: tf.Tensor) -> tf.Tensor:

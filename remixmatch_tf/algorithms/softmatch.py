@@ -32,10 +32,11 @@ class SoftMatch(WeightedGuesses):
 
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         logits = self.joint_pass(net, batch)
-        aligned, state = self.aligned(logits.weak, context.state)  # equation 8
+        aligned, state = self.aligned(logits.weak, context.state, batch.whole)  # equation 8
         certainty = tf.reduce_max(tf.nn.softmax(aligned), -1)
 
-        count, (mean, variance) = certainty.shape[0], tf.nn.moments(certainty, [0])
+        all_certainties = batch.whole(certainty)
+        count, (mean, variance) = all_certainties.shape[0], tf.nn.moments(all_certainties, [0])
         newest = {"mean": mean, "variance": variance * count / max(count - 1, 1)}
         state |= {name: self.tracked(context.state[name], newest[name]) for name in newest}
         shortfall = self.n_sigma * tf.minimum(certainty - state["mean"], 0)

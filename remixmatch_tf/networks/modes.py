@@ -22,6 +22,8 @@ class Mode:
     """BatchNorm measures the batches of all replicas together."""
     groups: Groups | None = None
     """None selects BatchNorm's fused kernel, which is faster unless the pass is compiled."""
+    compiled_alone: bool = False
+    """The pass is an XLA program of its own, because the loss around it cannot be compiled."""
 
 
 class Modes:

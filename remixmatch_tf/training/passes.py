@@ -106,13 +106,15 @@ class Passes:
         update_statistics: bool,
         mode: Mode,
     ) -> Any:
-        results, statistics = apply(
-            weights,
-            self.statistics if update_statistics else self._statistics_before,
-            self._standard(images),
-            key=next(self._keys) if training else None,
-            mode=mode,
-        )
+        before = self.statistics if update_statistics else self._statistics_before
+        standard, key = self._standard(images), next(self._keys) if training else None
+
+        def run() -> tuple[Any, list[tf.Tensor]]:
+            return apply(weights, before, standard, key=key, mode=mode)
+
+        if mode.compiled_alone:
+            run = tf.function(run, jit_compile=True, autograph=False)
+        results, statistics = run()
         if update_statistics:
             self.statistics = statistics
         return results

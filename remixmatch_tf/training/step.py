@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.algorithms import checked
-from remixmatch_tf.algorithms.base import Batch, Context, Loss, Sizes
+from remixmatch_tf.algorithms.base import Batch, Context, Loss, Sizes, Whole
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import NO_LABEL, Data
 from remixmatch_tf.networks.classifier import Classifier
@@ -39,8 +39,11 @@ class Proposal(NamedTuple):
 class Step:
     """The arithmetic of one update. It holds no state of its own."""
 
-    def __init__(self, config: Config, classifier: Classifier, mode: Mode) -> None:
+    def __init__(
+        self, config: Config, classifier: Classifier, mode: Mode, whole: Whole = tf.identity
+    ) -> None:
         self._mode = mode
+        self._whole = whole
         self._config = config
         self._classifier = classifier
         classifier.modes.prepare(mode.precision)
@@ -78,6 +81,7 @@ class Step:
             labeled_views=inputs.get("labeled_views", ()),
             labeled_rows=inputs.get("labeled_rows"),
             pool_rows=inputs.get("pool_rows"),
+            whole=self._whole,
         )
         context = Context(
             self._images_seen(state),

@@ -45,7 +45,9 @@ class Trainer:
         self._feed = feed
         self.placement = place(config, devices, feed)
         mode = Mode(config.run.precision, synchronized, Groups() if self.placement.xla else None)
-        self._step = Step(config, classifier, mode)
+        loss_exchanges = replicas > 1 and algorithm.reads_whole_batch()
+        mode = dataclasses.replace(mode, compiled_alone=loss_exchanges and self.placement.xla)
+        self._step = Step(config, classifier, mode, _whole if loss_exchanges else tf.identity)
         self.metrics = Metrics()
         self.updates = 0
         self._strategy = devices.strategy()
@@ -71,13 +73,13 @@ class Trainer:
 
         compiled = functools.partial(tf.function, jit_compile=self.placement.xla, autograph=False)
         self._inputs_in_step: Callable = functools.partial(feed.inputs, static=True)
-        if self.placement.compiles_feed_alone:
+        if self.placement.compiles_feed_alone or mode.compiled_alone:
             self._inputs_in_step = compiled(self._inputs_in_step, jit_compile=True)
         if replicas == 1:
             self.step_function = compiled(self._update_alone)
         else:
             # XLA can neither reduce across replicas nor assign to mirrored variables.
-            propose = self._propose if synchronized else compiled(self._propose)
+            propose = self._propose if synchronized or loss_exchanges else compiled(self._propose)
             mirrored = functools.partial(
                 self._update_mirrored, propose, compiled(self._step.commit)
             )
@@ -197,6 +199,18 @@ class Trainer:
 
     def _first_copy(self, name: str) -> tf.Variable:
         return self._strategy.experimental_local_results(self.variables[name])[0]
+
+
+def _whole(rows: tf.Tensor) -> tf.Tensor:
+    """Joins every replica's rows in the middle of a loss.
+
+    Each puts its own among zeros, and these are summed. Unlike `all_gather`, that takes a single
+    exchange, and keeps the shape known while tracing.
+    """
+    context = tf.distribute.get_replica_context()
+    place = tf.one_hot(context.replica_id_in_sync_group, context.num_replicas_in_sync)
+    spread = tf.reshape(place[:, None] * tf.reshape(rows, [1, -1]), [-1, *rows.shape[1:]])
+    return tf.ensure_shape(context.all_reduce("SUM", spread), spread.shape)
 
 
 def _gathered(own: State) -> dict[str, tf.Tensor]:

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.algorithms.base import Algorithm, Tensors
+from remixmatch_tf.algorithms.base import Algorithm, Tensors, Whole
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS, parse_prior, spelled_out
 from remixmatch_tf.settings import setting
 
@@ -72,11 +72,16 @@ class AligningAlgorithm(Algorithm):
     def tracked(self, average: tf.Tensor, newest: tf.Tensor) -> tf.Tensor:
         return self.tracking * average + (1 - self.tracking) * newest
 
-    def aligned(self, logits: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
-        """Returns logits for softmax(logits) · p_data / p_model, and the new p_model."""
+    def aligned(
+        self, logits: tf.Tensor, state: Tensors, whole: Whole = tf.identity
+    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """Returns logits for softmax(logits) · p_data / p_model, and the new p_model.
+
+        Given `Batch.whole`, p_model takes in all replicas' guesses before it is used.
+        """
         if not self.align:
             return logits, {}
-        seen, before = tf.reduce_mean(tf.nn.softmax(logits), 0), state["p_model"]
+        seen, before = tf.reduce_mean(whole(tf.nn.softmax(logits)), 0), state["p_model"]
         p_model = tf.where(tf.reduce_sum(before) > 0, self.tracked(before, seen), seen)
         ratio = (state["p_data"] + _EPSILON) / (p_model + _EPSILON)
         return logits + tf.math.log(ratio), {"p_model": p_model}

@@ -36,6 +36,9 @@ class WeightedGuesses(AligningAlgorithm):
     def views(self) -> Views:
         return Views(2, self.uratio)
 
+    def reads_whole_batch(self) -> bool:
+        return True
+
     def joint_pass(self, net: Network, batch: Batch) -> Logits:
         together = [batch.images, *batch.views]
         joint = net(tf.concat(together, 0), update_statistics=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.algorithms.base import Tensors
+from remixmatch_tf.algorithms.base import Tensors, Whole
 from remixmatch_tf.losses import normalize
 from remixmatch_tf.settings import setting
 
@@ -28,15 +28,18 @@ def initial_window(length: int, class_count: int) -> dict[str, np.ndarray]:
     return {WINDOW: np.zeros((length, class_count))} if length else {}
 
 
-def aligned_by_window(guesses: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+def aligned_by_window(
+    guesses: tf.Tensor, state: Tensors, whole: Whole = tf.identity
+) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
     """Divides probabilities by their mean over the window, which now includes this batch.
 
     Returns the renormalised guesses and the entries for `Loss.state`. Replicas' entries are
-    averaged, so the stored window holds the means of whole batches.
+    averaged, so the stored window holds the means of whole batches. Given `Batch.whole`, so does
+    the window that aligns this batch.
     """
     if WINDOW not in state:
         return guesses, {}
-    window = tf.concat([state[WINDOW][1:], tf.reduce_mean(guesses, 0, keepdims=True)], 0)
+    window = tf.concat([state[WINDOW][1:], tf.reduce_mean(whole(guesses), 0, keepdims=True)], 0)
     # A sum serves for the mean, since renormalising cancels the count of filled rows.
     totals = tf.maximum(tf.reduce_sum(window, 0), _SMALLEST_TOTAL)
     return normalize(guesses / totals), {WINDOW: window}
