@@ -58,17 +58,15 @@ def train_help(algorithm: str | None, is_full: bool = False) -> str:
     ]
     for group in TRAIN_GROUPS:
         listed = [name for name in group.flags() if name in _FOR_TUNING and not is_full]
-        parts = describe(group, defaults, listed), _hanging("", _listed(group, defaults, listed), 2)
+        parts = describe(group, defaults, listed), _indented(_listed(group, defaults, listed))
         sections.append("\n".join(filter(None, [group.heading, *parts])))
     title = textwrap.fill(f"{chosen}: {summary(chosen)}", WIDTH)
     sections.append(f"{title}\n{describe(ALGORITHMS[chosen], defaults)}")
-    others = [
-        f"{name}\n{describe(kind)}"
-        if is_full
-        else _hanging(name, _listed(kind, {}, kind.flags()), 22)
-        for name, kind in ALGORITHMS.items()
-        if name != chosen
-    ]
+    others = [name for name in ALGORITHMS if name != chosen]
+    if is_full:
+        others = [f"{name}\n{describe(ALGORITHMS[name])}" for name in others]
+    else:
+        others = [_indented(" ".join(others))]
     shipped = sorted({"".join(name.partition("/")[:2]) for name in presets()})
     sections += [
         "\n".join(["Other algorithms", *others]),
@@ -93,8 +91,7 @@ def _listed(group: type[Settings], defaults: Mapping[str, Any], names: Iterable[
     return " ".join(spelled(flags[name], defaults.get(name, flags[name].default)) for name in names)
 
 
-def _hanging(label: str, text: str, indent: int) -> str:
-    first = f"  {label}".ljust(indent)
+def _indented(text: str) -> str:
     return textwrap.fill(
-        text, WIDTH, initial_indent=first, subsequent_indent=" " * indent, break_on_hyphens=False
+        text, WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
     )
