@@ -21,6 +21,7 @@ Whole = Callable[[tf.Tensor], tf.Tensor]
 
 POOL_LABELS = "pool_labels"
 POOL_ROWS = "pool_rows"
+_STRENGTHS = ("weak", "strong", "jitter")
 
 # Defaults of the shared flags in the repositories whose defaults are not ReMixMatch's.
 MIXMATCH_REPOSITORY: Mapping[str, Any] = {"labeled_in_pool": False}
@@ -64,16 +65,16 @@ class Views(_Unpackable):
     """How many unlabelled images there are for each labelled one."""
     _: dataclasses.KW_ONLY
     strengths: tuple[str, ...] = ()
-    """Each of those views as "weak" or "strong". If it is empty, --anchoring decides."""
+    """Each of those views as "weak", "strong" or "jitter". If it is empty, --anchoring decides."""
     labeled: tuple[str, ...] = ()
-    """Further views of the labelled images, each "weak" or "strong"."""
+    """Further views of the labelled images, each with one of those strengths."""
 
     def __post_init__(self) -> None:
         for name, given in (("strengths", self.strengths), ("labeled", self.labeled)):
-            if not isinstance(given, Sequence) or any(x not in ("weak", "strong") for x in given):
+            if not isinstance(given, Sequence) or any(x not in _STRENGTHS for x in given):
                 raise UserError(
-                    f"Views has {name}={given!r}. Give a tuple with 'weak' or 'strong' for each "
-                    "view, such as ('strong',)."
+                    f"Views has {name}={given!r}. Give a tuple with 'weak', 'strong' or 'jitter' "
+                    "for each view, such as ('strong',)."
                 )
         if self.strengths and len(self.strengths) != self.number:
             raise UserError(

@@ -14,8 +14,13 @@ def random_crop(images: tf.Tensor, side: int, key: Key) -> tf.Tensor:
     if not side:
         return images
     count, height, width, _ = images.shape
-    top, left, rows, columns = draw_boxes(count, height, width, key)
-    return _resized(images, _positions(top, rows, side), _positions(left, columns, side))
+    return resize_boxes(images, draw_boxes(count, height, width, key), side, side)
+
+
+def resize_boxes(images: tf.Tensor, boxes: list[tf.Tensor], height: int, width: int) -> tf.Tensor:
+    """Resizes one box of each uint8 image. `boxes` has their tops, lefts, heights and widths."""
+    top, left, rows, columns = boxes
+    return _resized(images, _positions(top, rows, height), _positions(left, columns, width))
 
 
 def central_crop(images: tf.Tensor, side: int) -> tf.Tensor:

@@ -7,12 +7,13 @@ from typing import ClassVar, Self
 
 from remixmatch_tf.augment.autoaugment import AutoAugment
 from remixmatch_tf.augment.ctaugment import VARIANTS, CTAugment
+from remixmatch_tf.augment.jitter import Jitter
 from remixmatch_tf.augment.ops import RECOLOURINGS
 from remixmatch_tf.augment.randaugment import RandAugment
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.settings import Settings, setting
 
-Policy = CTAugment | RandAugment | AutoAugment
+Policy = CTAugment | RandAugment | AutoAugment | Jitter
 
 _WEAK_FIELDS = ("x", "m", "d")
 _CUTOUT_PIXELS = 16  # the original's rac and aac, at any image size
@@ -141,13 +142,13 @@ class Augmentation(Settings):
         """Returns the treatments for an algorithm with this many views of each unlabelled image.
 
         `noised` gives the labelled images a strong policy, whatever the flags. `strengths` replaces
-        --anchoring with "weak" or "strong" for each view, and `labeled_views` has one of those
-        words for each further view of the labelled images.
+        --anchoring with "weak", "strong" or "jitter" for each view, and `labeled_views` has one of
+        those words for each further view of the labelled images.
         """
         fields = self.augment.split(".")
         table = "svhn" if "svhn" in set_name else "cifar10"
         named = named_policies(self.augment, table)
-        first, others = (strength == "strong" for strength in self.anchoring.split("."))
+        first, others = self.anchoring.split(".")
         weak = [self._weak(field) for field in fields]
 
         for_labeled: Policy | None
@@ -155,7 +156,7 @@ class Augmentation(Settings):
             for_labeled = named[0] or _with_cutout(named[-1], False)
             strong = Treatment(policy=_with_cutout(named[-1], self.cutout))
             # Of two fields, the second describes every view, the first view included.
-            first = first or len(fields) == 2
+            first = "strong" if len(fields) == 2 else first
         else:
             for_labeled = self._default_policy(table, cutout=False)
             strong = Treatment(
@@ -170,17 +171,16 @@ class Augmentation(Settings):
         if noised:
             labeled = dataclasses.replace(labeled, policy=for_labeled or RandAugment())
 
-        def view(base: Treatment, is_strong: bool) -> Treatment:
-            return (
-                dataclasses.replace(strong, flip=base.flip, shift=base.shift) if is_strong else base
-            )
+        def view(base: Treatment, strength: str) -> Treatment:
+            if strength == "jitter":
+                return Treatment(base.flip, policy=Jitter())  # its crop stands in for the shift
+            if strength == "strong":
+                return dataclasses.replace(strong, flip=base.flip, shift=base.shift)
+            return base
 
-        if strengths:
-            is_strong = [each == "strong" for each in strengths]
-        else:
-            is_strong = [others if number else first for number in range(views)]
-        unlabeled = [view(weak[-1] if n else weak[1], each) for n, each in enumerate(is_strong)]
-        further = [view(weak[0], each == "strong") for each in labeled_views]
+        strengths = strengths or [others if number else first for number in range(views)]
+        unlabeled = [view(weak[-1] if n else weak[1], each) for n, each in enumerate(strengths)]
+        further = [view(weak[0], each) for each in labeled_views]
         return Plan(
             self._allowed(labeled),
             tuple(map(self._allowed, unlabeled)),
