@@ -2,6 +2,10 @@
 
 from remixmatch_tf.algorithms.adamatch import AdaMatch
 from remixmatch_tf.algorithms.base import Algorithm
+from remixmatch_tf.algorithms.comatch import CoMatch
+from remixmatch_tf.algorithms.crmatch import CRMatch
+from remixmatch_tf.algorithms.dash import Dash
+from remixmatch_tf.algorithms.defixmatch import DeFixMatch
 from remixmatch_tf.algorithms.fixmatch import FixMatch
 from remixmatch_tf.algorithms.flexmatch import FlexMatch
 from remixmatch_tf.algorithms.freematch import FreeMatch
@@ -14,6 +18,7 @@ from remixmatch_tf.algorithms.pi_model import PiModel
 from remixmatch_tf.algorithms.pseudo_label import PseudoLabel
 from remixmatch_tf.algorithms.quickmatch import QuickMatch
 from remixmatch_tf.algorithms.remixmatch import ReMixMatch
+from remixmatch_tf.algorithms.simmatch import SimMatch
 from remixmatch_tf.algorithms.softmatch import SoftMatch
 from remixmatch_tf.algorithms.supervised import Supervised
 from remixmatch_tf.algorithms.supervised_mixup import SupervisedMixup
@@ -37,6 +42,11 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "freematch": FreeMatch,
     "softmatch": SoftMatch,
     "adamatch": AdaMatch,
+    "comatch": CoMatch,
+    "simmatch": SimMatch,
+    "crmatch": CRMatch,
+    "dash": Dash,
+    "defixmatch": DeFixMatch,
     "quickmatch": QuickMatch,
     "graph": GraphStudent,
 }

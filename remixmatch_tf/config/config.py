@@ -213,6 +213,11 @@ class Config:
                 f"{self.algorithm_name} assumes that the pool's classes have the proportions of "
                 f"the labelled images. If not, give --p_unlabeled=CLASS=WEIGHT,… or --no{switch}."
             )
+        if own.get("window") and not self.data.dataset:
+            found.append(
+                f"{self.algorithm_name} assumes that the pool's classes are equally common. If "
+                "not, give --window=0."
+            )
         return found
 
     def for_classes(self, class_names: Sequence[str], tell: Callable[[str], None]) -> Self:

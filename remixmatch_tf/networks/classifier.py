@@ -19,7 +19,7 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.flat import Layout
 from remixmatch_tf.networks import models
 from remixmatch_tf.networks.grouped import ungrouping
-from remixmatch_tf.networks.heads import Heads, ServedModel, unknown_head
+from remixmatch_tf.networks.heads import Heads, OnFeatureMap, ServedModel, unknown_head
 from remixmatch_tf.networks.layers import Chain, layers_in
 from remixmatch_tf.networks.modes import Mode, Modes
 from remixmatch_tf.rng import Key
@@ -35,6 +35,10 @@ _NO_EMBEDDING = (
     "This algorithm reads the model's embedding, which it cannot find. Return "
     "{'logits': ..., 'embedding': ...} from the model, or end a Sequential or functional "
     "model with Dense. For ReMixMatch, w_rot=0 needs no embedding."
+)
+_FIXED_FEATURE_MAP = (
+    "This algorithm trains the network's last feature map, and a cached or frozen backbone's "
+    "cannot change. Give --backbone_mode=finetune or an --arch, or choose another --algorithm."
 )
 
 
@@ -79,10 +83,15 @@ class Classifier:
             outputs = models.checked_outputs(self.model, sample, class_count)
             self._returns_dict = isinstance(outputs, Mapping)
             self._embedder, embedding = models.with_embedding(self.model, sample, outputs)
+            feature_map = None
+            if any(isinstance(head, OnFeatureMap) for head in heads.values()):
+                if backbone and not backbone.trainable:
+                    raise UserError(_FIXED_FEATURE_MAP)
+                self._embedder, feature_map = models.with_feature_map(self.model, sample)
             if heads and self._embedder is None:
                 raise UserError(_NO_EMBEDDING)
             self._forward: keras.Model = self._embedder if heads else self.model
-            self.heads = Heads(heads, embedding, class_count)
+            self.heads = Heads(heads, embedding, class_count, feature_map)
 
         self.modes = Modes(self.model, self.heads, self.input_shape, class_count)
         parts = (self.model, *self.heads.layers.values())
@@ -278,7 +287,8 @@ class Classifier:
             for name, head in self.heads.layers.items():
                 # A head with statistics always runs, so that the marked pass moves those too.
                 if name in heads or head.non_trainable_weights:
-                    results["heads"][name] = head(outputs["embedding"], training=key is not None)
+                    features = outputs[self.heads.input_of(name)]
+                    results["heads"][name] = head(features, training=key is not None)
         results = tf.nest.map_structure(lambda each: tf.cast(each, tf.float32), results)
         return results, [scope.get_current_value(variable) for variable in self._tracked]
 

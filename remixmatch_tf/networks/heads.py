@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import keras
@@ -20,14 +20,29 @@ class Served:
     head: Any
 
 
+@dataclasses.dataclass(frozen=True)
+class OnFeatureMap:
+    """The mark of a head that reads the network's last feature map, before it is pooled."""
+
+    make: Callable[[int, int], keras.Layer]
+    """A function `(embedding_width, class_count) -> layer`."""
+
+
 class Heads:
     """The built heads of one classifier.
 
     The plan has for each name a dense layer's width, a function `(embedding_width, class_count) ->
-    layer`, one of those as `Served`, or an entry of `describe()`.
+    layer`, one of those as `Served`, an `OnFeatureMap`, or an entry of `describe()`.
     """
 
-    def __init__(self, plan: Mapping[str, Any], embedding: tf.Tensor, class_count: int) -> None:
+    def __init__(
+        self,
+        plan: Mapping[str, Any],
+        embedding: tf.Tensor,
+        class_count: int,
+        feature_map: tf.Tensor | None = None,
+    ) -> None:
+        self._on_map = {name for name, head in plan.items() if isinstance(head, OnFeatureMap)}
         self.layers: dict[str, keras.Layer] = {}
         self.served: str | None = None
         self._widths: dict[str, int] = {}
@@ -36,6 +51,8 @@ class Heads:
                 self.layers[name] = stored_heads.rebuild(name, head, embedding)
                 self.served = name if head.get("served") else self.served
                 continue
+            if isinstance(head, OnFeatureMap):
+                head = head.make
             if isinstance(head, Served):
                 self.served, head = name, head.head
             if isinstance(head, numbers.Integral) and int(head) > 0:
@@ -43,7 +60,7 @@ class Heads:
                 layer = keras.layers.Dense(int(head), kernel_initializer="glorot_normal")
             else:
                 layer = _made(name, head, embedding.shape[-1], class_count)
-            outputs = _first_call(name, layer, embedding)
+            outputs = _first_call(name, layer, feature_map if name in self._on_map else embedding)
             if name == self.served:
                 _check_servable(name, outputs, (len(embedding), class_count))
             self.layers[name] = layer
@@ -52,6 +69,10 @@ class Heads:
     def are_dense(self) -> bool:
         """Whether all are plain dense layers, which treat each row of a batch by itself."""
         return len(self._widths) == len(self.layers)
+
+    def input_of(self, name: str) -> str:
+        """Names the network's output that this head reads."""
+        return "feature_map" if name in self._on_map else "embedding"
 
     def describe(self) -> dict[str, Any]:
         """Returns a plan that JSON can hold, and that suffices to read and serve a checkpoint."""

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.networks.layers import Chain
 
 
 def made(network: Any, image_shape: tuple[int, int, int], class_count: int) -> keras.Model:
@@ -60,6 +61,35 @@ def with_embedding(
             if (embedding := extended(sample)["embedding"]).shape.rank == 2:
                 return extended, embedding
     return None, None
+
+
+def with_feature_map(model: keras.Model, sample: tf.Tensor) -> tuple[keras.Model, tf.Tensor]:
+    """Returns a model of the same layers that gives a `feature_map` too, and the sample's."""
+    extended = WithFeatureMap(model) if isinstance(model, Chain) else model
+    outputs = extended(sample)
+    if not isinstance(outputs, Mapping) or not {"embedding", "feature_map"} <= outputs.keys():
+        raise UserError(
+            "This algorithm reads the model's last feature map, which it cannot find. Return "
+            "{'logits': ..., 'embedding': ..., 'feature_map': ...} from the model. For CRMatch, "
+            "w_distance=0 needs no feature map."
+        )
+    return extended, outputs["feature_map"]
+
+
+class WithFeatureMap(keras.Model):
+    """A built-in network that also returns what its last layer reads."""
+
+    def __init__(self, network: Chain) -> None:
+        super().__init__()
+        self.network = network
+        self.built = True
+
+    def call(self, images: tf.Tensor, training: bool = False) -> dict[str, tf.Tensor]:
+        *body, last = self.network.chain
+        features = images
+        for layer in body:
+            features = layer(features, training=training)
+        return {**last(features, training=training), "feature_map": features}
 
 
 def logits_of(outputs: Any) -> Any:

@@ -54,8 +54,11 @@ class StandIn:
             for number in (0, 1)
         }
         width, self.class_count = first["logits/0"].shape
-        self.heads = Heads(algorithm.head_plan(), tf.ones([4, width]), self.class_count).layers
-        for name, head in self.heads.items():
+        feature_map = tf.ones([4, self.positions, 1, width])
+        self.heads = Heads(
+            algorithm.head_plan(), tf.ones([4, width]), self.class_count, feature_map
+        )
+        for name, head in self.heads.layers.items():
             self.weights |= {f"{name}/{n}": x.value for n, x in enumerate(head.trainable_weights)}
         assert self.weights.keys() == first.keys()
 
@@ -68,7 +71,9 @@ class StandIn:
         feature_map = tf.reshape(tf.tanh(sums), [len(images), self.positions, 1, -1])
         embedding = tf.reduce_mean(feature_map, [1, 2])
         logits = embedding @ self.weights["logits/0"] + self.weights["logits/1"]
-        results = [logits, embedding, {name: head(embedding) for name, head in self.heads.items()}]
+        read, layers = {"embedding": embedding, "feature_map": feature_map}, self.heads.layers
+        heads = {name: head(read[self.heads.input_of(name)]) for name, head in layers.items()}
+        results = [logits, embedding, heads]
         return Outputs(*(tf.nest.map_structure(tf.stop_gradient, results) if averaged else results))
 
     def __call__(self, images, *, update_statistics=False, head=None, float32=False):

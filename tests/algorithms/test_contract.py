@@ -14,6 +14,7 @@ pytestmark = pytest.mark.parametrize("name", ALGORITHMS, scope="module")
 
 # Every term of each loss counts from the first update. VAT's own probe is all rounding noise.
 EAGER = {"warmup_kimg": 0, "warmup_pos": 0, "confidence": 0.4, "threshold": 0.4, "vat_xi": 0.5}
+EAGER |= {"bank_warmup": 0}
 
 
 def build(name, data=None, **flags):

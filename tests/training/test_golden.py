@@ -9,7 +9,6 @@ import pytest
 import tensorflow as tf
 from tiny import random_data
 
-from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.flat import Layout
 from remixmatch_tf.networks.classifier import Classifier
@@ -17,9 +16,9 @@ from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.feeds.images import ImageFeed
 from remixmatch_tf.training.trainer import Trainer
 
-LATER_METHODS = ("flexmatch", "freematch", "softmatch", "adamatch", "quickmatch", "graph")
+BASELINES = ("mean_teacher", "pi_model", "pseudo_label", "vat", "ict", "mixup")
 FILES = {
-    **{x: x for x in ALGORITHMS if not x.startswith(("supervised", *LATER_METHODS))},
+    **{x: x for x in ("remixmatch", "mixmatch", "fixmatch", "uda", *BASELINES)},
     "fs_baseline": "supervised",
     "fs_mixup": "supervised_mixup",
     "remixmatch_mean_l2": "remixmatch",
