@@ -22,6 +22,7 @@ from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
+from remixmatch_tf.scores import Scores
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.tensorboard import Board
 
@@ -39,7 +40,8 @@ def write_curves(config: Config, task: Task, log: dict, run: Run) -> None:
         for report in log["reports"]:
             step = report["updates"] * batch
             history.add({"step": step} | report)
-            board.accuracies(step, {part: report[part] for part in ("train", "valid", "test")}, {})
+            scores = {part: Scores(report[part]) for part in ("train", "valid", "test")}
+            board.scores(step, scores, dict.fromkeys(scores, Scores()))
 
 
 def collect(bundle: Path, output: Path, run_dir: Path) -> None:

@@ -24,6 +24,7 @@ from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.given import as_paths
 from remixmatch_tf.data.images.preparation import AUTO
 from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
+from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.listing import list_labeled
 from remixmatch_tf.errors import UserError
@@ -49,6 +50,7 @@ _DATASET_FLAGS = {
     "channels",
     "labeled_in_pool",
     *OWN_IMAGES,
+    *PROTOCOL_FLAGS,
 }
 _READING_FLAGS = {"framing", "value_range", "bands"}
 _FOR_MODELS = (
@@ -165,7 +167,7 @@ def evaluate(
         learnt = {run.path: training_files(run) for run in runs}
         return evaluation.evaluate(predictor, _path(test, "test"), abstention, other, start, learnt)
     own = _own_test_set(folder, data_dir)
-    return evaluation.evaluate_arrays(predictor, own.images, own.labels, abstention, other)
+    return evaluation.evaluate_part(predictor, own, abstention, other)
 
 
 def predict(

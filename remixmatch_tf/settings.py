@@ -6,7 +6,7 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 from remixmatch_tf.errors import UserError, did_you_mean
@@ -35,6 +35,8 @@ class Spec:
     """The original accepted it and it had no effect."""
     neutral: bool = False
     """It says where or how a run executes, not what it learns, so a resume may change it."""
+    spelling: Callable[[Any], Any] | None = None
+    """Gives values of one meaning one spelling. The text of its ValueError says what to give."""
 
     def complaint(self, value: Any) -> str | None:
         if self.choices and value not in self.choices:
@@ -70,6 +72,10 @@ class Flag:
         """`value` as this flag's type. None stands for a default that the data or machine sets."""
         if (value is None and self.default is None) or self.kind not in _ACCEPTED:
             return value
+        try:
+            value = self.spec.spelling(value) if self.spec.spelling else value
+        except ValueError as error:
+            raise UserError(f"--{self.name}={value}: {error}") from None
         accepted, described = _ACCEPTED[self.kind]
         if not isinstance(value, accepted) or (self.kind is float and not math.isfinite(value)):
             raise UserError(f"--{self.name}={value}: must be {described}.")

@@ -67,6 +67,10 @@ def train(arguments: Sequence[Argument], started: float) -> None:
         result = run_job(Request(resolved.config, started))
         if result.accuracy is not None:
             print(f"Test accuracy: {result.accuracy:.2f}%")
+        if result.mean_recall is not None and resolved.config.reports_recall:
+            print(f"Test mean recall: {result.mean_recall:.2f}%")
+        if result.auroc is not None:
+            print(f"Test AUROC for unknown classes: {result.auroc:.2f}%")
         if result.report:
             print(f"Report: {result.report}")
         print(f"SavedModel: {result.export_dir}")

@@ -13,6 +13,7 @@ from remixmatch_tf.config.options import RunOptions, Schedule, SelfTraining
 from remixmatch_tf.data.images.preparation import AUTO, LEGACY
 from remixmatch_tf.data.load import DataOptions
 from remixmatch_tf.data.named.names import weak_defaults
+from remixmatch_tf.data.named.protocol import spelled_classes
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.optim.optimizer import Optimizer
@@ -123,6 +124,11 @@ class Config:
         return bool(self.algorithm.views().number) or has_teacher
 
     @property
+    def reports_recall(self) -> bool:
+        """Whether the console gives mean recall, and the open-set measures, beside accuracy."""
+        return bool(self.data.protocol()) or self.run.select_by == "mean_recall"
+
+    @property
     def has_graph_teacher(self) -> bool:
         return isinstance(self.algorithm, GraphStudent)
 
@@ -192,6 +198,10 @@ class Config:
         idle |= set(LENGTH_FLAGS) - {length}
         if self.data.labeled:
             idle.add("data_dir")
+        if self.data.pool_skew:
+            idle.add("labeled_in_pool")
+        if self.data.dataset or (self.data.labeled and not self.data.valid):
+            idle.add("select_by")
         # A teacher has seen the labels that a fold would hold out.
         if self.data.dataset or self.data.valid or self.data.test or self.self_training.is_student:
             idle.add("folds")
@@ -221,7 +231,16 @@ class Config:
         return found
 
     def for_classes(self, class_names: Sequence[str], tell: Callable[[str], None]) -> Self:
-        """With any weights in --p_unlabeled as a plain list. `tell` gets their meaning."""
+        """With --known_classes by name, and any weights in --p_unlabeled as a plain list.
+
+        `tell` gets the meaning of those weights.
+        """
+        data = self.data
+        if data.known_classes:
+            data = dataclasses.replace(data, known_classes=spelled_classes(class_names))
+        return dataclasses.replace(self._with_plain_prior(class_names, tell), data=data)
+
+    def _with_plain_prior(self, class_names: Sequence[str], tell: Callable[[str], None]) -> Self:
         given = self.values().get("p_unlabeled", "")
         if given in ("", FROM_LABELS):
             return self

@@ -96,6 +96,11 @@ class RunOptions(Settings):
         choices=(0, 2, 3, 4, 5, 10),
         neutral=True,
     )
+    select_by: str = setting(
+        "accuracy",
+        "The measure on --valid that chooses the checkpoint. mean_recall weighs all classes alike.",
+        choices=("accuracy", "mean_recall"),
+    )
     precision: str = setting(
         "float32",
         "The number type of the training passes. auto takes bfloat16 if the hardware has it.",

@@ -33,6 +33,11 @@ class Part:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def known(self) -> "Part":
+        """Without the images that have NO_LABEL, which in a test set are of unknown classes."""
+        rows = np.flatnonzero(self.labels != NO_LABEL)
+        return self if len(rows) == len(self) else Part(self.images[rows], self.labels[rows])
+
 
 @dataclasses.dataclass(frozen=True)
 class Audit:

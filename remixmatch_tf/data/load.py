@@ -11,6 +11,12 @@ from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS, LEGACY, ImageF
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import catalog
 from remixmatch_tf.data.named.names import DatasetName
+from remixmatch_tf.data.named.protocol import (
+    PROTOCOL_FLAGS,
+    Protocol,
+    spelled_classes,
+    spelled_skew,
+)
 from remixmatch_tf.data.own import checks, own_images
 from remixmatch_tf.data.own.hints import IMAGE_ROOT_HELP, Hints
 from remixmatch_tf.errors import UserError
@@ -30,6 +36,30 @@ class DataOptions(Settings):
         "cifar10.3@250-5000",
         "A data set and its split, as <set>.<seed>@<labels>-<validation images>. Leave out "
         ".<seed>@<labels> to use all its labels.",
+    )
+    label_skew: str = setting(
+        "",
+        "Give the labels of --dataset a long tail: the first class gets this many times the last "
+        "one's. 1/100 reverses the tail.",
+        spelling=spelled_skew,
+    )
+    pool_skew: str = setting(
+        "",
+        "Give the pool of --dataset such a tail, or with 1 equal classes. The pool then holds no "
+        "labelled image.",
+        spelling=spelled_skew,
+    )
+    pool_largest: int = setting(
+        0,
+        "The number of images in the largest class of a pool with --pool_skew. 0 takes as many as "
+        "the set has.",
+        at_least=0,
+    )
+    known_classes: str = setting(
+        "",
+        "Label only these classes of --dataset, such as cat,dog or 2-7, or with one number the "
+        "first so many. The others stay in the pool and the test set, as unknown images.",
+        spelling=spelled_classes,
     )
     data_dir: str = setting(
         "",
@@ -103,6 +133,28 @@ class DataOptions(Settings):
             raise UserError(
                 f"--{stray[0]} goes with --labeled, not with --dataset. Give --labeled."
             )
+        self._check_protocol()
+
+    def _check_protocol(self) -> None:
+        if not (given := [flag for flag in PROTOCOL_FLAGS if getattr(self, flag)]):
+            return
+        if self.labeled or not (name := self.name):
+            raise UserError(
+                f"--{given[0]} draws from a --dataset, not from your own images. Drop it, or "
+                "arrange the images as a data set, in <data_dir>/<set>/train/<class>/…"
+            )
+        if name.labels is None:
+            raise UserError(
+                f"--{given[0]} needs a split with a number of labels, and --dataset={name} has "
+                f"none. Give one such as --dataset={name.set}.1@250-{name.valid}."
+            )
+        if self.pool_largest and not self.pool_skew:
+            raise UserError(
+                "--pool_largest goes with --pool_skew. Add that; 1 gives equal classes."
+            )
+
+    def protocol(self) -> Protocol:
+        return Protocol(**{flag: getattr(self, flag) for flag in PROTOCOL_FLAGS})
 
     @property
     def name(self) -> DatasetName | None:
@@ -122,7 +174,7 @@ class DataOptions(Settings):
         )
 
     def load(self, tell: Callable[[str], None] | None = None) -> Data:
-        """Reads the images. `tell` gets their value range, and the counts of the user's own."""
+        """Reads the images. `tell` gets their value range, and any counts by class."""
         data = self._read(tell)
         if tell and data.preparation and data.preparation.value_range:
             origin = ", estimated from the training images" if self.value_range == AUTO else ""
@@ -161,4 +213,6 @@ class DataOptions(Settings):
             Storage(Path(self.cache_dir), self.stream),
             flags=self.image_flags(),
             labeled_in_pool=self.labeled_in_pool,
+            protocol=self.protocol(),
+            tell=tell,
         )

@@ -46,7 +46,7 @@ def warn_of_lagging_average(job: Job, exported: Checkpoint) -> None:
         return
     data, last = job.task.data, evaluations[-1]
     held_out = (
-        name for name in ("test", "valid") if len(getattr(data, name)) >= _FEWEST_TO_COMPARE
+        name for name in ("test", "valid") if len(getattr(data, name).known()) >= _FEWEST_TO_COMPARE
     )
     part = next(held_out, "train")
     if last["live"][part] - last[part] >= _WIDE_GAP:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from remixmatch_tf.config.config import LENGTH_FLAGS, Config
+from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.job.records import plain_values
 from remixmatch_tf.job.resume import differences
 from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
@@ -35,7 +36,7 @@ def short_names(
     A name tells the algorithm and the data, and for a user's own images the day. If another run
     has that name, the settings in which this one differs are added, or failing that a number.
     """
-    parts = [config.algorithm_name, config.data.dataset]
+    parts = [config.algorithm_name, config.data.dataset, config.data.protocol().slug]
     if not config.data.dataset:
         source = Path(config.data.labeled).stem[:_LONGEST_SOURCE]
         parts = [str(datetime.date.today()), config.algorithm_name, source, f"{label_count}labels"]
@@ -87,6 +88,7 @@ def original_folder(config: Config, record: Record) -> Path:
     levels.append(config.run.rerun)
 
     shown = {*args, *LENGTH_FLAGS, *CACHE_SIZE_FLAGS, "dataset", "p_unlabeled", "rerun", "adepth"}
+    shown |= set(PROTOCOL_FLAGS)
     if "augment" not in record.changed:
         shown.add("labeled_in_pool")
     implied = {"augment": augmentation.augment, "optimizer": config.optimizer.optimizer}
@@ -120,8 +122,9 @@ def _data_level(config: Config, record: Record) -> str:
     if name is None:
         return f"own.{augment}.{record.data_fingerprint[:8]}"
     # The mixmatch repository has no --augment, and keeps labelled images out of the pool.
-    is_plain = not config.data.labeled_in_pool and "augment" not in record.changed
-    return name.set + ("" if is_plain else f".{augment}") + str(name).removeprefix(name.set)
+    is_plain = not record.settings.get("labeled_in_pool") and "augment" not in record.changed
+    level = name.set + ("" if is_plain else f".{augment}") + str(name).removeprefix(name.set)
+    return "_".join(filter(None, [level, config.data.protocol().slug]))
 
 
 def _spelled(values: Mapping[str, Any]) -> str:

@@ -20,14 +20,14 @@ class GraphTeacher:
 
     @classmethod
     def of(cls, features: Features, reading_widths: tuple[int, ...]) -> Self:
-        data = features.plain
+        data, valid = features.plain, features.plain.valid.known()
         guesses = guess_pool(
             features.labeled[:, 0],
             data.labeled.labels,
             features.pool[:, 0],
             len(data.class_names),
             reading_widths,
-            (data.valid.images[:, 0, 0], data.valid.labels),
+            (valid.images[:, 0, 0], valid.labels),
         )
         return cls(features, reading_widths, guesses)
 

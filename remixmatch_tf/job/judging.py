@@ -14,6 +14,7 @@ from remixmatch_tf.runs.assessment import Assessment, Estimate
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
+from remixmatch_tf.scores import Scores
 from remixmatch_tf.serving.export import best_or_newest
 from remixmatch_tf.shares import Share
 from remixmatch_tf.training.evaluation import Evaluator
@@ -71,7 +72,9 @@ def _held_out(job: Job) -> dict[Kind, Part]:
         Kind.AUDIT: audit.labeled(inputs.class_names) if audit and audit.is_fair else None,
         Kind.VALIDATION: inputs.valid,
     }
-    return {kind: part for kind, part in parts.items() if part}
+    return {
+        kind: part for kind, part in parts.items() if part and (kind is Kind.AUDIT or part.known())
+    }
 
 
 def _audit_temperature(evaluator: Evaluator, chosen: Checkpoint, audit: Part) -> float | None:
@@ -86,14 +89,14 @@ def _trials(
     job: Job, evaluator: Evaluator, chosen: Checkpoint, held_out: dict[Kind, Part]
 ) -> list[Trial]:
     config, comparison, trials = job.config, Comparison(job), []
-    baseline: dict[Kind, Opinions] = {}
+    baseline: dict[Kind, tuple[Opinions, Scores]] = {}
     if comparison.has_baseline and held_out:
         task, (kind, part) = job.task.labels_only(), next(iter(held_out.items()))
         state = best_or_newest(job.folder.labels_only).for_classifier(task.classifier).state
-        baseline[kind] = task.evaluator().opinions(state, part.images)
+        baseline[kind] = task.evaluator().examine(state, part)
     for kind, part in held_out.items():
-        own = evaluator.opinions(chosen.state, part.images)
-        trials.append(Trial(kind, part.labels, own, baseline.get(kind)))
+        own_answers = evaluator.examine(chosen.state, part)
+        trials.append(Trial.held_out(kind, part.labels, own_answers, baseline.get(kind)))
     labels = job.task.data.labeled.labels
     # The fold that holds out a class's only label has never seen that class.
     is_fair = np.bincount(labels)[labels] > 1
@@ -108,7 +111,7 @@ def _last_test(job: Job, step: int) -> Estimate | None:
     """From the history, which spares a named data set's run another pass over its test set."""
     accuracy, count = (
         History(job.folder.stats, step).medians().get("last01"),
-        len(job.task.data.test),
+        int(np.sum(job.task.data.test.labels != NO_LABEL)),
     )
     if accuracy is None or not count:
         return None

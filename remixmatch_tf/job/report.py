@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from remixmatch_tf.console import say, warn
-from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.data.arrays import NO_LABEL, Data
 from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.judging import Judged, has_report
@@ -51,6 +51,7 @@ def _findings(job: Job, judged: Judged) -> Findings:
         trials=judged.trials,
         why_no_trial=_why_no_trial(data),
         uses_pool=job.config.uses_pool,
+        reports_recall=job.config.reports_recall,
         calibrated_on=judged.calibrated_on,
         why_labels_only=_why_labels_only(job),
         facts=_facts(job, judged.checkpoint),
@@ -84,6 +85,9 @@ def _why_no_trial(data: Data) -> str:
 def _with_pool(findings: Findings, job: Job, review: PoolReview) -> Findings:
     guess_counts = review.guess_counts()
     expected_counts, shown_counts = findings.label_counts, guess_counts
+    if job.config.data.protocol():  # its pool need not have the labels' proportions
+        hidden = job.task.data.unlabeled.labels
+        expected_counts = np.bincount(hidden[hidden != NO_LABEL], None, len(guess_counts))
     if graph := job.task.graph:  # it has estimated the shares, on all of the pool
         own = graph.guesses.guesses[~graph.guesses.foreign]
         expected_counts = shown_counts = np.bincount(own, None, len(guess_counts))
@@ -140,6 +144,7 @@ def _facts(job: Job, exported: Checkpoint) -> dict[str, str]:
     if Comparison(job).has_baseline:
         updates += f"; labels only: {job.state.side_updates:,}"
     best = f"update {exported.step // config.schedule.batch:,}, the best on the validation images"
+    best += " by mean recall" if config.run.select_by == "mean_recall" else ""
     pretrained = f"{transfer.backbone}, {transfer.backbone_mode}"
     return {
         "Network": job.run.record.settings.get("arch") or pretrained,

@@ -23,4 +23,5 @@ def evaluate_checkpoint(config: Config, path: Path) -> str:
     checkpoint = stored.for_classifier(task.classifier)
     remedy = "Add its run's --flagfile=RUN/flags.cfg."
     checkpoint.check_fits(task.classifier.inference_state(), remedy)
-    return accuracy_line(checkpoint.step, task.evaluator()(checkpoint.state))
+    scores = task.evaluator().scores(checkpoint.state)
+    return accuracy_line(checkpoint.step, scores, config.reports_recall)

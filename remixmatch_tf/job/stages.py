@@ -53,6 +53,10 @@ class Result:
     """
     report: Path | None = None
     """The page that a run on your own images, or one with `compare`, ends with."""
+    mean_recall: float | None = None
+    """Like `accuracy`, with every class weighing the same."""
+    auroc: float | None = None
+    """In percent, how well the model tells the test images of unknown classes from the others."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,9 +105,10 @@ def _lead(
                 _work(earlier, is_last=False)
             job = self_training.after_round(job, number)
         exported, page = _work(job)
-    accuracy = History(run.folder.stats, exported.step).medians().get("last01")
+    test = History(run.folder.stats, exported.step).last_test_scores()
     model = task.classifier.adopt(exported.state)
-    return Result(run.folder.path, run.folder.export, accuracy, model, page)
+    made = run.folder.path, run.folder.export, test.accuracy, model, page
+    return Result(*made, mean_recall=test.mean_recall, auroc=test.auroc)
 
 
 def _work(job: Job, is_last: bool = True) -> tuple[Checkpoint, Path | None]:

@@ -54,6 +54,8 @@ class Findings:
     """The most trustworthy first."""
     why_no_trial: str = ""
     uses_pool: bool = True
+    reports_recall: bool = False
+    """Whether the summary gives the measures beyond accuracy. The page always does."""
     calibrated_on: Kind | None = None
     why_labels_only: str = ""
     """Says so if the run was meant to use the pool, and decided against it."""
@@ -137,6 +139,9 @@ class Findings:
         line = f"Accuracy on {trial.images}: {trial.accuracy()}"
         if trial.labels_only is not None:
             line += f"; labels only: {trial.accuracy(trial.labels_only)}"
+        for title, own, alone in trial.measures() if self.reports_recall or trial.unknown else []:
+            line += f"\n{title[0].upper()}{title[1:]}: {own:.1f}%"
+            line += "" if alone is None else f"; labels only: {alone:.1f}%"
         if not trial.is_fair_sample:
             line += (
                 "\nThat holds for your other images only if the labelled ones are a random sample."

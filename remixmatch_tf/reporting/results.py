@@ -11,31 +11,35 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from remixmatch_tf.data.named.names import DatasetName
+from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS, Protocol
 from remixmatch_tf.runs import folder as run_folder
 from remixmatch_tf.runs import history
+from remixmatch_tf.scores import Scores
 
 SCORED_REPORTS = 20
 """The papers score a run by the median of this many last test accuracies."""
 
 _SETTLED_SHARE = 0.1  # of a run; the papers' median covers 2% of theirs, or 5% on ImageNet
-_NOT_METHOD_SETTINGS = ("algorithm", "dataset", "seed", "rerun")
+_NOT_METHOD_SETTINGS = ("algorithm", "dataset", "seed", "rerun", *PROTOCOL_FLAGS)
 _SET_BY_BUDGET = ("cached_views", "cached_pool")
 
 
 class Task(NamedTuple):
-    """A data set and label count, whatever the split: one column of the table."""
+    """A data set, label count and protocol, whatever the split: one column of the table."""
 
     set: str
     labels: int | None
     valid: int
+    protocol: Protocol = Protocol()
 
 
 class Report(NamedTuple):
-    """One evaluation during training: when it happened, and the test accuracy in percent."""
+    """One evaluation during training: when it happened, and the test scores in percent."""
 
     kimg: float
     seconds: float
     accuracy: float
+    scores: Scores = Scores()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Run:
 
     `settings` leaves out the seeds, so repeats of one experiment have equal settings. `changed`
     names those that differ from the algorithm's defaults. `last` is the value of --last.
+    `chosen` is the evaluation that did best on --valid, if the run had that.
     """
 
     algorithm: str
@@ -53,6 +58,12 @@ class Run:
     changed: frozenset[str]
     reports: tuple[Report, ...]
     last: int | None = None
+    chosen: Report | None = None
+
+    @property
+    def is_scored_as_chosen(self) -> bool:
+        """Whether the score is that of the exported checkpoint, which validation chose."""
+        return self.chosen is not None and self.last is None
 
     @property
     def scored_reports(self) -> int:
@@ -69,7 +80,18 @@ class Run:
 
     @property
     def score(self) -> float:
-        return statistics.median(report.accuracy for report in self.reports[-self.scored_reports :])
+        return statistics.median(report.accuracy for report in self._scored)
+
+    def measure(self, name: str) -> float | None:
+        """Another of the `Scores`, taken like the score; None if the run has not recorded it."""
+        values = [getattr(report.scores, name) for report in self._scored]
+        return None if None in values else statistics.median(values)
+
+    @property
+    def _scored(self) -> tuple[Report, ...]:
+        if self.chosen and self.is_scored_as_chosen:
+            return (self.chosen,)
+        return self.reports[-self.scored_reports :]
 
     @property
     def is_scored_too_early(self) -> bool:
@@ -129,14 +151,11 @@ def _read(folder: Path) -> Run:
     done, planned = reports[-1]["updates"] if reports else 0, record["updates"]
     if done < planned:
         raise _LeftOutError(f"unfinished, at {done:,} of {planned:,} updates")
-    curve = tuple(
-        Report(report["step"] / 1024, float(report["seconds"]), float(report["test"]))
-        for report in reports
-        if report["test"] is not None
-    )
+    curve = tuple(_report(each) for each in reports if each["test"] is not None)
     if not curve:
         raise _NoTestSetError("it has no test set")
-    if not all(math.isfinite(number) for report in curve for number in report):
+    numbers = (x for each in curve for x in (*each[:3], *each.scores.beyond_accuracy().values()))
+    if not all(map(math.isfinite, numbers)):
         raise _LeftOutError("its history has values that are not numbers")
 
     given = run_folder.IF_UNRECORDED | record["settings"]
@@ -144,7 +163,8 @@ def _read(folder: Path) -> Run:
         given["teacher"] = _kind_of_teacher(Path(given["teacher"]))
     if given["dataset"]:
         name = DatasetName.parse(given["dataset"])
-        task, split = Task(name.set, name.labels, name.valid), name.seed
+        protocol = Protocol(**{flag: given[flag] for flag in PROTOCOL_FLAGS if flag in given})
+        task, split = Task(name.set, name.labels, name.valid, protocol), name.seed
     else:
         task, split = Task(f"own {record.get('data_fingerprint', 'data')[:8]}", None, 0), None
     # One budget resolves to a slightly different number of updates each time.
@@ -158,7 +178,24 @@ def _read(folder: Path) -> Run:
         if name not in _NOT_METHOD_SETTINGS
     }
     changed = frozenset(record["changed"]).intersection(settings)
-    return Run(str(given["algorithm"]), task, split, settings, changed, curve)
+    chosen = None if given["dataset"] else _chosen(reports, given["select_by"])
+    return Run(str(given["algorithm"]), task, split, settings, changed, curve, chosen=chosen)
+
+
+def _report(stored: dict[str, Any]) -> Report:
+    position = stored["step"] / 1024, float(stored["seconds"])
+    return Report(*position, float(stored["test"]), history.scores_on_test(stored))
+
+
+def _chosen(reports: list[dict[str, Any]], measure: str) -> Report | None:
+    """The last of the evaluations that did best on the validation images, as training chose."""
+    if reports[-1].get("valid") is None:
+        return None
+
+    def merit(report: dict[str, Any]) -> float:
+        return report["valid"] if measure == "accuracy" else report["scores"]["valid"][measure]
+
+    return _report(max(reversed(reports), key=merit))
 
 
 def _kind_of_teacher(folder: Path) -> str:

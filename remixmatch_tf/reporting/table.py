@@ -5,15 +5,20 @@ import dataclasses
 import math
 import os
 import statistics
+from collections.abc import Iterable
 from pathlib import Path
 
 from remixmatch_tf.console import counted
+from remixmatch_tf.data.named.protocol import Protocol
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting import grids, timeline
 from remixmatch_tf.reporting.methods import grouped, sort_into_methods
 from remixmatch_tf.reporting.results import SCORED_REPORTS, Run, Task, collect
+from remixmatch_tf.scores import TITLES
 
 FORMATS = ("text", "markdown", "csv")
+
+_OTHER_MEASURES = tuple(name for name in TITLES if name != "accuracy")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +43,21 @@ class Cell:
     @property
     def deviation(self) -> float | None:
         return statistics.stdev(map(_mean_score, self.samples)) if len(self.runs) > 1 else None
+
+    def measure(self, name: str) -> tuple[float, float | None] | None:
+        """The mean and deviation of another of the `Scores`; None unless every run has it."""
+        samples = [[run.measure(name) for run in runs] for runs in self.samples]
+        if any(None in values for values in samples):
+            return None
+        means = [statistics.fmean(value or 0 for value in values) for values in samples]
+        return statistics.fmean(means), statistics.stdev(means) if len(means) > 1 else None
+
+    @property
+    def needs_other_measures(self) -> bool:
+        """Whether accuracy tells too little: under a protocol, or with unequal test classes."""
+        recall, run = self.measure("mean_recall"), self.runs[0]
+        is_asked = run.task.protocol or run.settings.get("select_by") == "mean_recall"
+        return recall is not None and (bool(is_asked) or not math.isclose(recall[0], self.mean))
 
     @property
     def deviation_within_split(self) -> float | None:
@@ -68,8 +88,12 @@ class Table:
         """Says what the figures measure, and how each run was scored."""
         if not self.columns:
             return timeline.HEADING
-        runs = (run for _, _, cell in self._cells() for run in cell.runs)
-        counts = collections.Counter(run.scored_reports for run in runs)
+        runs = [run for _, _, cell in self._cells() for run in cell.runs]
+        counts = collections.Counter(
+            run.scored_reports for run in runs if not run.is_scored_as_chosen
+        )
+        if not counts:
+            return f"Test {self.measure} (%), at the checkpoint that each run's --valid chose."
         if len(counts) > 1:
             scoring = (
                 f"the median of the last {SCORED_REPORTS} evaluations for "
@@ -80,6 +104,8 @@ class Table:
             scoring = "at the end of each run"
         else:
             scoring = f"the median of each run's last {max(counts)} evaluations"
+        if counts.total() < len(runs):
+            scoring += "; with --valid, at the checkpoint that it chose"
         return f"Test {self.measure} (%), {scoring}."
 
     @property
@@ -112,6 +138,9 @@ class Table:
                 "Mean ± sample standard deviation over splits, or over seeds if there is one split."
             )
             blocks.append(grid(self._scores()))
+        if len(others := self._other_measures()) > 1:
+            blocks.append("Other measures on the test images (%), of which higher is better.")
+            blocks.append(grid(others))
         if len(spreads := self._spreads()) > 1:
             blocks.append("Standard deviation between the splits' means, and pooled within splits.")
             blocks.append(grid(spreads))
@@ -142,6 +171,26 @@ class Table:
         deviation = "" if cell.deviation is None else f" ± {cell.deviation:.2f}"
         return f"{self.measured(cell.mean):.2f}{deviation} ({count})"
 
+    def _other_measures(self) -> grids.Grid:
+        def spelled(mean: float, deviation: float | None) -> str:
+            return f"{mean:.2f}" + ("" if deviation is None else f" ± {deviation:.2f}")
+
+        names = self._shown_measures()
+        rows = [
+            [
+                method,
+                column,
+                *(spelled(*own) if (own := cell.measure(name)) else "" for name in names),
+            ]
+            for method, column, cell in self._cells()
+            if cell.needs_other_measures
+        ]
+        return [["method", "data", *(TITLES[name] for name in names)], *rows]
+
+    def _shown_measures(self) -> list[str]:
+        cells = [cell for _, _, cell in self._cells() if cell.needs_other_measures]
+        return [name for name in _OTHER_MEASURES if any(cell.measure(name) for cell in cells)]
+
     def _spreads(self) -> grids.Grid:
         rows = [
             [method, column, f"{cell.deviation:.2f}", f"{cell.deviation_within_split:.2f}"]
@@ -152,11 +201,14 @@ class Table:
 
     def _records(self) -> grids.Grid:
         header = ["method", "data", self.measure, "deviation", "deviation_within_split"]
-        records = [[*header, "runs", "splits"]]
+        names = self._shown_measures()
+        others = [name + suffix for name in names for suffix in ("", "_deviation")]
+        records = [[*header, "runs", "splits", *others]]
         for method, column, cell in self._cells():
             figures = (self.measured(cell.mean), cell.deviation, cell.deviation_within_split)
-            written = ["" if figure is None else f"{figure:.4f}" for figure in figures]
-            records.append([method, column, *written, str(len(cell.runs)), str(len(cell.splits))])
+            counts = [str(len(cell.runs)), str(len(cell.splits))]
+            further = [each for name in names for each in cell.measure(name) or (None, None)]
+            records.append([method, column, *_written(figures), *counts, *_written(further)])
         return records
 
 
@@ -168,7 +220,8 @@ def summarize(
     With `by_date`, it has only the list of the runs on own images.
 
     A run's score is the median of its `last` test accuracies. By default that is 20 of them if
-    those all lie in the last tenth of the run, and otherwise only the final one.
+    those all lie in the last tenth of the run, and otherwise only the final one. A run whose
+    --valid chose its checkpoint is by default scored there.
     """
     if not isinstance(root, str | os.PathLike):
         raise UserError(f"`root` is of the type {type(root).__name__}. Give the folder of runs.")
@@ -196,7 +249,7 @@ def summarize(
         }
         for method in methods
     }
-    notes = [*_too_early(rows), *notes, *left_out]
+    notes = [*_too_early(rows), *_known_classes(titles), *notes, *left_out]
     return Table(list(titles.values()), rows, notes, error, dated)
 
 
@@ -215,18 +268,31 @@ def _too_early(rows: dict[str, dict[str, Cell]]) -> list[str]:
     return [note] if cells else []
 
 
+def _known_classes(titles: dict[Task, str]) -> list[str]:
+    """Notes that spell out the lists of classes, which the titles only count."""
+    lists = dict.fromkeys(task.protocol.known_classes for task in titles)
+    return [f"{Protocol(known_classes=names)} is {names}." for names in lists if names]
+
+
 def _titles(tasks: set[Task]) -> dict[Task, str]:
-    """Each task's column title, spelled like --dataset without the seed.
+    """Each task's column title, spelled like --dataset without the seed, and then any protocol.
 
     The validation size is added only where two columns would otherwise have the same title.
     """
-    sharing = collections.Counter((task.set, task.labels) for task in tasks)
+    sharing = collections.Counter((task.set, task.labels, task.protocol) for task in tasks)
     titles = {}
-    for task in sorted(tasks, key=lambda task: (task.set, task.labels or math.inf, task.valid)):
-        has_twin = sharing[task.set, task.labels] > 1
+    for task in sorted(
+        tasks, key=lambda task: (task.set, task.labels or math.inf, str(task.protocol), task.valid)
+    ):
+        has_twin = sharing[task.set, task.labels, task.protocol] > 1
         labels = "" if task.labels is None else f"@{task.labels}"
-        titles[task] = task.set + labels + (f"-{task.valid}" if has_twin else "")
+        title = task.set + labels + (f"-{task.valid}" if has_twin else "")
+        titles[task] = f"{title} {task.protocol}" if task.protocol else title
     return titles
+
+
+def _written(figures: Iterable[float | None]) -> list[str]:
+    return ["" if figure is None else f"{figure:.4f}" for figure in figures]
 
 
 def _mean_score(runs: list[Run]) -> float:

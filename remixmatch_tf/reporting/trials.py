@@ -3,12 +3,13 @@
 import collections
 import dataclasses
 import enum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.reporting.opinions import Opinions
+from remixmatch_tf.scores import TITLES, Scores
 from remixmatch_tf.shares import Share
 
 FEWEST_TO_MEASURE = 5
@@ -60,6 +61,27 @@ class Trial:
     """NO_LABEL stands for a class that the model lacks, on which it is always wrong."""
     own: Opinions
     labels_only: Opinions | None = None
+    scores: Scores | None = None
+    labels_only_scores: Scores | None = None
+    unknown: int = 0
+    """Further images, of classes that were withheld on purpose. Only the scores count them."""
+
+    @classmethod
+    def held_out(
+        cls,
+        kind: Kind,
+        labels: np.ndarray,
+        own: tuple[Opinions, Scores],
+        baseline: tuple[Opinions, Scores] | None,
+    ) -> Self:
+        """An audit keeps its images of other classes, since those will be met in use."""
+        if kind is Kind.AUDIT:
+            return cls(kind, labels, own[0], baseline[0] if baseline else None)
+        known = labels != NO_LABEL
+        alone, alone_scores = (baseline[0][known], baseline[1]) if baseline else (None, None)
+        return cls(
+            kind, labels[known], own[0][known], alone, own[1], alone_scores, int(np.sum(~known))
+        )
 
     @property
     def images(self) -> str:
@@ -67,7 +89,15 @@ class Trial:
         noun = "image" if len(self.labels) == 1 else "images"
         if self.kind is Kind.FOLDS:
             return f"{len(self.labels):,} labelled {noun}, by cross-validation"
-        return f"{len(self.labels):,} {self.kind.value} {noun}"
+        return f"{len(self.labels):,} {self.kind.value} {noun}" + (
+            " of known classes" if self.unknown else ""
+        )
+
+    def measures(self) -> list[tuple[str, float, float | None]]:
+        """The title of each measure beyond accuracy, with its value and that of labels-only."""
+        own = self.scores.beyond_accuracy() if self.scores else {}
+        alone = self.labels_only_scores.beyond_accuracy() if self.labels_only_scores else {}
+        return [(TITLES[name], value, alone.get(name)) for name, value in own.items()]
 
     @property
     def meaning(self) -> str:

@@ -29,6 +29,7 @@ IF_UNRECORDED = {
     "neighbor_search": "exact",
     "framing": "crop",
     "bands": "",
+    "select_by": "accuracy",
 }
 """What a run that is older than these flags did."""
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from remixmatch_tf import files
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.scores import Scores
 
 FORMAT = 1
 
@@ -44,7 +45,15 @@ class History:
         if medians := self.medians():
             files.write_json(self._folder / "accuracy.json", medians)
 
+    def last_test_scores(self) -> Scores:
+        """Of an evaluation from before there were other measures, only the accuracy is known."""
+        return scores_on_test(self.evaluations[-1]) if self.evaluations else Scores()
+
     def medians(self) -> dict[str, float]:
         """The medians of the last 1, 10, 20 and 50 test accuracies; nothing without a test set."""
         scores = [each["test"] for each in self.evaluations if each["test"] is not None]
         return {f"last{n:02d}": statistics.median(scores[-n:]) for n in _WINDOWS if scores}
+
+
+def scores_on_test(evaluation: dict[str, Any]) -> Scores:
+    return Scores(evaluation["test"], **evaluation.get("scores", {}).get("test", {}))

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from remixmatch_tf.console import counted, warn
-from remixmatch_tf.data.arrays import NO_LABEL
+from remixmatch_tf.data.arrays import NO_LABEL, Part
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.listing import read_labeled
 from remixmatch_tf.errors import UserError, did_you_mean
+from remixmatch_tf.scores import Scores, unknown_score
 from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.evaluation import Contest, Evaluation
 from remixmatch_tf.serving.learnt import flattery_warnings
@@ -67,13 +68,20 @@ def evaluate_arrays(
     classes = len(predictor.class_names)
     if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= classes:
         raise UserError(f"Give labels that are integers from 0 to {classes - 1}, as the model's.")
-    names = [predictor.class_names[label] for label in labels]
+    return evaluate_part(predictor, Part(images, labels), abstention, other)
+
+
+def evaluate_part(
+    predictor: Predictor, part: Part, abstention: Abstention = NEVER, other: Predictor | None = None
+) -> Evaluation:
+    """Scores a part of the model's own data. Its images of unknown classes are strangers."""
+    names = ["" if label == NO_LABEL else predictor.class_names[label] for label in part.labels]
     return _scored(
         predictor,
         other,
         abstention,
         names,
-        lambda model: batches(images, eval_batch(model.image_shape)),
+        lambda model: batches(part.images, eval_batch(model.image_shape)),
     )
 
 
@@ -84,19 +92,21 @@ class _Answers:
     labels: np.ndarray
     guesses: np.ndarray
     is_refused: np.ndarray
+    unknown_scores: np.ndarray
 
     @classmethod
     def of(
         cls, model: Predictor, names: Sequence[str], images: Iterable[np.ndarray], rule: Abstention
     ) -> "_Answers":
         numbers = {name: number for number, name in enumerate(model.class_names)}
-        guesses, is_refused = [], []
+        guesses, is_refused, unknown_scores = [], [], []
         for batch in images:
             outputs = model.outputs(batch, ["class_ids", "probabilities", "familiarity"])
             guesses.append(outputs["class_ids"])
             is_refused.append(rule.refuses(outputs))
+            unknown_scores.append(unknown_score(outputs))
         labels = np.array([numbers.get(name, NO_LABEL) for name in names])
-        return cls(labels, np.concatenate(guesses), np.concatenate(is_refused))
+        return cls(labels, *map(np.concatenate, (guesses, is_refused, unknown_scores)))
 
     @property
     def hits(self) -> np.ndarray:
@@ -121,6 +131,8 @@ def _scored(
         contest = Contest.of(own.hits[is_fair], theirs.hits[is_fair])
     confusion = np.zeros((len(predictor.class_names),) * 2, np.int64)
     np.add.at(confusion, (own.labels[is_known], own.guesses[is_known]), 1)
+    refusals = None if abstention == NEVER else own.is_refused
+    scores = Scores.of(own.labels, own.guesses, own.unknown_scores, refusals)
     return Evaluation(
         predictor.class_names,
         confusion,
@@ -130,6 +142,8 @@ def _scored(
         strangers=int(np.sum(~is_known)),
         strangers_refused=int(np.sum(own.is_refused & ~is_known)),
         against=contest,
+        auroc=scores.auroc,
+        open_recall=scores.open_recall,
     )
 
 

@@ -2,11 +2,13 @@
 
 import dataclasses
 import math
+import statistics
 from typing import Self
 
 import numpy as np
 
 from remixmatch_tf.console import counted
+from remixmatch_tf.scores import UNKNOWN_ABOVE
 from remixmatch_tf.shares import Share
 
 
@@ -53,6 +55,10 @@ class Evaluation:
     strangers: int = 0
     strangers_refused: int = 0
     against: Contest | None = None
+    auroc: float | None = None
+    """With strangers, the chance in percent that one seems stranger than another image does."""
+    open_recall: float | None = None
+    """With strangers, the mean recall when they are one more class, whose answer is a refusal."""
 
     @property
     def count(self) -> int:
@@ -88,6 +94,11 @@ class Evaluation:
         return {name: 100 * right / count for name, right, count in rows if count}
 
     @property
+    def mean_recall(self) -> float:
+        """The mean of `recall`, in which every class weighs the same."""
+        return statistics.fmean(self.recall.values()) if self.count else math.nan
+
+    @property
     def _labels_given(self) -> int:
         return self.count - self.refused + self.strangers - self.strangers_refused
 
@@ -99,6 +110,12 @@ class Evaluation:
         lines = self._accuracy_lines() if self.count else []
         if self.may_abstain or self.strangers:
             lines += self._coverage_lines()
+        if self.auroc is not None:
+            rule = (
+                "" if self.may_abstain else f", were images refused at a score over {UNKNOWN_ABOVE}"
+            )
+            lines.append(f"AUROC {self.auroc:.2f}% (for telling the strangers from the others)")
+            lines.append(f"open-set recall {self.open_recall:.2f}%{rule}")
         return "\n".join([*lines, *([str(self.against)] if self.against else [])])
 
     def _accuracy_lines(self) -> list[str]:
@@ -106,7 +123,7 @@ class Evaluation:
         # Names come last, where their width in any script cannot upset the columns.
         rows = [f"{value:6.2f}% {counts[name]:7,}  {name}" for name, value in self.recall.items()]
         total = f"accuracy {self.accuracy:.2f}% ({self.correct:,} of {self.count:,} images)"
-        return [" recall  images  class", *rows, total]
+        return [" recall  images  class", *rows, f"mean recall {self.mean_recall:.2f}%", total]
 
     def _coverage_lines(self) -> list[str]:
         rows = [

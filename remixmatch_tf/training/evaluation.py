@@ -1,4 +1,4 @@
-"""Accuracy on unaugmented images."""
+"""Accuracy and other scores on unaugmented images."""
 
 import itertools
 import math
@@ -12,6 +12,7 @@ from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
 from remixmatch_tf.reporting.opinions import Opinions
+from remixmatch_tf.scores import TITLES, Scores, unknown_score
 from remixmatch_tf.serving.saved_model import eval_batch
 
 Accuracies = dict[str, float | None]
@@ -39,7 +40,7 @@ class Evaluator:
 
     def __init__(self, classifier: Classifier, data: Data) -> None:
         self._parts = scored_parts(data)
-        self.valid, self.class_count = data.valid, len(data.class_names)
+        self.valid, self.class_count = data.valid.known(), len(data.class_names)
         self.size = sum(map(len, self._parts.values()))
         self._batch = eval_batch(data.image_shape)
         self.sample = max(self._parts.values(), key=len).images[: _SAMPLED_BATCHES * self._batch]
@@ -55,8 +56,25 @@ class Evaluator:
         )
 
     def __call__(self, state: Mapping[str, np.ndarray], weights: str = "ema") -> Accuracies:
+        return accuracies_of(self.scores(state, weights))
+
+    def scores(self, state: Mapping[str, np.ndarray], weights: str = "ema") -> dict[str, Scores]:
+        """On `train`, `valid` and `test`."""
         state = {**state, "ema": state[weights]}
-        return {name: self._accuracy(state, part) for name, part in self._parts.items()}
+        return {
+            name: self.examine(state, part)[1] if len(part) else Scores()
+            for name, part in self._parts.items()
+        }
+
+    def examine(self, state: Mapping[str, np.ndarray], part: Part) -> tuple[Opinions, Scores]:
+        """The opinions of one or more labelled images, and the scores that those earn."""
+        by_batch, unknown_scores = [], []
+        for outputs in self._results(state, part.images):
+            odds = probabilities(outputs["logits"].numpy(), state)
+            by_batch.append(Opinions.of(odds))
+            unknown_scores.append(unknown_score({**outputs, "probabilities": odds}))
+        opinions = Opinions.joined(by_batch)
+        return opinions, Scores.of(part.labels, opinions.guesses, np.concatenate(unknown_scores))
 
     def outputs(self, state: Mapping[str, np.ndarray], images: Images) -> dict[str, np.ndarray]:
         """`logits` and `embedding` for one or more images of the data's kind."""
@@ -82,19 +100,24 @@ class Evaluator:
         for batch in batches(images, self._batch):
             yield self._infer(values, batch)
 
-    def _accuracy(self, state: Mapping[str, np.ndarray], part: Part) -> float | None:
-        if not len(part):
-            return None
-        results = self._results(state, part.images)
-        predicted = np.concatenate([np.argmax(each["logits"], 1) for each in results])
-        return 100 * int(np.sum(predicted == part.labels)) / len(part)
+
+def accuracies_of(scores: Mapping[str, Scores]) -> Accuracies:
+    return {part: own.accuracy for part, own in scores.items()}
 
 
-def accuracy_line(step: int, accuracies: Accuracies) -> str:
-    """The line that the original prints, less the parts that have no images."""
-    known = {part: value for part, value in accuracies.items() if value is not None}
+def accuracy_line(step: int, scores: Mapping[str, Scores], with_recall: bool = False) -> str:
+    """The line that the original prints, less the parts that have no images.
+
+    `with_recall` adds the other measures of the last of those parts.
+    """
+    known = {part: value for part, value in accuracies_of(scores).items() if value is not None}
     shown = "  ".join(f"{value:.2f}" for value in known.values())
-    return f"kimg {step // 1024:<5}  accuracy {'/'.join(known)}  {shown}"
+    line = f"kimg {step // 1024:<5}  accuracy {'/'.join(known)}  {shown}"
+    if not with_recall:
+        return line
+    part = list(known)[-1]
+    others = scores[part].beyond_accuracy().items()
+    return f"{line}  {part} " + "  ".join(f"{TITLES[name]} {value:.2f}" for name, value in others)
 
 
 def probabilities(logits: np.ndarray, state: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -11,7 +11,8 @@ from remixmatch_tf.console import say
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
-from remixmatch_tf.training.evaluation import Accuracies, Evaluator, accuracy_line
+from remixmatch_tf.scores import Scores
+from remixmatch_tf.training.evaluation import Evaluator, accuracies_of, accuracy_line
 from remixmatch_tf.training.selection import Selection
 from remixmatch_tf.training.tensorboard import Board
 
@@ -37,7 +38,7 @@ class Monitor:
         self._pictures_shown = -1
         # The papers' runs on named data sets report their last weights, whatever validation says.
         selects = len(evaluator.valid) and not config.data.dataset
-        self._selection = Selection(folder.tf) if selects else None
+        self._selection = Selection(folder.tf, config.run.select_by) if selects else None
 
     def record(
         self, updates: int, scalars: Mapping[str, float], updates_per_second: float | None
@@ -55,25 +56,33 @@ class Monitor:
     def evaluate(self, updates: int, state: dict[str, np.ndarray], seconds: float) -> None:
         """Scores the averaged and the live weights, and keeps the best on the validation images."""
         step, seconds = updates * self._config.schedule.batch, round(seconds, 2)
-        averaged, live = self._evaluator(state), self._evaluator(state, "weights")
-        self._board.accuracies(step, self._plotted(averaged), self._plotted(live))
+        averaged, live = self._evaluator.scores(state), self._evaluator.scores(state, "weights")
+        self._board.scores(step, self._plotted(averaged), self._plotted(live))
         position = {"step": step, "updates": updates, "seconds": seconds}
-        self._history.add({**position, **averaged, "live": live})
+        others = {part: averaged[part].beyond_accuracy() for part in ("valid", "test")}
+        self._history.add(
+            {**position, **accuracies_of(averaged), "live": accuracies_of(live), "scores": others}
+        )
         if self._selection:
             valid, classes = self._evaluator.valid, self._evaluator.class_count
             spread = slice(None, None, math.ceil(len(valid) * classes / _MOST_CALIBRATED_LOGITS))
             logits = self._evaluator.outputs(state, valid.images[spread])["logits"]
             # As a fraction of whole images, so that equal scores compare as equal after a resume.
-            accuracy = round((averaged["valid"] or 0) / 100 * len(valid)) / len(valid)
+            accuracy = round((averaged["valid"].accuracy or 0) / 100 * len(valid)) / len(valid)
+            merits = {
+                "accuracy": accuracy,
+                "mean_recall": (averaged["valid"].mean_recall or 0) / 100,
+            }
             offered = Checkpoint(state, step, seconds)
-            self._selection.offer(offered, accuracy, logits, valid.labels[spread])
-        if averaged["valid"] is not None or averaged["test"] is not None:
-            say(accuracy_line(step, averaged))
+            self._selection.offer(offered, merits, logits, valid.labels[spread])
+        if averaged["valid"].accuracy is not None or averaged["test"].accuracy is not None:
+            has_unknown = averaged["test"].auroc is not None
+            say(accuracy_line(step, averaged, self._config.reports_recall or has_unknown))
         self._show_pictures(updates, state)
 
-    def _plotted(self, accuracies: Accuracies) -> Accuracies:
+    def _plotted(self, scores: dict[str, Scores]) -> dict[str, Scores]:
         """Holding out one image is how the original's data set names ask for no validation."""
-        return accuracies | {"valid": None} if len(self._evaluator.valid) == 1 else accuracies
+        return scores | {"valid": Scores()} if len(self._evaluator.valid) == 1 else scores
 
     def _show_pictures(self, updates: int, state: dict[str, np.ndarray]) -> None:
         schedule = self._config.schedule

@@ -1,5 +1,6 @@
 """The checkpoint that does best on the user's validation images, and its calibration."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -16,25 +17,30 @@ _USUAL_LOG_TEMPERATURE = 0.4  # the standard deviation of a prior around no chan
 
 
 class Selection:
-    """Keeps best.npz up to date."""
+    """Keeps best.npz up to date. `measure` is the value of --select_by."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / checkpoints.BEST
+    def __init__(self, folder: Path, measure: str) -> None:
+        self._path, self._measure = folder / checkpoints.BEST, measure
         best = checkpoints.best(folder)
-        self._accuracy = float(best.state["valid_accuracy"]) if best else -1.0
+        self._merit = float(best.state[f"valid_{measure}"]) if best else -1.0
 
     def offer(
-        self, checkpoint: Checkpoint, accuracy: float, logits: np.ndarray, labels: np.ndarray
+        self,
+        checkpoint: Checkpoint,
+        merits: Mapping[str, float],
+        logits: np.ndarray,
+        labels: np.ndarray,
     ) -> None:
-        """Keeps these weights, calibrated on the logits, unless others were more accurate.
+        """Keeps these weights, calibrated on the logits, unless others did better.
 
-        A tie goes to the later weights, as they have seen more of the pool.
+        `merits` are their scores from 0 to 1, by measure. A tie goes to the later weights, as they
+        have seen more of the pool.
         """
-        if accuracy < self._accuracy:
+        if merits[self._measure] < self._merit:
             return
-        self._accuracy = accuracy
+        self._merit = merits[self._measure]
         state = {name: checkpoint.state[name] for name in INFERENCE_STATE}
-        state["valid_accuracy"] = np.array(accuracy)
+        state |= {f"valid_{name}": np.array(merits[name]) for name in ("accuracy", self._measure)}
         if len(labels) >= FEWEST_TO_CALIBRATE:
             state["temperature"] = np.array(fit_temperature(logits, labels), np.float32)
         checkpoints.write(self._path, Checkpoint(state, checkpoint.step, checkpoint.seconds))

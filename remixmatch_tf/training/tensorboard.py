@@ -15,7 +15,7 @@ from remixmatch_tf.augment.views import make_views
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.rng import Key
-from remixmatch_tf.training.evaluation import Accuracies
+from remixmatch_tf.scores import Scores
 
 _SHEET_ROWS, _SHEET_COLUMNS = 3, 8
 _SHEET_SIZE = _SHEET_ROWS * _SHEET_COLUMNS
@@ -56,10 +56,16 @@ class Board:
             for tag, value in values.items():
                 tf.summary.scalar(tag, value)
 
-    def accuracies(self, step: int, averaged: Accuracies, raw: Accuracies) -> None:
-        for prefix, accuracies in (("accuracy", averaged), ("accuracy/raw", raw)):
-            known = {part: value for part, value in accuracies.items() if value is not None}
-            self.scalars(step, {prefix + _PART_TAGS[part]: known[part] for part in known})
+    def scores(self, step: int, averaged: Mapping[str, Scores], raw: Mapping[str, Scores]) -> None:
+        """Every accuracy, and the other measures of the averaged weights on held-out images."""
+        values: dict[str, float] = {}
+        for part, suffix in _PART_TAGS.items():
+            measures = {"accuracy": averaged[part].accuracy, "accuracy/raw": raw[part].accuracy}
+            measures |= {} if part == "train" else averaged[part].beyond_accuracy()
+            values |= {
+                name + suffix: value for name, value in measures.items() if value is not None
+            }
+        self.scalars(step, values)
 
     def pictures(self, step: int, rates: np.ndarray | None) -> None:
         """The same few images under fresh draws of each augmentation, and CTAugment's rates."""

@@ -89,3 +89,13 @@ def test_a_preset_s_flags_go_with_another_algorithm_and_other_keywords(capsys):
     assert not flags.keys() & {"run_dir", "seed", "dataset", "train_steps", "flip"}
     result = rm.train(**flags | small | {"precision": "float32"}, run_dir="mine", quiet=True)
     assert "--nostrong_labeled\n" in (result.run_dir / "flags.cfg").read_text()
+
+
+@pytest.mark.parametrize("start", ["--preset=quickstart", "--algorithm=fixmatch"])
+def test_each_protocol_has_a_folder_of_its_own(start):
+    lines = ["", "--pool_skew=100", "--pool_skew=1/100", "--pool_skew=100 --pool_largest=99"]
+    lines += ["--label_skew=100", "--known_classes=a,b", "--known_classes=a,c"]
+    names = [folder(f"{start} {line}") for line in lines]
+    assert len(set(names)) == len(lines)
+    assert "pool1to100" in names[2]
+    assert folder(f"{start} --pool_skew=0.01") == names[2]

@@ -76,8 +76,8 @@ def test_the_best_checkpoint_survives_worse_ones_and_a_resume(tmp_path):
     state = dict.fromkeys(("ema", "statistics", "input_mean", "input_std"), np.zeros(1))
     for step, right in enumerate([1, 3, 3, 2]):
         logits = np.eye(2)[(np.arange(4) < right).astype(int)]
-        Selection(tmp_path).offer(
-            checkpoints.Checkpoint(state, step, 0), right / 4, logits, np.ones(4, int)
+        Selection(tmp_path, "accuracy").offer(
+            checkpoints.Checkpoint(state, step, 0), {"accuracy": right / 4}, logits, np.ones(4, int)
         )
     best = checkpoints.best(tmp_path)
     assert best.step == 2

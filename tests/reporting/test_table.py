@@ -269,3 +269,26 @@ def test_students_share_a_cell_only_if_their_teachers_are_alike(write_run, tmp_p
         (70, 2),
         (80, 2),
     ]
+
+
+def test_each_protocol_has_its_own_cell_and_a_row_of_other_measures(write_run, tmp_path):
+    def write(scores, *arguments, **flags):
+        path = write_run(*arguments, **flags) / "stats/history.json"
+        (report,) = json.loads(path.read_text())["reports"]
+        edit(path, reports=[report | {"scores": {"test": scores}}])
+
+    write({"mean_recall": 90}, 90)
+    write({"mean_recall": 60}, 70, pool_skew="1/100")
+    for split, auroc in ((1, 70), (2, 80)):
+        scores = {"mean_recall": 50, "auroc": auroc, "open_recall": 40}
+        write(scores, 50, f"digits.{split}@40-1", known_classes="a,b")
+    table = summarize(tmp_path)
+    plain, open_set, skewed = table.columns
+    assert (plain, skewed) == ("digits@40", "digits@40 pool 1:100")
+    assert means(tmp_path) == [("remixmatch", {plain: 90, skewed: 70, open_set: 50})]
+    assert table.notes == [f"{open_set.removeprefix('digits@40 ')} is a,b."]
+    rows = [" ".join(line.split()) for line in table.render().splitlines()]
+    assert f"remixmatch {open_set} 50.00 ± 0.00 75.00 ± 7.07 40.00 ± 0.00" in rows
+    assert f"remixmatch {skewed} 60.00" in rows
+    header, _, line, _ = (each.split(",") for each in table.render("csv").splitlines())
+    assert dict(zip(header, line, strict=True))["auroc"] == "75.0000"

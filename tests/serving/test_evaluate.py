@@ -21,6 +21,7 @@ def test_folders_are_matched_to_classes_by_name(predictor, save_plain, tmp_path)
         " recall  images  class",
         "100.00%       1  grün",
         " 50.00%       2  青",
+        "mean recall 75.00%",
         "accuracy 66.67% (2 of 3 images)",
     ]
 

@@ -1,5 +1,7 @@
 """From a --dataset name to its images."""
 
+import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +9,15 @@ import numpy as np
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.images.preparation import ImageFlags
 from remixmatch_tf.data.images.storage import Storage
-from remixmatch_tf.data.named import embedded, folders, splits
+from remixmatch_tf.data.named import embedded, folders, protocol_splits, splits
 from remixmatch_tf.data.named.names import DatasetName
+from remixmatch_tf.data.named.protocol import Protocol
 from remixmatch_tf.data.named.source import Source
 from remixmatch_tf.errors import UserError, did_you_mean
 
 _IN_MEMORY = Storage(Path(), stream=False)
 _AS_STORED = ImageFlags()
+_PLAIN = Protocol()
 
 
 def load(
@@ -23,17 +27,35 @@ def load(
     *,
     flags: ImageFlags = _AS_STORED,
     labeled_in_pool: bool = True,
+    protocol: Protocol = _PLAIN,
+    tell: Callable[[str], None] | None = None,
 ) -> Data:
-    """Splits and decodes a set.
+    """Splits and decodes a set. `tell` gets the class sizes that a `protocol` leads to.
 
     Without `labeled_in_pool` the unlabelled part leaves out the labelled images, as in Google's
     mixmatch repository.
     """
     source = _open(name, Path(data_dir).expanduser(), flags, storage)
-    split = splits.split(
-        name, source.train.labels, labeled_in_pool=labeled_in_pool, folds=source.folds
+    if not protocol:
+        labels, folds = source.train.labels, source.folds
+        return _decode(
+            source, splits.split(name, labels, labeled_in_pool=labeled_in_pool, folds=folds)
+        )
+    split = protocol_splits.split(name, source, protocol, labeled_in_pool)
+    known = protocol.known(source.class_names)
+    if tell:
+        tell(protocol_splits.counts_table(source, split, known))
+    return _decode(_knowing(source, known), split)
+
+
+def _knowing(source: Source, known: np.ndarray) -> Source:
+    """With only these classes. The images of the others stay, and lose their labels."""
+    train, test = (
+        dataclasses.replace(records, labels=protocol_splits.renumbered(records.labels, known))
+        for records in (source.train, source.test)
     )
-    return _decode(source, split)
+    class_names = tuple(source.class_names[number] for number in known)
+    return dataclasses.replace(source, train=train, test=test, class_names=class_names)
 
 
 def _open(name: DatasetName, data_dir: Path, flags: ImageFlags, storage: Storage) -> Source:

@@ -32,7 +32,13 @@ def split(
     """
     if name.labels is None:
         return _label_all(name, labels)
-    labeled = _choose_labeled(name, labels, folds)
+    return around(name, labels, choose_labeled(name, labels, folds), labeled_in_pool)
+
+
+def around(
+    name: DatasetName, labels: np.ndarray, labeled: np.ndarray, labeled_in_pool: bool
+) -> Split:
+    """The split that has these labelled records."""
     pool = mix_classes(labels, skip=None if labeled_in_pool else labeled)
     available = int(np.count_nonzero(labels[pool] != NO_LABEL))
     limit = max(0, min(available, len(pool) - 1))
@@ -84,7 +90,7 @@ def _label_all(name: DatasetName, labels: np.ndarray) -> Split:
     return Split(labeled, pool, known[: name.valid])
 
 
-def _choose_labeled(
+def choose_labeled(
     name: DatasetName, labels: np.ndarray, folds: Sequence[np.ndarray]
 ) -> np.ndarray:
     assert name.seed is not None and name.labels is not None
@@ -95,7 +101,7 @@ def _choose_labeled(
                 f"{name.set}'s official folds. Use a seed from 0 to {len(folds) - 1}."
             )
         return np.unique(folds[name.seed])
-    queues = _by_class(labels)
+    queues = shuffled_classes(labels, name.seed)
     classes, available = sum(len(queue) > 0 for queue in queues), sum(map(len, queues))
     if not classes <= name.labels <= available:
         raise UserError(
@@ -103,11 +109,17 @@ def _choose_labeled(
             f"{classes:,} classes and {available:,} labelled training images. "
             f"Put a number from {classes} to {available} after the @."
         )
-    if name.seed:
-        random = np.random.RandomState(name.seed)
+    return np.sort(_deal(queues, _turns(labels)[: name.labels]))
+
+
+def shuffled_classes(labels: np.ndarray, seed: int) -> list[np.ndarray]:
+    """Each class's records, in the order in which they get labels. Seed 0 doesn't shuffle."""
+    queues = _by_class(labels)
+    if seed:
+        random = np.random.RandomState(seed)
         for queue in queues:
             random.shuffle(queue)
-    return np.sort(_deal(queues, _turns(labels)[: name.labels]))
+    return queues
 
 
 def _turns(labels: np.ndarray) -> np.ndarray:
