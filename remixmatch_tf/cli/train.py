@@ -162,6 +162,8 @@ def _notices(
         notices.append(f"{name} ignores {listed(ignored)}.")
     if old := [flag for flag in OLD_PIPELINE_FLAGS if flag in given]:
         notices.append(f"Ignoring {listed(old)}, which only tuned the original's input pipeline.")
+    if "shuffle" in given and not config.data.shuffle_buffer:
+        notices[-1] += " For its sampling, give --shuffle_buffer."
     idle = config.idle_flags() - set(LENGTH_FLAGS)
     # A preset may tune these for another mode or algorithm than the one that was chosen after it.
     idle -= {flag for flag in Transfer.flags() if flag in given and given[flag].source}

@@ -124,6 +124,13 @@ class DataOptions(Settings):
         "default all are read, and a file may have up to three.",
     )
     labeled_in_pool: bool = setting(True, "Put the labelled images into the pool as well.")
+    shuffle_buffer: int = setting(
+        0,
+        "Draw images through a shuffle buffer of this size, as the original does with 8192. With "
+        "few labels that is nearly with replacement. 0 shows every image once in each pass.",
+        at_least=0,
+        at_most=2**16,
+    )
     whiten: bool = setting(False, "Scale each colour channel to mean 0 and deviation 1.")
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """Finds the folder of a job's run, or picks a new one."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,12 +26,42 @@ def opened_run(config: Config, task: Task) -> Iterator[Run]:
     has_short_name = not config.run.run_dir and folder_names.family(config) is not None
     with contextlib.ExitStack() as claim:
         with _choosing_alone(config) if has_short_name else contextlib.nullcontext():
+            config, record = _with_earlier_sampling(config, record, len(task.data.labeled))
             folder = RunFolder(_choose(config, record, len(task.data.labeled)))
             claim.enter_context(folder.claimed())
             run = Run.open(config, task, folder, record)
             if has_short_name:
                 _point_latest_at(folder.path, Path(config.run.train_dir).expanduser())
         yield run
+
+
+def _with_earlier_sampling(
+    config: Config, record: Record, label_count: int
+) -> tuple[Config, Record]:
+    """The papers' presets have gained --shuffle_buffer. They still resume their older runs."""
+    if not config.data.shuffle_buffer:
+        return config, record
+    plain = dataclasses.replace(config, data=dataclasses.replace(config.data, shuffle_buffer=0))
+    wanted = dataclasses.replace(
+        record,
+        settings=record.settings | {"shuffle_buffer": 0},
+        changed=[name for name in record.changed if name != "shuffle_buffer"],
+    )
+    path = _choose(plain, wanted, label_count)
+    stored = _record_in(path) if RunFolder(path).has_work else None
+    if (
+        not stored
+        or "shuffle_buffer" in stored.settings
+        or resume.differences(stored, wanted, path)
+    ):
+        return config, record
+    warn(
+        f"The run in {path} is older than --shuffle_buffer, and keeps its own sampling. To start "
+        "a run with the buffer, add --rerun=NAME or choose another --run_dir."
+    )
+    # Left unrecorded, so that the same command finds the run again after an --extend.
+    del wanted.settings["shuffle_buffer"]
+    return plain, wanted
 
 
 def _choose(config: Config, record: Record, label_count: int) -> Path:

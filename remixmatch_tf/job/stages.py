@@ -11,6 +11,7 @@ from remixmatch_tf import signals
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import quietly, say
 from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import (
     announcements,
     comparison,
@@ -99,6 +100,8 @@ def _lead(
     config: Config, task: Task, devices: Devices, orders: workers.Orders | None, started: float
 ) -> Result:
     with opened_run(config, task) as run:
+        if orders and run.config.data != config.data:  # the other workers would sample otherwise
+            raise UserError("To resume that run on several workers, add --shuffle_buffer=0.")
         job = Job.of(run, task, devices, orders, started)
         for number, folder in self_training.rounds_to_train(job):
             with job.inner_job(self_training.begin_round(job, number), folder) as earlier:

@@ -30,6 +30,7 @@ IF_UNRECORDED = {
     "framing": "crop",
     "bands": "",
     "select_by": "accuracy",
+    "shuffle_buffer": 0,
 }
 """What a run that is older than these flags did."""
 

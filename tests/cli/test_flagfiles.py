@@ -156,6 +156,7 @@ def test_paper_run_is_full_length_and_named_for_its_settings(preset):
     values = settings(preset)
     dataset = DatasetName.parse(values["dataset"])
     assert (dataset.valid, values["batch"], values["train_kimg"]) == (1, 64, 65536)
+    assert values["shuffle_buffer"] == 8192
     assert (dataset.labels is None) == values["algorithm"].startswith("supervised")
     named = f"{values['algorithm']}(_ra)?_{dataset.set}(_large|_{dataset.labels})?"
     assert re.fullmatch(f"{named}|barely_supervised", preset.partition("/")[2])

@@ -1,6 +1,7 @@
 """Short folder names, and the link to the newest run."""
 
 import datetime
+import json
 import os
 
 import pytest
@@ -99,3 +100,17 @@ def test_each_protocol_has_a_folder_of_its_own(start):
     assert len(set(names)) == len(lines)
     assert "pool1to100" in names[2]
     assert folder(f"{start} --pool_skew=0.01") == names[2]
+
+
+def test_a_paper_s_preset_goes_on_with_its_run_from_before_the_buffer(tmp_path, capsys):
+    preset = "--preset=fixmatch_paper/fixmatch_cifar10"
+    plain = folder(f"{preset} --shuffle_buffer=0")
+    assert folder(f"{preset} --seed=0", saves=False) == f"{plain}_shuffle_buffer8192"
+    path = tmp_path / "experiments" / plain / "run.json"
+    record = json.loads(path.read_text())
+    del record["settings"]["shuffle_buffer"]
+    path.write_text(json.dumps(record))
+    for _ in range(2):
+        with opening(preset) as run:
+            assert (run.folder.path.resolve(), run.config.data.shuffle_buffer) == (path.parent, 0)
+    assert "keeps its own sampling" in capsys.readouterr().err

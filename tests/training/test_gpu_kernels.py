@@ -61,6 +61,13 @@ def test_every_algorithm(algorithm, xla):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("placement", PLACEMENTS)
+def test_the_original_s_sampling(placement):
+    flags = {"uratio": 1, "strong": "none", "shuffle_buffer": 8192, **PLACEMENTS[placement]}
+    assert step_faults("fixmatch", **flags) == []
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("replicas", REPLICAS)
 @pytest.mark.parametrize("placement", PLACEMENTS)
 @pytest.mark.parametrize("precision", PRECISIONS)

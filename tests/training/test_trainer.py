@@ -127,3 +127,14 @@ def test_learning_rate_halfway(flags, expected):
     trainer.restore(trainer.state() | {"updates": np.int64(25)})
     trainer.update()
     assert trainer.metrics.means()["monitors/lr"] == pytest.approx(expected)
+
+
+@pytest.mark.slow
+def test_sampling_through_a_buffer_resumes_exactly():
+    def trainer(buffer=64):
+        return make_trainer("pi_model", shuffle_buffer=buffer)
+
+    unbroken, resumed = trainer(), trainer()
+    resumed.restore(trained(unbroken, 3))
+    assert_identical(trained(resumed, 3), trained(unbroken, 3))
+    assert not np.array_equal(trained(trainer(0), 6)["weights"], unbroken.state()["weights"])

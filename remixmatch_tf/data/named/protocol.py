@@ -34,9 +34,9 @@ class Protocol:
         return any(dataclasses.astuple(self))
 
     def __str__(self) -> str:
-        """A short description, which differs between any two protocols."""
+        """A short description, in which a hash stands for the list of known classes."""
         names, largest = _entries(self.known_classes), self.pool_largest
-        digest = hashlib.sha256(self.known_classes.encode()).hexdigest()[:4]
+        digest = hashlib.sha256(self.known_classes.encode()).hexdigest()[:6]
         parts = [
             self.label_skew and f"labels {_as_ratio(self.label_skew)}",
             self.pool_skew and f"pool {_as_ratio(self.pool_skew)}",

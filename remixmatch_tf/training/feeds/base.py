@@ -12,7 +12,7 @@ import tensorflow as tf
 from remixmatch_tf.augment.views import as_floats
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import NO_LABEL, Data
-from remixmatch_tf.data.sampling import stream_indices
+from remixmatch_tf.data.sampling import buffered_indices, stream_indices
 from remixmatch_tf.rng import Key
 
 Held = Mapping[str, tf.Tensor]
@@ -126,4 +126,7 @@ class Feed(abc.ABC):
         self, update: tf.Tensor, replica: tf.Tensor, stream: str, count: int, size: int
     ) -> tf.Tensor:
         start = (update * self._replicas + replica) * count
-        return stream_indices(start, count, size, Key.of(self._config.run.seed).fold(stream))
+        key = Key.of(self._config.run.seed).fold(stream)
+        if buffer := self._config.data.shuffle_buffer:
+            return buffered_indices(start, count, size, buffer, key)
+        return stream_indices(start, count, size, key)
