@@ -29,7 +29,7 @@ from remixmatch_tf.training.tensorboard import Board
 
 def write_curves(config: Config, task: Task, log: dict, run: Run) -> None:
     trainer, batch = task.trainer(config, claim_devices(config)), config.schedule.batch
-    trainer.step_function.get_concrete_function(None)  # tracing names the metrics
+    per_update = trainer.flops_per_update  # its tracing also names the metrics
     plan, history = config.plan, History(run.folder.stats, 0)
     with contextlib.closing(Board(run.folder.tf, plan, task.data)) as board:
         board.settings(run.record.settings | {"replayed_on": log["device"]})
@@ -39,7 +39,7 @@ def write_curves(config: Config, task: Task, log: dict, run: Run) -> None:
             board.scalars(int(done) * batch, trainer.metrics.summary())
         for report in log["reports"]:
             step = report["updates"] * batch
-            history.add({"step": step} | report)
+            history.add({"step": step, "flops": report["updates"] * per_update} | report)
             scores = {part: Scores(report[part]) for part in ("train", "valid", "test")}
             board.scores(step, scores, dict.fromkeys(scores, Scores()))
 
@@ -53,7 +53,7 @@ def collect(bundle: Path, output: Path, run_dir: Path) -> None:
     if log["flags"] != (bundle / "flags.cfg").read_text(encoding="utf-8"):
         raise UserError(f"{output} is not a replay of {bundle}. Give the bundle that it ran.")
     config = resolve(expand([f"--flagfile={bundle / 'flags.cfg'}", f"--run_dir={run_dir}"])).config
-    if config.schedule.time_budget:
+    if config.schedule.time_budget or config.schedule.train_pflop:
         config = config.lasting(log["updates"])
     data = config.data.load()
     config = config.fitted(data.image_shape)

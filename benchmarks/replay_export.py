@@ -20,6 +20,7 @@ from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import PERIODS, budget_seconds
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job import compute
 from remixmatch_tf.job.records import flagfile_text
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import INFERENCE_STATE
@@ -76,6 +77,9 @@ def export_bundle(config: Config, data: Data, folder: Path) -> None:
     config = as_one_program(config).fitted(data.image_shape)
     task = Task.of(config, data, None)
     trainer, schedule = task.trainer(config, claim_devices(config)), config.schedule
+    if schedule.train_pflop:
+        schedule = schedule.lasting(compute.updates_within(config, trainer))
+        trainer.set_duration(schedule.duration)
     step, parameters, results = step_program(trainer)
     state, batch, parts = trainer.state(), eval_batch(data.image_shape), scored_parts(data)
     manifest = {

@@ -21,6 +21,7 @@ from remixmatch_tf.job.single_checkpoint import evaluate_checkpoint
 from remixmatch_tf.job.stages import Request, run_job
 from remixmatch_tf.pretrained.transfer import Transfer
 from remixmatch_tf.settings import Flag, Settings, Spec, setting
+from remixmatch_tf.training import flops
 
 OLD_PIPELINE_FLAGS = ("shuffle", "para_parse", "para_augment")
 # Every original script took it, even those whose training it cannot change.
@@ -65,6 +66,8 @@ def train(arguments: Sequence[Argument], started: float) -> None:
         print(evaluate_checkpoint(resolved.config, Path(resolved.command.eval_ckpt).expanduser()))
     else:
         result = run_job(Request(resolved.config, started))
+        if result.flops is not None:
+            print(f"Training compute: {flops.described(result.flops)}")
         if result.accuracy is not None:
             print(f"Test accuracy: {result.accuracy:.2f}%")
         if result.mean_recall is not None and resolved.config.reports_recall:

@@ -31,7 +31,7 @@ GROUPS: tuple[type[Settings], ...] = (
     SelfTraining,
 )
 SHARED_FLAGS = {name: flag for group in GROUPS for name, flag in group.flags().items()}
-LENGTH_FLAGS = ("train_kimg", "train_steps", "time_budget")
+LENGTH_FLAGS = ("train_kimg", "train_steps", "train_pflop", "time_budget")
 
 _MOST_VIEWS = 256
 _MOST_IMAGES_PER_UPDATE = 2**18

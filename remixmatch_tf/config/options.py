@@ -24,6 +24,9 @@ class Schedule(Settings):
     batch: int = setting(64, "Labelled images in each update, over all replicas.", at_least=1)
     train_kimg: int = setting(65536, "The length of the run, in kimg.", at_least=1)
     train_steps: int | None = setting(None, "The length of the run in updates instead.", at_least=1)
+    train_pflop: float | None = setting(
+        None, "The job's training compute instead, in units of 10^15 FLOPs.", above=0, below=1e9
+    )
     time_budget: str = setting("", "The time for the whole job instead, such as 90s, 30m or 1h30m.")
     report_kimg: int = setting(
         64,
@@ -48,7 +51,7 @@ class Schedule(Settings):
 
     @property
     def duration(self) -> int:
-        """Labelled images in the run. A time budget first has to be resolved to `train_steps`."""
+        """Labelled images in the run. A budget first has to be resolved to `train_steps`."""
         return self.train_steps * self.batch if self.train_steps else self.train_kimg * 1024
 
     @property
@@ -56,7 +59,7 @@ class Schedule(Settings):
         return math.ceil(self.duration / self.batch)
 
     def lasting(self, updates: int) -> Self:
-        return dataclasses.replace(self, time_budget="", train_steps=updates)
+        return dataclasses.replace(self, time_budget="", train_pflop=None, train_steps=updates)
 
     def is_due(self, period_kimg: int, updates_done: int) -> bool:
         """Whether the latest update ended a period, or the run."""

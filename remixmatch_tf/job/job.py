@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Self
 
 from remixmatch_tf.config.config import Config
+from remixmatch_tf.errors import UserError
+from remixmatch_tf.job import compute
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
@@ -14,6 +16,7 @@ from remixmatch_tf.runs.job_state import JobState
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.workers import Orders
+from remixmatch_tf.training.trainer import Trainer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,12 +57,28 @@ class Job:
         """With its time budget turned into this number of updates."""
         return dataclasses.replace(self, run=self.run.lasting(updates))
 
+    def within_flops(self, trainer: Trainer) -> Self:
+        """With any --train_pflop turned into a number of updates, unless an earlier start did."""
+        schedule = self.config.schedule
+        if not schedule.train_pflop or schedule.train_steps:
+            return self
+        updates = compute.updates_within(self.config, trainer)
+        if updates <= trainer.updates:
+            raise UserError(
+                f"--train_pflop={schedule.train_pflop} allows {updates:,} updates, and the run in "
+                f"{self.folder.path} has done {trainer.updates:,}. Raise it, or start anew in "
+                "another --run_dir."
+            )
+        return dataclasses.replace(self, run=self.run.spending(updates))
+
     def save_state(self) -> None:
         self.state.save(self.folder, self.clock.seconds())
 
     @contextlib.contextmanager
-    def inner_job(self, config: Config, folder: RunFolder) -> Iterator["Job"]:
-        """A whole job on the same task and devices, with other settings and another folder."""
+    def earlier_round(self, config: Config, number: int) -> Iterator["Job"]:
+        """A whole job on the same task and devices, with other settings and its own folder."""
+        folder, before = self.folder.round(number), self.folder.round(number - 1)
         with folder.claimed():
             run = Run.open(config, self.task, folder)
+            run = dataclasses.replace(run, round_before=before if number > 1 else None)
             yield Job.of(run, self.task, self.devices, self.orders, self.clock.started)

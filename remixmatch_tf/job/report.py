@@ -10,6 +10,7 @@ import numpy as np
 
 from remixmatch_tf.console import say, warn
 from remixmatch_tf.data.arrays import NO_LABEL, Data
+from remixmatch_tf.job import compute
 from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.judging import Judged, has_report
@@ -19,6 +20,7 @@ from remixmatch_tf.reporting.findings import Findings, collapse_warning
 from remixmatch_tf.reporting.page import write_page
 from remixmatch_tf.reporting.suspects import VOTERS, can_judge, suspect_rows
 from remixmatch_tf.runs.checkpoints import Checkpoint
+from remixmatch_tf.training import flops
 
 _MOST_SUSPECTS_SHOWN = 48
 
@@ -145,6 +147,7 @@ def _facts(job: Job, exported: Checkpoint) -> dict[str, str]:
         updates += f"; labels only: {job.state.side_updates:,}"
     best = f"update {exported.step // config.schedule.batch:,}, the best on the validation images"
     best += " by mean recall" if config.run.select_by == "mean_recall" else ""
+    spent = compute.spent_by(job.folder)
     pretrained = f"{transfer.backbone}, {transfer.backbone_mode}"
     return {
         "Network": job.run.record.settings.get("arch") or pretrained,
@@ -153,5 +156,6 @@ def _facts(job: Job, exported: Checkpoint) -> dict[str, str]:
         "Pool images used": f"{used:,} of {len(task.data.unlabeled):,}",
         **readings,
         "Updates": updates,
+        **({"Training compute": flops.described(spent)} if spent else {}),
         "Exported weights": best if "valid_accuracy" in exported.state else "the last update's",
     }

@@ -14,6 +14,7 @@ from remixmatch_tf.runs.folder import Record
 
 _MOVABLE = ("backbone", "teacher")
 """Settings that hold a path. What lies there is known by its hash, so it may move."""
+_BUDGETS = ("train_pflop", "time_budget")
 
 
 def differences(stored: Record, wanted: Record, folder: Path) -> list[str]:
@@ -132,11 +133,10 @@ def check_new_length(
     stored: Record, schedule: Schedule, folder: Path, extend: bool, done: int
 ) -> None:
     """Refuses a length other than the stored one, unless --extend allows it."""
-    is_ahead = bool(schedule.time_budget) or schedule.updates > done
+    budget = next((name for name in _BUDGETS if getattr(schedule, name)), None)
+    is_ahead = bool(budget) or schedule.updates > done
     if not (extend and is_ahead):
-        wanted = (
-            f"--time_budget={schedule.time_budget}" if schedule.time_budget else schedule.updates
-        )
+        wanted = f"--{budget}={getattr(schedule, budget)}" if budget else schedule.updates
         was = next(
             f"--{name}={stored.settings[name]}" for name in LENGTH_FLAGS if name in stored.settings
         )
@@ -151,6 +151,8 @@ def check_new_length(
 
 
 def has_same_length(stored: Record, schedule: Schedule) -> bool:
+    if schedule.train_pflop:
+        return schedule.train_pflop == stored.settings.get("train_pflop")
     if not schedule.time_budget:
         return schedule.updates == stored.updates
     before = stored.settings.get("time_budget")

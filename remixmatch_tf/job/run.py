@@ -9,7 +9,7 @@ from typing import Self
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.job import folder_names, records, resume
+from remixmatch_tf.job import compute, folder_names, records, resume
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.runs import checkpoints, events
@@ -37,6 +37,8 @@ class Run:
     folder: RunFolder
     resumed: Checkpoint | None
     """The checkpoint that an earlier start left, if any."""
+    round_before: RunFolder | None = None
+    """The round of the same job that comes before it, whose FLOPs its count goes on from."""
 
     @classmethod
     def open(
@@ -44,7 +46,9 @@ class Run:
     ) -> Self:
         """The run in a claimed folder. It refuses one that was trained with other settings."""
         record = record or records.record_of(config, task)
-        run = cls(config, record, folder, checkpoints.newest(folder.tf, warn))
+        rounds = config.self_training.rounds
+        before = folder.round(rounds - 1) if rounds > 1 else None
+        run = cls(config, record, folder, checkpoints.newest(folder.tf, warn), before)
         if run.resumed:
             return run._continuing(folder.record(), run.resumed)
         if folder.is_run and checkpoints.listing(folder.round(1).tf):
@@ -61,6 +65,12 @@ class Run:
         """With its time budget turned into this number of updates."""
         record = dataclasses.replace(self.record, updates=updates)
         return dataclasses.replace(self, config=self.config.lasting(updates), record=record)
+
+    def spending(self, updates: int) -> Self:
+        """With the number of updates that --train_pflop allows. Its flags.cfg keeps that flag."""
+        schedule = dataclasses.replace(self.config.schedule, train_steps=updates)
+        config = dataclasses.replace(self.config, schedule=schedule)
+        return dataclasses.replace(self.lasting(updates), config=config)
 
     def with_cache_sizes(self, sizes: Mapping[str, int]) -> Self:
         """With the number of cached views and pool images fixed, so that a rerun has the same."""
@@ -103,9 +113,15 @@ class Run:
         if self.resumed:
             events.forget_after(folder.tf, self.resumed.step)
         folder.report.unlink(missing_ok=True)  # it tells of weights that are about to be replaced
+        per_update = compute.per_update(trainer)
+        earlier = compute.spent_before(history, per_update or 0, self.round_before)
+
+        def flops_after(updates: int) -> int | None:
+            return None if per_update is None or earlier is None else earlier + updates * per_update
+
         with contextlib.closing(Board(folder.tf, config.plan, task.data)) as board:
             board.settings(self.record.settings)
-            monitor = Monitor(config, folder, task.evaluator(), board, history)
+            monitor = Monitor(config, folder, task.evaluator(), board, history, flops_after)
             loop.train(trainer, config, folder.tf, clock, monitor)
 
     def _continuing(self, stored: Record, resumed: Checkpoint) -> Self:
@@ -117,6 +133,7 @@ class Run:
         if resume.has_same_length(stored, schedule):
             run = dataclasses.replace(self, record=resume.relocated(stored, self.record))
             run = run.lasting(stored.updates) if schedule.time_budget else run
+            run = run.spending(stored.updates) if schedule.train_pflop else run
         else:
             done = int(resumed.state["updates"])
             resume.check_new_length(stored, schedule, path, self.config.run.extend, done)

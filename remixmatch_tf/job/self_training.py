@@ -22,13 +22,13 @@ from remixmatch_tf.serving.export import open_model
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 
 
-def rounds_to_train(job: Job) -> list[tuple[int, RunFolder]]:
+def rounds_to_train(job: Job) -> range:
     """The earlier rounds, numbered from 1. A run that has its teacher's labels needs none."""
-    return [] if _has_labels(job) else list(enumerate(job.run.earlier_rounds, 1))
+    return range(1, 1 if _has_labels(job) else job.config.self_training.rounds)
 
 
 def begin_round(job: Job, number: int) -> Config:
-    """Announces an earlier round and returns its settings, with its share of any time budget."""
+    """Announces an earlier round and returns its settings, with its share of any budget."""
     config, replace = job.config, dataclasses.replace
     schedule, rounds, share = config.schedule, config.self_training.rounds, ""
     if schedule.time_budget:
@@ -36,6 +36,8 @@ def begin_round(job: Job, number: int) -> Config:
         seconds = math.ceil(budget_seconds(schedule.time_budget) / trainings)
         schedule = replace(schedule, time_budget=f"{seconds}s")
         share = f", with {seconds}s of the time budget"
+    if schedule.train_pflop:
+        schedule = replace(schedule, train_pflop=schedule.train_pflop / rounds, train_steps=None)
     say(f"Round {number} of {rounds}{share}.")
     return replace(
         config,

@@ -15,6 +15,7 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import (
     announcements,
     comparison,
+    compute,
     features,
     guessing,
     judging,
@@ -58,6 +59,8 @@ class Result:
     """Like `accuracy`, with every class weighing the same."""
     auroc: float | None = None
     """In percent, how well the model tells the test images of unknown classes from the others."""
+    flops: int | None = None
+    """The FLOPs of the training updates, in all rounds; None if they could not be counted."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,15 +106,16 @@ def _lead(
         if orders and run.config.data != config.data:  # the other workers would sample otherwise
             raise UserError("To resume that run on several workers, add --shuffle_buffer=0.")
         job = Job.of(run, task, devices, orders, started)
-        for number, folder in self_training.rounds_to_train(job):
-            with job.inner_job(self_training.begin_round(job, number), folder) as earlier:
+        for number in self_training.rounds_to_train(job):
+            with job.earlier_round(self_training.begin_round(job, number), number) as earlier:
                 _work(earlier, is_last=False)
             job = self_training.after_round(job, number)
         exported, page = _work(job)
     test = History(run.folder.stats, exported.step).last_test_scores()
     model = task.classifier.adopt(exported.state)
+    flops = compute.spent_by(run.folder)
     made = run.folder.path, run.folder.export, test.accuracy, model, page
-    return Result(*made, mean_recall=test.mean_recall, auroc=test.auroc)
+    return Result(*made, mean_recall=test.mean_recall, auroc=test.auroc, flops=flops)
 
 
 def _work(job: Job, is_last: bool = True) -> tuple[Checkpoint, Path | None]:
@@ -121,7 +125,7 @@ def _work(job: Job, is_last: bool = True) -> tuple[Checkpoint, Path | None]:
     job = guessing.add_guesses(job)
     sampled_images.keep_sample(job)
     trainer = job.run.trainer(job.task, job.devices, job.orders)
-    job = comparison.compare(job, trainer)
+    job = comparison.compare(job.within_flops(trainer), trainer)
     sampled_images.share_sample(job)
     job.run.describe()
     announcements.introduce(job, trainer)
@@ -151,6 +155,7 @@ def _run_in_cluster(request: Request, devices: Devices, cluster: Cluster) -> Res
         stack.enter_context(explaining_memory())  # so that the others hear of it too
         result = _lead(config, task, devices, orders, request.started)
         orders.outcome = {"run_dir": str(result.run_dir), "accuracy": result.accuracy}
+        orders.outcome["flops"] = result.flops
         return result
 
 
@@ -158,4 +163,4 @@ def _follow(config: Config, task: Task, devices: Devices, cluster: Cluster) -> R
     say(f"Worker {cluster.rank} of {cluster.size} is ready. The chief, 0, reports and writes.")
     outcome, trainer = workers.follow(cluster, lambda: task.trainer(config, devices))
     folder, model = RunFolder(Path(outcome["run_dir"])), task.classifier.adopt(trainer.state())
-    return Result(folder.path, folder.export, outcome["accuracy"], model)
+    return Result(folder.path, folder.export, outcome["accuracy"], model, flops=outcome["flops"])

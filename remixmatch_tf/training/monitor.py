@@ -1,7 +1,7 @@
 """What a run records while it trains."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -32,8 +32,10 @@ class Monitor:
         evaluator: Evaluator,
         board: Board,
         history: History,
+        flops_after: Callable[[int], int | None],
     ) -> None:
-        self._config, self._folder = config, folder
+        """`flops_after` gives the job's training FLOPs after so many updates, if it knows them."""
+        self._config, self._folder, self._flops_after = config, folder, flops_after
         self._evaluator, self._board, self._history = evaluator, board, history
         self._pictures_shown = -1
         # The papers' runs on named data sets report their last weights, whatever validation says.
@@ -58,7 +60,8 @@ class Monitor:
         step, seconds = updates * self._config.schedule.batch, round(seconds, 2)
         averaged, live = self._evaluator.scores(state), self._evaluator.scores(state, "weights")
         self._board.scores(step, self._plotted(averaged), self._plotted(live))
-        position = {"step": step, "updates": updates, "seconds": seconds}
+        flops = self._flops_after(updates)
+        position = {"step": step, "updates": updates, "seconds": seconds, "flops": flops}
         others = {part: averaged[part].beyond_accuracy() for part in ("valid", "test")}
         self._history.add(
             {**position, **accuracies_of(averaged), "live": accuracies_of(live), "scores": others}

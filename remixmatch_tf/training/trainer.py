@@ -16,7 +16,7 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.batch_norm import Groups
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
-from remixmatch_tf.training import snapshots
+from remixmatch_tf.training import flops, snapshots
 from remixmatch_tf.training.distributed.devices import Devices, place
 from remixmatch_tf.training.distributed.memory import check_fits_host, kept_bytes
 from remixmatch_tf.training.distributed.workers import Order, Orders
@@ -48,6 +48,11 @@ class Trainer:
         loss_exchanges = replicas > 1 and algorithm.reads_whole_batch()
         mode = dataclasses.replace(mode, compiled_alone=loss_exchanges and self.placement.xla)
         self._step = Step(config, classifier, mode, _whole if loss_exchanges else tf.identity)
+        # Joined passes compute results that are never used, and each replica repeats the commit.
+        is_plain = replicas == 1 and not (mode.groups and classifier.modes.takes_groups)
+        self._counted_step = None if is_plain else Step(config, classifier, Mode())
+        self._traced_inputs: Inputs = {}
+        self._traced_results: list[tf.Tensor] = []
         self.metrics = Metrics()
         self.updates = 0
         self._strategy = devices.strategy()
@@ -89,6 +94,37 @@ class Trainer:
     def others_signals(self) -> list[int]:
         """The signals that other workers have received."""
         return self._orders.signals if self._orders else []
+
+    @functools.cached_property
+    def flops_per_update(self) -> int:
+        """The FLOPs of an update as one replica does it, pass by pass, so on any machine the same.
+
+        It raises `flops.UncountableError` if they depend on the data.
+        """
+        if not self._traced_inputs:
+            self.trace()
+        if not (step := self._counted_step):
+            return flops.count(self._traced_results, tf.nest.flatten(self._traced_inputs))
+
+        def whole_batch(share: tf.Tensor) -> tf.TensorSpec:
+            rows = share.shape[0] * self.placement.devices.replicas
+            return tf.TensorSpec([rows, *share.shape[1:]], share.dtype)
+
+        def update(state: State, inputs: Inputs) -> tuple[State, State]:
+            return step.commit(state, step.propose(state, inputs, tf.constant(0, tf.int64)))
+
+        variables = self.variables | self.length
+        traced = tf.function(update, autograph=False).get_concrete_function(
+            {name: tf.TensorSpec(each.shape, each.dtype) for name, each in variables.items()},
+            tf.nest.map_structure(whole_batch, self._traced_inputs),
+        )
+        return flops.count(traced.outputs)
+
+    def trace(self) -> None:
+        """Traces the step now, which the first update would otherwise do."""
+        self._order(Order.TRACE)  # workers number their exchanges in the order of tracing
+        is_piped = not self.placement.augments_in_step
+        self.step_function.get_concrete_function(self._dataset.element_spec if is_piped else None)
 
     def update(self, inputs: Inputs | None = None) -> None:
         """Runs one update, on the run's own next batch unless `inputs` are given."""
@@ -144,7 +180,9 @@ class Trainer:
     def _update_alone(self, inputs: Inputs | None) -> tf.Tensor:
         state, replica = _values(self.variables | self.length), tf.constant(0, tf.int64)
         proposal = self._propose(state, _values(self._on_device), inputs, replica)
-        return self._assign(*self._step.commit(state, proposal))
+        changes, metrics = self._step.commit(state, proposal)
+        self._traced_results = [*changes.values(), *filter(tf.is_symbolic_tensor, metrics.values())]
+        return self._assign(changes, metrics)
 
     def _update_mirrored(
         self, propose: Callable, commit: Callable, inputs: Inputs | None
@@ -171,7 +209,8 @@ class Trainer:
     ) -> Proposal:
         if inputs is None:
             inputs = self._inputs_in_step({**arrays, **state}, state["updates"], replica)
-        proposal = self._step.propose(state, as_floats(inputs), replica)
+        self._traced_inputs = inputs = as_floats(inputs)
+        proposal = self._step.propose(state, inputs, replica)
         self._kept_bytes = kept_bytes(tf.compat.v1.get_default_graph())
         return proposal
 

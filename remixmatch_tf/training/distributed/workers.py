@@ -27,6 +27,7 @@ class Order(enum.IntEnum):
     RESTORE = 3
     SET_DURATION = 4
     END = 5
+    TRACE = 6
 
 
 @contextlib.contextmanager
@@ -101,6 +102,8 @@ def follow(cluster: Cluster, build: Callable[[], Any]) -> tuple[dict[str, Any], 
             elif told[0] == Order.UPDATE:
                 trainer.update()
                 trainer.metrics.reset()
+            elif told[0] == Order.TRACE:
+                trainer.trace()
             elif told[0] == Order.SET_DURATION:
                 trainer.set_duration(int(told[1]))
             else:
