@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterable, Sequence
 
 import tensorflow as tf
-from tensorflow.python.ops.control_flow_util_v2 import get_func_graph  # it has no public name
 
 PFLOP = 10**15
 
@@ -77,7 +76,7 @@ def _call(
     op: tf.Operation, name: str, arguments: Sequence[tf.Tensor], wanted: Iterable[int] | None = None
 ) -> tuple[int, list[tf.Tensor]]:
     """The FLOPs behind the `wanted` results of a function, and the arguments that they need."""
-    graph = get_func_graph(op, [each.shape for each in arguments], name)
+    graph = op.graph._get_function(name).graph  # there is no public way to a called function
     flops, reached = _walk(graph.outputs if wanted is None else (graph.outputs[n] for n in wanted))
     pairs = zip(arguments, graph.inputs, strict=True)
     return flops, [argument for argument, inner in pairs if inner.name in reached]
