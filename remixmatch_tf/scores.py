@@ -19,6 +19,8 @@ TITLES = {
 
 def unknown_score(outputs: Mapping[str, np.ndarray]) -> np.ndarray:
     """For each image, from 0 to 1, how strongly a model's outputs suggest an unknown class."""
+    if "unknown" in outputs:
+        return np.asarray(outputs["unknown"])
     return 1 - np.asarray(outputs["probabilities"]).max(1)
 
 

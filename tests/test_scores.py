@@ -30,3 +30,8 @@ def test_auroc_is_mann_and_whitney_s_statistic():
 def test_an_unsure_model_suggests_an_unknown_class():
     probabilities = np.array([[0.25, 0.75], [0.5, 0.5]])
     assert unknown_score({"probabilities": probabilities}).tolist() == [0.25, 0.5]
+
+
+def test_a_model_s_own_score_comes_first():
+    outputs = {"probabilities": np.array([[0.5, 0.5]]), "unknown": np.array([0.125])}
+    assert unknown_score(outputs).tolist() == [0.125]

@@ -1,16 +1,19 @@
 """The built-in algorithms, by the names that --algorithm takes."""
 
+from remixmatch_tf.algorithms.abc import ABC
 from remixmatch_tf.algorithms.adamatch import AdaMatch
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.comatch import CoMatch
 from remixmatch_tf.algorithms.crmatch import CRMatch
 from remixmatch_tf.algorithms.dash import Dash
+from remixmatch_tf.algorithms.debiaspl import DebiasPL
 from remixmatch_tf.algorithms.defixmatch import DeFixMatch
 from remixmatch_tf.algorithms.fixmatch import FixMatch
 from remixmatch_tf.algorithms.flexmatch import FlexMatch
 from remixmatch_tf.algorithms.freematch import FreeMatch
 from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.algorithms.ict import ICT
+from remixmatch_tf.algorithms.iomatch import IOMatch
 from remixmatch_tf.algorithms.mean_teacher import MeanTeacher
 from remixmatch_tf.algorithms.mixmatch import MixMatch
 from remixmatch_tf.algorithms.mixup import Mixup
@@ -19,6 +22,7 @@ from remixmatch_tf.algorithms.pseudo_label import PseudoLabel
 from remixmatch_tf.algorithms.quickmatch import QuickMatch
 from remixmatch_tf.algorithms.remixmatch import ReMixMatch
 from remixmatch_tf.algorithms.simmatch import SimMatch
+from remixmatch_tf.algorithms.simpro import SimPro
 from remixmatch_tf.algorithms.softmatch import SoftMatch
 from remixmatch_tf.algorithms.supervised import Supervised
 from remixmatch_tf.algorithms.supervised_mixup import SupervisedMixup
@@ -49,5 +53,9 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "defixmatch": DeFixMatch,
     "quickmatch": QuickMatch,
     "graph": GraphStudent,
+    "simpro": SimPro,
+    "abc": ABC,
+    "debiaspl": DebiasPL,
+    "iomatch": IOMatch,
 }
 DEFAULT_ALGORITHM = "remixmatch"

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.losses import ramp
-from remixmatch_tf.networks.heads import Served
+from remixmatch_tf.networks.heads import Placed
 from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import Settings, setting
 
@@ -249,20 +249,34 @@ class Algorithm(Settings, abc.ABC):
         """Names the head that is evaluated and exported. None means the network's own logits."""
         return None
 
+    def open_set_head(self) -> str | None:
+        """Names a head with a logit for each class and a last one for images of no class.
+
+        The probability of that last one is then served as `unknown`.
+        """
+        return None
+
+    def head_inputs(self) -> Mapping[str, str]:
+        """Names, for each head that doesn't read the embedding, the earlier head that it reads."""
+        return {}
+
     def head_plan(self) -> dict[str, Any]:
-        """Returns `heads` and `served_head` as the one value that a `Classifier` takes."""
+        """Returns the heads, with their inputs and uses, as the value that a `Classifier` takes."""
         plan = dict(self.heads())
         for name, head in plan.items():
             if isinstance(head, keras.Layer):
                 # The classifier makes it again once the run's seed governs the initialisers.
                 plan[name] = lambda *_, name=name: self.heads()[name]
-        if (served := self.served_head()) is not None:
-            if served not in plan:
+        served, open_set, inputs = self.served_head(), self.open_set_head(), self.head_inputs()
+        named = {"served_head": [served], "open_set_head": [open_set], "head_inputs": list(inputs)}
+        for method, names in named.items():
+            if strangers := [name for name in names if name is not None and name not in plan]:
                 raise UserError(
-                    f"served_head() names {served!r}, but heads() has {list(plan)}. Name one of "
-                    "those, or return None to serve the network's own logits."
+                    f"{method}() names {strangers[0]!r}, but heads() has {list(plan)}. Name one of "
+                    "those, or leave that method out."
                 )
-            plan[served] = Served(plan[served])
+        for name in plan.keys() & {served, open_set, *inputs}:
+            plan[name] = Placed(plan[name], inputs.get(name), name == served, name == open_set)
         return plan
 
     def idle_flags(self) -> set[str]:

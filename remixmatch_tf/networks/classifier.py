@@ -183,7 +183,9 @@ class Classifier:
             variable.assign(value)
         model = self.model
         if served := self.heads.served:
-            model = ServedModel(self._forward, self.heads.layers[served], self._returns_dict)
+            path = [self.heads.layers[name] for name in self.heads.path(served)]
+            head = keras.Sequential(path) if path[1:] else path[0]
+            model = ServedModel(self._forward, head, self._returns_dict)
         if not self.front:
             return model
         scale = 1 / state["input_std"]
@@ -233,7 +235,7 @@ class Classifier:
     def infer(self, state: Mapping[str, Any], inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         """Returns the served `logits` and an `embedding`, for uint8 images or their features.
 
-        Evaluation and the export both run exactly this.
+        An open-set head adds `unknown`. Evaluation and the export both run exactly this.
         """
         parts = [self.model, *self.heads.layers.values(), *([self.front] if self.front else [])]
         with ungrouping(layers_in(parts)):
@@ -247,13 +249,15 @@ class Classifier:
         with keras.StatelessScope(list(zip(self._trainable + self._tracked, values, strict=True))):
             standard = (inputs - state["input_mean"]) / state["input_std"]
             outputs = (self._embedder or self.model)(standard, training=False)
-            logits = models.logits_of(outputs)
-            if served := self.heads.served:
-                logits = self.heads.layers[served](outputs["embedding"], training=False)
-        logits = tf.cast(logits, tf.float32)
+            served, open_set = self.heads.served, self.heads.open_set
+            heads = self.heads.outputs([served, open_set], outputs)
+        logits = tf.cast(heads[served] if served else models.logits_of(outputs), tf.float32)
         embedding = outputs.get("embedding", logits) if isinstance(outputs, Mapping) else logits
         embedding = tf.reshape(embedding, [-1, math.prod(embedding.shape[1:])])
-        return {"logits": logits, "embedding": tf.cast(embedding, tf.float32)}
+        results = {"logits": logits, "embedding": tf.cast(embedding, tf.float32)}
+        if open_set:
+            results["unknown"] = tf.nn.softmax(tf.cast(heads[open_set], tf.float32))[:, -1]
+        return results
 
     def penalty(self, weights: Sequence[tf.Tensor]) -> tf.Tensor | float:
         """Returns the sum of the weight regularisers that the layers declare."""
@@ -284,11 +288,9 @@ class Classifier:
             results = {"logits": models.logits_of(outputs), "heads": {}}
             if model is self._embedder:
                 results["embedding"] = outputs["embedding"]
-            for name, head in self.heads.layers.items():
-                # A head with statistics always runs, so that the marked pass moves those too.
-                if name in heads or head.non_trainable_weights:
-                    features = outputs[self.heads.input_of(name)]
-                    results["heads"][name] = head(features, training=key is not None)
+            # A head with statistics always runs, so that the marked pass moves those too.
+            moving = [name for name, x in self.heads.layers.items() if x.non_trainable_weights]
+            results["heads"] = self.heads.outputs([*heads, *moving], outputs, key is not None)
         results = tf.nest.map_structure(lambda each: tf.cast(each, tf.float32), results)
         return results, [scope.get_current_value(variable) for variable in self._tracked]
 

@@ -12,12 +12,20 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks import stored_heads
 from remixmatch_tf.networks.models import is_softmax
 
+_MARKS = ("input", "served", "open_set")
+
 
 @dataclasses.dataclass(frozen=True)
-class Served:
-    """The mark, in a plan of heads, of the head whose logits are evaluated and exported."""
+class Placed:
+    """A head in a plan, with what it reads and what its logits are used for."""
 
     head: Any
+    input: str | None = None
+    """The earlier head whose output it reads. None means the embedding."""
+    served: bool = False
+    """Its logits are evaluated and exported in place of the network's."""
+    open_set: bool = False
+    """Its last logit stands for images of no class, and is exported as `unknown`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +40,7 @@ class Heads:
     """The built heads of one classifier.
 
     The plan has for each name a dense layer's width, a function `(embedding_width, class_count) ->
-    layer`, one of those as `Served`, an `OnFeatureMap`, or an entry of `describe()`.
+    layer`, one of those as `Placed`, an `OnFeatureMap`, or an entry of `describe()`.
     """
 
     def __init__(
@@ -44,44 +52,70 @@ class Heads:
     ) -> None:
         self._on_map = {name for name, head in plan.items() if isinstance(head, OnFeatureMap)}
         self.layers: dict[str, keras.Layer] = {}
-        self.served: str | None = None
+        self._places = {name: _placed(entry) for name, entry in plan.items()}
+        self.served = next((name for name, x in self._places.items() if x.served), None)
+        self.open_set = next((name for name, x in self._places.items() if x.open_set), None)
         self._widths: dict[str, int] = {}
-        for name, head in plan.items():
+        outputs: dict[str | None, Any] = {None: embedding}
+        for name, place in self._places.items():
+            inputs, head = _input_of(name, place, outputs), place.head
             if isinstance(head, Mapping):
-                self.layers[name] = stored_heads.rebuild(name, head, embedding)
-                self.served = name if head.get("served") else self.served
+                self.layers[name], outputs[name] = stored_heads.rebuild(name, head, inputs)
                 continue
-            if isinstance(head, OnFeatureMap):
-                head = head.make
-            if isinstance(head, Served):
-                self.served, head = name, head.head
+            if name in self._on_map:
+                self.layers[name] = _made(name, head.make, embedding.shape[-1], class_count)
+                _first_call(name, self.layers[name], feature_map, None)
+                continue
             if isinstance(head, numbers.Integral) and int(head) > 0:
                 self._widths[name] = int(head)
                 layer = keras.layers.Dense(int(head), kernel_initializer="glorot_normal")
             else:
-                layer = _made(name, head, embedding.shape[-1], class_count)
-            outputs = _first_call(name, layer, feature_map if name in self._on_map else embedding)
-            if name == self.served:
-                _check_servable(name, outputs, (len(embedding), class_count))
-            self.layers[name] = layer
+                layer = _made(name, head, inputs.shape[-1], class_count)
+            self.layers[name], outputs[name] = layer, _first_call(name, layer, inputs, place.input)
+            if place.served:
+                _check_servable(name, outputs[name], (len(embedding), class_count))
+            if place.open_set:
+                _check_servable(name, outputs[name], (len(embedding), class_count), others=1)
 
     @property
     def are_dense(self) -> bool:
         """Whether all are plain dense layers, which treat each row of a batch by itself."""
         return len(self._widths) == len(self.layers)
 
-    def input_of(self, name: str) -> str:
-        """Names the network's output that this head reads."""
-        return "feature_map" if name in self._on_map else "embedding"
+    def path(self, name: str | None) -> list[str]:
+        """Names the heads that lead from the embedding to this one's output, in that order."""
+        return [] if name is None else [*self.path(self._places[name].input), name]
+
+    def outputs(
+        self, names: Iterable[str | None], features: Mapping[str, tf.Tensor], training: bool = False
+    ) -> dict[str, Any]:
+        """Runs the named heads and those that they read, each once. It skips a None.
+
+        `features` has the network's `embedding`, and its `feature_map` if a head reads that.
+        """
+        needed, results = {each for name in names for each in self.path(name)}, {}
+        for name, layer in self.layers.items():
+            if name in needed:
+                source = self._places[name].input
+                own = "feature_map" if name in self._on_map else "embedding"
+                inputs = features[own] if source is None else results[source]
+                results[name] = layer(inputs, training=training)
+        return results
 
     def describe(self) -> dict[str, Any]:
         """Returns a plan that JSON can hold, and that suffices to read and serve a checkpoint."""
-        return {
-            name: self._widths[name]
-            if name in self._widths and name != self.served
-            else stored_heads.describe(layer, name == self.served)
-            for name, layer in self.layers.items()
-        }
+        exported = {*self.path(self.served), *self.path(self.open_set)}
+        described: dict[str, Any] = {}
+        for name, layer in self.layers.items():
+            if name in exported:
+                place = self._places[name]
+                marks = {mark: getattr(place, mark) for mark in _MARKS if getattr(place, mark)}
+                described[name] = stored_heads.describe(layer, True) | marks
+            elif name in self._widths and self._places[name].input is None:
+                described[name] = self._widths[name]
+            else:
+                described[name] = stored_heads.describe(layer, False)
+        return described
 
 
 class ServedModel(keras.Model):
@@ -121,23 +155,45 @@ def _made(name: str, maker: Any, width: int, class_count: int) -> keras.Layer:
     return layer
 
 
-def _first_call(name: str, layer: keras.Layer, embedding: tf.Tensor) -> Any:
+def _placed(entry: Any) -> Placed:
+    if isinstance(entry, Mapping):
+        return Placed(entry, **{mark: entry[mark] for mark in _MARKS if mark in entry})
+    return entry if isinstance(entry, Placed) else Placed(entry)
+
+
+def _input_of(name: str, place: Placed, outputs: Mapping[str | None, Any]) -> tf.Tensor:
+    inputs = outputs.get(place.input) if isinstance(place.input, str | None) else None
+    if tf.is_tensor(inputs):
+        return inputs
+    if isinstance(place.head, Mapping):
+        raise stored_heads.damaged(name)
+    raise UserError(
+        f"head_inputs() has the head {name!r} read {place.input!r}. Name a head that comes before "
+        "it in heads(), returns a single tensor, and doesn't read the feature map."
+    )
+
+
+def _first_call(name: str, layer: keras.Layer, inputs: tf.Tensor, source: str | None) -> Any:
     try:
-        return layer(embedding, training=False)
+        return layer(inputs, training=False)
     except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
-        shape = ", ".join(map(str, embedding.shape[1:]))
+        what = "the embedding" if source is None else f"the output of {source!r}"
+        shape = ", ".join(map(str, inputs.shape[1:]))
         raise UserError(
-            f"The head {name!r} cannot take the embedding, of shape (batch, {shape}). Make it "
+            f"The head {name!r} cannot take {what}, of shape (batch, {shape}). Make it "
             f"from layers that take that shape, such as Dense. Keras says: {error}"
         ) from error
 
 
-def _check_servable(name: str, outputs: Any, shape: tuple[int, int]) -> None:
-    if getattr(outputs, "shape", None) != shape:
+def _check_servable(name: str, outputs: Any, shape: tuple[int, int], others: int = 0) -> None:
+    """`others` counts the logits that follow those of the classes."""
+    title = f"The {'open-set' if others else 'served'} head {name!r}"
+    if getattr(outputs, "shape", None) != (shape[0], shape[1] + others):
+        more = f" + {others}" if others else ""
         raise UserError(
-            f"The served head {name!r} must return logits of shape (batch, {shape[1]}), one per "
-            f"class, but returns {getattr(outputs, 'shape', type(outputs).__name__)}. End it "
-            "with Dense(class_count)."
+            f"{title} must return logits of shape (batch, {shape[1] + others}), but returns "
+            f"{getattr(outputs, 'shape', type(outputs).__name__)}. End it with "
+            f"Dense(class_count{more})."
         )
     if is_softmax(outputs):
-        raise UserError(f"The served head {name!r} ends in a softmax, not logits. Remove it.")
+        raise UserError(f"{title} ends in a softmax, not logits. Remove it.")

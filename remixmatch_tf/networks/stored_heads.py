@@ -25,39 +25,42 @@ _ARGUMENTS = {
 }
 
 
-def describe(head: keras.Layer, is_served: bool) -> dict[str, Any]:
-    """Returns the head's variables, and for a served head its layers, or None if it has others."""
-    if not is_served:
+def describe(head: keras.Layer, is_exported: bool) -> dict[str, Any]:
+    """Returns the head's variables. If the export runs it, also its layers, or None for others."""
+    if not is_exported:
         return {"variables": _variables(head)}
     layers = [_layer_entry(layer) for layer in _in_sequence(head)]
-    return {
-        "variables": _variables(head),
-        "served": True,
-        "layers": layers if all(layers) else None,
-    }
+    return {"variables": _variables(head), "layers": layers if all(layers) else None}
 
 
-def rebuild(name: str, stored: Mapping[str, Any], embedding: tf.Tensor) -> keras.Layer:
-    """Returns the head that `describe` stored, or a placeholder if that head is not served."""
-    if stored.get("served") and stored.get("layers") is None:
+def rebuild(
+    name: str, stored: Mapping[str, Any], inputs: tf.Tensor
+) -> tuple[keras.Layer, tf.Tensor | None]:
+    """Returns the stored head and its output; or a placeholder, if the export doesn't run it."""
+    is_exported = bool(stored.keys() & {"layers", "served", "open_set"})
+    if is_exported and stored.get("layers") is None:
         raise UserError(
             f"This run serves the head {name!r}, which only its Python program can build. Run that "
             "program to the end, and use the export in the run's folder. A served head can be "
             f"rebuilt without it if it is a Sequential of {', '.join(_ARGUMENTS)}."
         )
     try:
-        if not stored.get("served"):
-            return _Placeholder(stored["variables"])
+        if not is_exported:
+            return _Placeholder(stored["variables"]), None
         head = keras.Sequential([_layer_from(entry) for entry in stored["layers"]])
-        head(embedding)
+        outputs = head(inputs)
         if _variables(head) != stored["variables"]:
             raise ValueError("its layers don't have the recorded variables")
     except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise UserError(
-            f"The head {name!r} in this run's run.json is damaged, or comes from a later version. "
-            "Restore the file from a backup, or upgrade remixmatch-tf."
-        ) from error
-    return head
+        raise damaged(name) from error
+    return head, outputs
+
+
+def damaged(name: str) -> UserError:
+    return UserError(
+        f"The head {name!r} in this run's run.json is damaged, or comes from a later version. "
+        "Restore the file from a backup, or upgrade remixmatch-tf."
+    )
 
 
 class _Placeholder(keras.Layer):

@@ -14,7 +14,7 @@ from remixmatch_tf import files
 from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.errors import UserError
 
-FORMAT = 3
+FORMAT = 4
 
 IF_UNRECORDED = {
     "align": False,

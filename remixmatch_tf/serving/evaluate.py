@@ -17,7 +17,7 @@ from remixmatch_tf.scores import Scores, unknown_score
 from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.evaluation import Contest, Evaluation
 from remixmatch_tf.serving.learnt import flattery_warnings
-from remixmatch_tf.serving.saved_model import Predictor, eval_batch
+from remixmatch_tf.serving.saved_model import SCORES, Predictor, eval_batch
 
 _LISTED_CLASSES = 10
 
@@ -101,7 +101,7 @@ class _Answers:
         numbers = {name: number for number, name in enumerate(model.class_names)}
         guesses, is_refused, unknown_scores = [], [], []
         for batch in images:
-            outputs = model.outputs(batch, ["class_ids", "probabilities", "familiarity"])
+            outputs = model.outputs(batch, ["class_ids", "probabilities", *SCORES])
             guesses.append(outputs["class_ids"])
             is_refused.append(rule.refuses(outputs))
             unknown_scores.append(unknown_score(outputs))

@@ -127,7 +127,7 @@ def served_model(
     class_names: Sequence[str],
     sample: OwnSample | None = None,
 ) -> Served:
-    """From pixels to calibrated logits, and to a familiarity if there is a sample to judge by."""
+    """From pixels to calibrated logits, any `unknown`, and a familiarity if there is a sample."""
     own = {name: tf.Variable(checkpoint.state[name], trainable=False) for name in INFERENCE_STATE}
     temperature = float(checkpoint.state.get("temperature", 1))
     familiarity = familiarity_of(classifier, checkpoint.state, sample) if sample else None
@@ -137,6 +137,8 @@ def served_model(
         outputs = {"logits": inferred["logits"] / temperature}
         if familiarity:
             outputs["familiarity"] = familiarity(inferred["embedding"], appearance(pixels))
+        if "unknown" in inferred:
+            outputs["unknown"] = inferred["unknown"]
         return outputs
 
     variables = [*own.values(), *(weight.value for weight in classifier.constants)]

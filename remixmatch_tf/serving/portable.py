@@ -1,7 +1,7 @@
 """Writes ONNX and LiteRT models, which map uint8 images of one shape to probabilities.
 
-Both converters sort the outputs by name. The order is then reversed, so that a program that takes
-a model's first output gets the probabilities, and not the familiarity.
+Both converters choose the outputs' order themselves. It is then changed to that of `predict`'s
+columns, so that a program that takes outputs by position is not misled when a model has more.
 """
 
 import hashlib
@@ -17,10 +17,11 @@ from tensorflow.lite.python.convert_phase import ConverterError
 
 from remixmatch_tf import files
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.serving.saved_model import Served
+from remixmatch_tf.serving.saved_model import SCORES, Served
 
 SUFFIXES = {"onnx": ".onnx", "litert": ".tflite"}
 
+_ORDER = ("probabilities", *SCORES)
 _KEYS_WITHOUT_CHECKSUM = {"format", "image_shape", "class_names", "step"}
 
 
@@ -107,7 +108,7 @@ def _to_onnx(function: Any) -> bytes:
     # tf2onnx keeps what it cannot translate, and the file would fail only when it is loaded.
     if unknown := {node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}:
         raise _unsupported("onnx", unknown)
-    model.graph.output.reverse()
+    model.graph.output.sort(key=lambda output: _ORDER.index(output.name))
     return model.SerializeToString()
 
 
@@ -134,8 +135,12 @@ def _to_litert(function: Any) -> bytes:
             raise _unsupported("litert", unknown) from error
         raise
     content = bytearray(model)
-    outputs = litert_schema.Model.GetRootAs(content).Subgraphs(0).OutputsAsNumpy()  # a view
-    outputs[:] = outputs[::-1].copy()
+    root = litert_schema.Model.GetRootAs(content)
+    signature = root.SignatureDefs(0)
+    entries = map(signature.Outputs, range(signature.OutputsLength()))
+    tensors = {entry.Name().decode(): entry.TensorIndex() for entry in entries}
+    outputs = root.Subgraphs(0).OutputsAsNumpy()  # a view
+    outputs[:] = [tensors[name] for name in _ORDER if name in tensors]
     return bytes(content)
 
 

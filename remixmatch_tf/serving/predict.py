@@ -70,8 +70,10 @@ def predict(
     header = ["path", "label", "confidence"]
     for rank in range(2, min(top_k, len(names)) + 1):
         header += [f"label_{rank}", f"confidence_{rank}"]
-    if predictor.has_familiarity:
-        header.append("familiarity")
+    scores = ["familiarity"] if predictor.has_familiarity else []
+    if predictor.has_unknown:
+        scores.append("unknown")
+    header += scores
     if not (total := sum(1 for _ in _files(images))):
         raise UserError("The list of images is empty. Give at least one path.")
     for source in [images] if isinstance(images, Path) else images:
@@ -93,8 +95,7 @@ def predict(
                 cells = [cell for i in ranked for cell in (names[i], f"{row[i]:.6f}")]
                 if is_refused[number]:
                     cells[0] = ""
-                if predictor.has_familiarity:
-                    cells.append(f"{outputs['familiarity'][number]:.6f}")
+                cells += [f"{outputs[name][number]:.6f}" for name in scores]
                 writer.writerow([path_cell(path), *cells])
             count += len(batch.paths)
             abstained += int(is_refused.sum())

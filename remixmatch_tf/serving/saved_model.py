@@ -22,6 +22,9 @@ from remixmatch_tf.errors import UserError
 
 FORMAT = 2
 
+SCORES = ("familiarity", "unknown")
+"""The outputs with one number an image that a model may have, in the order of their columns."""
+
 _DESCRIPTION = Path("assets.extra", "remixmatch.json")
 
 
@@ -30,7 +33,7 @@ class Served:
     """A model as every export format takes it."""
 
     network: Callable[[tf.Tensor], dict[str, tf.Tensor]]
-    """From uint8 images (N, *image_shape) to float32 `logits`, and perhaps a `familiarity`."""
+    """From uint8 images (N, *image_shape) to float32 `logits`, and perhaps some of `SCORES`."""
     variables: Sequence[tf.Variable]
     """Those that `network` reads."""
     preparation: Preparation
@@ -141,6 +144,7 @@ class Predictor:
         except (OSError, ValueError, LookupError, TypeError, tf.errors.OpError) as error:
             raise _damaged(export_dir) from error
         self.has_familiarity: bool = "familiarity" in self._classify.structured_outputs
+        self.has_unknown: bool = "unknown" in self._classify.structured_outputs
 
     def probabilities(self, images: Any) -> np.ndarray:
         """float32 (N, classes), in the order of `class_names`."""
@@ -154,6 +158,15 @@ class Predictor:
         self.check_has_familiarity()
         return self.outputs(images, ["familiarity"])["familiarity"]
 
+    def unknown(self, images: Any) -> np.ndarray:
+        """float32 (N,): the probability that each image belongs to none of the classes."""
+        if not self.has_unknown:
+            raise UserError(
+                "This model has no score for unknown images. Train with --algorithm=iomatch, or "
+                "use its familiarity."
+            )
+        return self.outputs(images, ["unknown"])["unknown"]
+
     def check_has_familiarity(self) -> None:
         if not self.has_familiarity:
             raise UserError(
@@ -162,7 +175,7 @@ class Predictor:
             )
 
     def outputs(
-        self, images: Any, names: Collection[str] = ("probabilities", "familiarity")
+        self, images: Any, names: Collection[str] = ("probabilities", *SCORES)
     ) -> dict[str, np.ndarray]:
         """Those of the named outputs that the model has, from one pass."""
         results: dict[str, list] = {x: [] for x in names if x in self._classify.structured_outputs}
@@ -179,7 +192,7 @@ def _signatures(served: Served) -> dict[str, Any]:
     network = tf.function(served.network, autograph=False).get_concrete_function(
         tf.TensorSpec([None, *image_shape], tf.uint8)
     )
-    shapes = {"logits": [len(class_names)], "familiarity": []}
+    shapes = {"logits": [len(class_names)]} | {name: [] for name in SCORES}
 
     def for_no_images() -> dict[str, tf.Tensor]:
         return {name: tf.zeros([0, *shapes[name]]) for name in network.structured_outputs}

@@ -71,9 +71,8 @@ class StandIn:
         feature_map = tf.reshape(tf.tanh(sums), [len(images), self.positions, 1, -1])
         embedding = tf.reduce_mean(feature_map, [1, 2])
         logits = embedding @ self.weights["logits/0"] + self.weights["logits/1"]
-        read, layers = {"embedding": embedding, "feature_map": feature_map}, self.heads.layers
-        heads = {name: head(read[self.heads.input_of(name)]) for name, head in layers.items()}
-        results = [logits, embedding, heads]
+        read = {"embedding": embedding, "feature_map": feature_map}
+        results = [logits, embedding, self.heads.outputs(self.heads.layers, read)]
         return Outputs(*(tf.nest.map_structure(tf.stop_gradient, results) if averaged else results))
 
     def __call__(self, images, *, update_statistics=False, head=None, float32=False):
