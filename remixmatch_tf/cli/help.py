@@ -43,7 +43,7 @@ _FOR_TUNING = {
     ),
     *("label_skew", "pool_skew", "pool_largest", "known_classes", "select_by"),
     *("pool_sample", "stream", "labeled_in_pool", "shuffle_buffer", "whiten"),
-    *("augment_in", "xla", "nccl", "log_device_placement"),
+    *("augment_in", "xla", "all_gpus", "nccl", "log_device_placement"),
     *("scales", "bn_momentum", "bn_span"),
 }
 

@@ -127,6 +127,9 @@ class RunOptions(Settings):
         at_most=64,
         neutral=True,
     )
+    all_gpus: bool = setting(
+        False, "Without --replicas, use every GPU, however few images each gets.", neutral=True
+    )
     nccl: bool = setting(
         True,
         "Let GPUs exchange through NCCL. Otherwise workers use TensorFlow's ring, and the replicas "

@@ -57,6 +57,7 @@ def configure(
     if given.keys() >= _ALWAYS_WRITTEN:
         defaults["value_range"] = LEGACY  # a flags.cfg without this flag is older than it
         defaults["nccl"] = has_gpu()  # CPU replicas then summed in another order
+        defaults["all_gpus"] = True  # on fewer, the run would draw other numbers
     if given.get("dataset") == "":
         # A tracked prior starts out uniform, and a short run would end before it has moved.
         defaults["p_unlabeled"] = FROM_LABELS

@@ -9,9 +9,13 @@ import pytest
 import tensorflow as tf
 from tiny import PretendGpus, assert_close, assert_identical, make_trainer, random_data, trained
 
+import remixmatch_tf as rm
 from remixmatch_tf.algorithms.supervised import Supervised
+from remixmatch_tf.cli.arguments import expand
+from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.records import flagfile_text
 from remixmatch_tf.training.distributed import devices
 from remixmatch_tf.training.distributed.memory import device_memory, explaining_memory
 from remixmatch_tf.training.feeds.images import ImageFeed
@@ -162,8 +166,8 @@ def test_a_device_s_memory_is_the_limit_that_tensorflow_gives_it():
 def claim(monkeypatch):
     """Claims devices on a machine that seems to have this many GPUs."""
 
-    def claimed(gpus, **flags):
-        config = configure("fixmatch", flags)
+    def claimed(gpus, algorithm="fixmatch", **flags):
+        config = configure(algorithm, flags)
         listed = [tf.config.LogicalDevice(f"/device:GPU:{n}", "GPU") for n in range(gpus)]
         monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: listed)
         monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: listed)
@@ -190,6 +194,24 @@ def test_a_run_takes_as_many_gpus_as_suit_its_batch_and_says_so(flags, used, cla
         claimed = claim(gpus, **flags)
         assert (claimed.replicas, claimed.memory) == (count, 24 * GIB)
         assert (f"Using {count} of the {gpus} GPUs" in capsys.readouterr().out) == (count < gpus)
+
+
+@pytest.mark.parametrize("extra", [[], ["--nonccl"], ["--backbone=folder", "--w_rot=0"]])
+def test_an_older_flagfile_takes_every_gpu_at_each_resume(extra, claim, golden, tmp_path):
+    def replicas(*words):
+        return claim(8, **rm.read_flags(*words)).replicas
+
+    older = [f"--flagfile={golden / 'run_format_1/flags.cfg'}", "--strong=randaugment", *extra]
+    rewritten = tmp_path / "flags.cfg"
+    rewritten.write_text(flagfile_text(resolve(expand(older)).config.values()))
+    assert replicas(*older) == replicas(f"--flagfile={rewritten}") == 8
+    assert replicas(*older, "--replicas=2") == 2
+
+
+def test_a_new_flagfile_takes_the_gpus_that_its_run_did(claim, tmp_path):
+    path = tmp_path / "flags.cfg"
+    path.write_text(flagfile_text(configure("fixmatch", {"batch": 32}).values()))
+    assert claim(8, **rm.read_flags(f"--flagfile={path}")).replicas == 4
 
 
 def test_replicas_that_are_asked_for_are_given_or_refused(claim):

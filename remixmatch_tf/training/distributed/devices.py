@@ -167,6 +167,8 @@ def _local_devices(config: Config) -> tuple[str, ...]:
 
 def _suited_gpus(config: Config, present: int) -> int:
     """The most GPUs that the batch suits. The user is told if that leaves some idle."""
+    if config.run.all_gpus:
+        return present
     batch = config.schedule.batch
     fewest = _FEWEST_SYNCHRONIZED if config.run.sync_bn else _FEWEST_IMAGES
     if config.transfer.is_cached:
