@@ -54,7 +54,8 @@ def pack(folder: Path, settings: dict, jpeg_paths: Iterable[Path], archive: Path
 
 def unpack(archive: Path, folder: Path) -> dict:
     """Restores the bundles in `folder`, and returns the settings that were packed with them."""
-    with tarfile.open(archive, "r|xz") as tar:
+    # As a stream, "r|xz", a repeat would take a time that grows with the square of its length.
+    with tarfile.open(archive, "r:xz") as tar:
         tar.extractall(folder, filter="data")
     contents = json.loads((folder / _CONTENTS).read_text(encoding="utf-8"))
     if contents["format"] != FORMAT:

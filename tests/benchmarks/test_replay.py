@@ -110,6 +110,20 @@ def test_an_archive_restores_every_array_and_stores_repeats_once(benchmark, tmp_
         archives.unpack(archive, tmp_path / "elsewhere")
 
 
+def test_the_bundles_are_in_bfloat16_whatever_suits_this_machine(benchmark, tmp_path, monkeypatch):
+    prepare, precisions = benchmark("replay_prepare"), []
+
+    def note(config, *_):
+        precisions.append(config.run.precision)
+
+    monkeypatch.setattr("remixmatch_tf.config.resolve.suited_precision", lambda: "float32")
+    monkeypatch.setattr(prepare, "export_bundle", note)
+    monkeypatch.setattr(benchmark("tf_step"), "export_bundle", note)
+    flags = words(dataset=DIGITS["dataset"], archive=tmp_path / "bundles.tar.xz")
+    prepare.main([str(tmp_path), *flags, f"--cache_dir={tmp_path}"])
+    assert precisions == ["bfloat16"] * 6
+
+
 def test_the_speed_table_goes_on_after_a_failure_and_stops_at_its_deadline(benchmark, capsys):
     speed = benchmark("speed")
 
