@@ -13,7 +13,7 @@ from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.architecture import Architecture
-from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.feeds.features import Features
@@ -143,6 +143,36 @@ def on_features(config, data, network):
 @pytest.mark.parametrize("make_task", [taught, on_features])
 def test_the_other_feeds(make_task, xla):
     assert step_faults("fixmatch", make_task, uratio=1, strong="none", xla=xla) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("crop", [0, 12])
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_evaluation(arch, crop):
+    data = random_data((SIDE, SIDE, 3))
+    flags = {"dataset": "", **NETWORK, "arch": arch, "scales": 2, "repeat": 1, "crop": crop}
+    config = configure("supervised", flags).fitted(data.image_shape)
+    classifier = Task.of(config, data, None).classifier
+    state = classifier.initial_state()
+    traced = tf.function(classifier.infer, autograph=False).get_concrete_function(
+        {name: tf.TensorSpec(state[name].shape) for name in INFERENCE_STATE},
+        tf.TensorSpec([2, *data.image_shape], tf.uint8),
+    )
+    assert gpu_audit.faults(traced, IMAGE_SIZE) == []
+
+
+@pytest.mark.parametrize("dtype", [tf.uint8, tf.int64, tf.float32])
+def test_a_gpu_can_hold_each_type_of_the_data_and_the_state(dtype):
+    """Or the variable would silently stay on the host, where a compiled step cannot reach it."""
+
+    def stored(images):
+        handle = tf.raw_ops.VarHandleOp(dtype=dtype, shape=images.shape)
+        tf.raw_ops.AssignVariableOp(resource=handle, value=images)
+        return tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+
+    spec = tf.TensorSpec([2, SIDE, SIDE, 3], dtype)
+    traced = tf.function(stored, autograph=False).get_concrete_function(spec)
+    assert gpu_audit.faults(traced, IMAGE_SIZE) == []
 
 
 def on_the_host(images):
