@@ -170,7 +170,7 @@ def after_four_updates(algorithm, replicas):
     [
         CoMatch(uratio=1, confidence=0.6, window=2, bank_batches=1, edge_threshold=0.4),
         SimMatch(uratio=1, confidence=0.6, window=2),
-        Dash(uratio=1, limit_start=0.1, limit_drop=2, limit_period=1),
+        Dash(uratio=1, limit_start=0.1, limit_drop=4, limit_period=1),
         DeFixMatch(uratio=1, confidence=0.6),
     ],
     ids=lambda algorithm: type(algorithm).__name__,

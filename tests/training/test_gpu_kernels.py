@@ -78,7 +78,7 @@ def test_every_placement_precision_and_number_of_replicas(precision, placement, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("replicas", ["two", "sync_bn"])
-@pytest.mark.parametrize("algorithm", ["remixmatch", "flexmatch", "freematch"])
+@pytest.mark.parametrize("algorithm", ["remixmatch", "flexmatch", "freematch", "comatch"])
 def test_rows_that_replicas_gather(algorithm, replicas):
     """CTAugment's probe, an algorithm's own rows, and those that a loss joins."""
     assert step_faults(algorithm, adepth=1, **REPLICAS[replicas]) == []
