@@ -144,6 +144,22 @@ def test_the_speed_table_goes_on_after_a_failure_and_stops_at_its_deadline(bench
 
 
 @pytest.mark.slow
+def test_the_speed_table_exports_its_bundles_and_replays_them(
+    benchmark, tmp_path, monkeypatch, capsys
+):
+    speed = benchmark("speed")
+    small = words(**NETWORK, algorithm="fixmatch", uratio=1, strong="none")
+    monkeypatch.setitem(speed.PAPER_FLAGS, "fixmatch", small)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    for mode in ("export", "replay"):
+        flags = words(algorithms="fixmatch", batch=2, **{mode: tmp_path})
+        monkeypatch.setattr(sys, "argv", ["speed.py", "--alone", *flags])
+        speed.main()
+    timed = re.findall(r"cpu \| (replayed XLA.*?) \| [\d.,]+ ms", capsys.readouterr().out)
+    assert timed == ["replayed XLA", "replayed XLA, no augmentation"]
+
+
+@pytest.mark.slow
 def test_one_command_prepares_the_replay_and_another_runs_it(benchmark, tmp_path, monkeypatch):
     for part, count in (("train", 12), ("test", 4)):
         for name in ("cats", "dogs"):
