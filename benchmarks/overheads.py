@@ -15,8 +15,9 @@ from timing import timed
 import remixmatch_tf as rm
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
+from remixmatch_tf.job.rehearsal import rehearse
 from remixmatch_tf.job.task import Task
-from remixmatch_tf.job.time_budget import rehearse
+from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed.devices import claim_devices
 
 
@@ -35,14 +36,14 @@ def first_update() -> None:
 def reports() -> None:
     """Each kind of work in FixMatch's paper run is timed, and multiplied by its count."""
     paper = resolve(expand(PAPER_FLAGS["fixmatch"])).config
-    config = resolve(expand([*PAPER_FLAGS["fixmatch"], "--time_budget=5m"])).config
+    config = resolve(expand(PAPER_FLAGS["fixmatch"])).config
     pool = random_data(10_000).unlabeled.images
     labels = np.arange(len(pool)) % 10
     data = rm.Data.from_arrays(pool[:250], labels[:250], pool, test=(pool, labels))
     config = config.fitted(data.image_shape)
     task = Task.of(config, data, None)
     trainer = task.trainer(config, claim_devices(config))
-    costs = rehearse(config, task, trainer)
+    costs = rehearse(config, task, trainer, Clock(time.monotonic()), window=10)
     updates = paper.schedule.updates
     share = 1 - updates * costs.update / costs.total(paper.schedule, 0, updates)
     print(f"{costs}\nEverything but the updates: {share:.2%} of the run")

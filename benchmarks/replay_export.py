@@ -35,6 +35,8 @@ def as_one_program(config: Config) -> Config:
         raise UserError("A head on cached features needs no replay. Give --backbone_mode=finetune.")
     if config.self_training.is_student:
         raise UserError("A replay has no teacher. Drop --teacher and --rounds.")
+    if len(config.schedule.lengths.plans) > 1:
+        raise UserError("A replay keeps one length. Give --train_steps in place of --train_plan.")
     alone = {"augment_in": "step", "xla": True, "replicas": 1, "compare": False, "folds": 0}
     return dataclasses.replace(config, run=dataclasses.replace(config.run, **alone))
 

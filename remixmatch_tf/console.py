@@ -78,6 +78,9 @@ class Progress:
         self._status = f"loss {loss:.4f}"
         self._bar.set_postfix_str(self._status, refresh=False)
 
+    def change_total(self, total: int) -> None:
+        self._total = self._bar.total = total
+
     def advance(self, count: int = 1) -> None:
         self._done += count
         self._bar.update(count)

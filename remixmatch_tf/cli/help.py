@@ -45,6 +45,7 @@ _FOR_TUNING = {
     *("pool_sample", "stream", "labeled_in_pool", "shuffle_buffer", "whiten"),
     *("augment_in", "xla", "all_gpus", "nccl", "log_device_placement"),
     *("scales", "bn_momentum", "bn_span"),
+    "train_plan",
 }
 
 

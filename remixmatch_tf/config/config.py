@@ -9,6 +9,7 @@ from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS, described, in_class_order
 from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, Plan
+from remixmatch_tf.config.lengths import ROUND_SEPARATOR
 from remixmatch_tf.config.options import RunOptions, Schedule, SelfTraining
 from remixmatch_tf.data.images.preparation import AUTO, LEGACY
 from remixmatch_tf.data.load import DataOptions
@@ -31,7 +32,7 @@ GROUPS: tuple[type[Settings], ...] = (
     SelfTraining,
 )
 SHARED_FLAGS = {name: flag for group in GROUPS for name, flag in group.flags().items()}
-LENGTH_FLAGS = ("train_kimg", "train_steps", "train_pflop", "time_budget")
+LENGTH_FLAGS = ("train_kimg", "train_steps", "train_pflop", "time_budget", "train_plan")
 
 _MOST_VIEWS = 256
 _MOST_IMAGES_PER_UPDATE = 2**18
@@ -68,6 +69,12 @@ class Config:
 
     def check_complete(self) -> None:
         """Refuses settings that can be compared with others, but not trained."""
+        planned_rounds = self.schedule.train_plan.count(ROUND_SEPARATOR) + 1
+        if planned_rounds not in (1, self.self_training.rounds):
+            raise UserError(
+                f"--train_plan has the lengths of {planned_rounds} rounds. Give "
+                f"--rounds={planned_rounds}, or another length, such as --train_steps."
+            )
         if self.has_graph_teacher and not self.transfer.backbone:
             raise UserError(
                 "--algorithm=graph compares images by a pretrained backbone's features. Give "

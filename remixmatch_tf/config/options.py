@@ -1,10 +1,12 @@
 """The flags that every algorithm shares, apart from the network, augmentation and optimiser."""
 
 import dataclasses
+import functools
 import math
 import re
 from typing import ClassVar, Self
 
+from remixmatch_tf.config.lengths import ROUND_SEPARATOR, Lengths
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.settings import Settings, setting
 
@@ -28,6 +30,9 @@ class Schedule(Settings):
         None, "The job's training compute instead, in units of 10^15 FLOPs.", above=0, below=1e9
     )
     time_budget: str = setting("", "The time for the whole job instead, such as 90s, 30m or 1h30m.")
+    train_plan: str = setting(
+        "", "The lengths that a time budget planned instead, as a run's flags.cfg records them."
+    )
     report_kimg: int = setting(
         64,
         f"Evaluate after every so many kimg. 0 evaluates {PERIODS} times in all.",
@@ -48,23 +53,60 @@ class Schedule(Settings):
         super().__post_init__()
         if self.time_budget:
             budget_seconds(self.time_budget)
+        if self.train_plan:
+            Lengths.of_rounds(self.train_plan)
+
+    @property
+    def seconds(self) -> float:
+        """The time budget; 0 if there is none."""
+        return budget_seconds(self.time_budget) if self.time_budget else 0
+
+    @functools.cached_property
+    def lengths(self) -> Lengths:
+        """This run's own plans, which follow those of any earlier rounds."""
+        if self.train_plan:
+            return Lengths.of_rounds(self.train_plan)[-1]
+        return Lengths.fixed(self.updates)
 
     @property
     def duration(self) -> int:
         """Labelled images in the run. A budget first has to be resolved to `train_steps`."""
+        if self.train_plan:
+            return self.lengths.updates * self.batch
         return self.train_steps * self.batch if self.train_steps else self.train_kimg * 1024
 
     @property
     def updates(self) -> int:
         return math.ceil(self.duration / self.batch)
 
+    def duration_at(self, updates_done: int) -> int:
+        """The `duration` that the next update's schedules read, whatever is planned later."""
+        if not self.train_plan:
+            return self.duration
+        return round(self.lengths.apparent(updates_done) * self.batch)
+
     def lasting(self, updates: int) -> Self:
-        return dataclasses.replace(self, time_budget="", train_pflop=None, train_steps=updates)
+        return dataclasses.replace(self.following(""), train_steps=updates)
+
+    def following(self, plan: str) -> Self:
+        """With this --train_plan in place of its own length."""
+        return dataclasses.replace(
+            self, train_steps=None, train_pflop=None, time_budget="", train_plan=plan
+        )
+
+    def replanned(self, updates_done: int, updates: int) -> Self:
+        """With a new length from now on."""
+        earlier = self.train_plan.split(ROUND_SEPARATOR)[:-1]
+        own = self.lengths.changed(updates_done, updates)
+        return self.following(ROUND_SEPARATOR.join([*earlier, str(own)]))
+
+    def period(self, period_kimg: int) -> int:
+        """In labelled images. It follows the first plan alone, so that a rerun has the same."""
+        return period_kimg * 1024 or math.ceil(self.duration_at(0) / PERIODS)
 
     def is_due(self, period_kimg: int, updates_done: int) -> bool:
         """Whether the latest update ended a period, or the run."""
-        period = period_kimg * 1024 or math.ceil(self.duration / PERIODS)
-        into_period = updates_done * self.batch % period
+        into_period = updates_done * self.batch % self.period(period_kimg)
         return into_period < self.batch or updates_done == self.updates
 
 

@@ -15,6 +15,7 @@ _PART_NAMES = {"test": "test", "valid": "validation", "train": "labelled"}
 def introduce(job: Job, trainer: Trainer) -> None:
     config, task, data = job.config, job.task, job.task.data
     total = config.schedule.updates
+    length = f"about {total:,}" if job.costs else f"{total:,}"
     pool = f"{len(data.unlabeled):,} unlabelled, " if config.uses_pool else ""
     say(
         f"Data: {len(data.labeled):,} labelled, {pool}{len(data.valid):,} validation and "
@@ -28,7 +29,7 @@ def introduce(job: Job, trainer: Trainer) -> None:
         say(f"Model-labelled: {taught:,} images of the pool")
     say(
         f"Training: {config.algorithm_name}, {task.classifier.weights.size:,} parameters, "
-        f"{total:,} updates in {config.run.precision} on {trainer.placement}"
+        f"{length} updates in {config.run.precision} on {trainer.placement}"
     )
     say(f"Run folder: {job.folder.path}")
     if trainer.updates >= total:

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from typing import Self
 
 from remixmatch_tf.config.config import Config
+from remixmatch_tf.config.lengths import ROUND_SEPARATOR, Lengths
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import compute
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.job.time_budget import Costs
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.job_state import JobState
@@ -33,6 +35,8 @@ class Job:
     devices: Devices
     orders: Orders | None
     """The chief's line to the other workers, if there are any."""
+    costs: Costs | None = None
+    """What the run's work takes, once that has been timed for a run that plans its length anew."""
 
     @classmethod
     def of(
@@ -56,6 +60,23 @@ class Job:
     def lasting(self, updates: int) -> Self:
         """With its time budget turned into this number of updates."""
         return dataclasses.replace(self, run=self.run.lasting(updates))
+
+    def planned(self, updates: int, costs: Costs | None) -> Self:
+        """With this first plan for its time budget, after the plans that its rounds followed.
+
+        Without `costs`, the run keeps to that plan.
+        """
+        rounds = self.run.earlier_rounds
+        records = [each.record() for each in rounds] if all(x.is_run for x in rounds) else []
+        plans = [x.settings.get("train_plan") or Lengths.fixed(x.updates) for x in records]
+        plan = ROUND_SEPARATOR.join(map(str, [*plans, Lengths.fixed(updates)]))
+        run = self.run.following(plan, self.config.schedule.seconds)
+        return dataclasses.replace(self, run=run, costs=costs)
+
+    def trained(self, trainer: Trainer) -> Self:
+        """Takes the run to its end."""
+        run = self.run.train(self.task, trainer, self.clock, self.costs)
+        return dataclasses.replace(self, run=run)
 
     def within_flops(self, trainer: Trainer) -> Self:
         """With any --train_pflop turned into a number of updates, unless an earlier start did."""
@@ -81,4 +102,5 @@ class Job:
         with folder.claimed():
             run = Run.open(config, self.task, folder)
             run = dataclasses.replace(run, round_before=before if number > 1 else None)
-            yield Job.of(run, self.task, self.devices, self.orders, self.clock.started)
+            job = Job.of(run, self.task, self.devices, self.orders, self.clock.started)
+            yield dataclasses.replace(job, clock=self.clock)

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from remixmatch_tf.config.config import LENGTH_FLAGS
+from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
 from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
@@ -151,6 +152,12 @@ def check_new_length(
 
 
 def has_same_length(stored: Record, schedule: Schedule) -> bool:
+    if schedule.train_plan:
+        plan = stored.settings.get("train_plan") or str(Lengths.fixed(stored.updates))
+        recorded = Lengths.of_rounds(plan)[-1]
+        # A kill may have come after run.json got a new plan, and before flags.cfg did.
+        is_stale = "time_budget" in stored.settings and recorded.begins_with(schedule.lengths)
+        return is_stale or recorded == schedule.lengths
     if schedule.train_pflop:
         return schedule.train_pflop == stored.settings.get("train_pflop")
     if not schedule.time_budget:

@@ -7,10 +7,13 @@ from collections.abc import Mapping
 from typing import Self
 
 from remixmatch_tf.config.config import Config
+from remixmatch_tf.config.options import Schedule
 from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import compute, folder_names, records, resume
+from remixmatch_tf.job.replanning import Replanner
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.job.time_budget import Costs
 from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.runs import checkpoints, events
 from remixmatch_tf.runs.checkpoints import Checkpoint
@@ -39,6 +42,8 @@ class Run:
     """The checkpoint that an earlier start left, if any."""
     round_before: RunFolder | None = None
     """The round of the same job that comes before it, whose FLOPs its count goes on from."""
+    deadline: float = 0.0
+    """The job's second by which to end, if a time budget goes on to correct the run's plan."""
 
     @classmethod
     def open(
@@ -65,6 +70,17 @@ class Run:
         """With its time budget turned into this number of updates."""
         record = dataclasses.replace(self.record, updates=updates)
         return dataclasses.replace(self, config=self.config.lasting(updates), record=record)
+
+    def following(self, plan: str, deadline: float) -> Self:
+        """With this --train_plan, which is corrected on the way unless `deadline` is 0."""
+        schedule = self.config.schedule.following(plan)
+        settings = self.record.settings | {"train_plan": plan}
+        return dataclasses.replace(
+            self,
+            config=dataclasses.replace(self.config, schedule=schedule),
+            record=dataclasses.replace(self.record, settings=settings, updates=schedule.updates),
+            deadline=deadline,
+        )
 
     def spending(self, updates: int) -> Self:
         """With the number of updates that --train_pflop allows. Its flags.cfg keeps that flag."""
@@ -103,12 +119,21 @@ class Run:
             )
         self.folder.describe(record, text, args)
 
-    def train(self, task: Task, trainer: Trainer, clock: Clock) -> None:
-        """Does the updates that remain, if any."""
-        config, folder = self.config, self.folder
+    def train(self, task: Task, trainer: Trainer, clock: Clock, costs: Costs | None = None) -> Self:
+        """Does the updates that remain, if any. Returns the run with the length that it ended at.
+
+        That length is planned anew on the way if the `costs` of its work are given.
+        """
+        config, folder, run = self.config, self.folder, self
         if trainer.updates >= config.schedule.updates:
-            return
-        trainer.set_duration(config.schedule.duration)
+            return self
+
+        def store(schedule: Schedule) -> None:
+            nonlocal run
+            run = run.following(schedule.train_plan, self.deadline)
+            run.describe()
+
+        planner = Replanner(costs, self.deadline, clock, store) if costs else None
         history = History(folder.stats, self.resumed.step if self.resumed else 0)
         if self.resumed:
             events.forget_after(folder.tf, self.resumed.step)
@@ -122,7 +147,8 @@ class Run:
         with contextlib.closing(Board(folder.tf, config.plan, task.data)) as board:
             board.settings(self.record.settings)
             monitor = Monitor(config, folder, task.evaluator(), board, history, flops_after)
-            loop.train(trainer, config, folder.tf, clock, monitor)
+            loop.train(trainer, config, folder.tf, clock, monitor, planner)
+        return run
 
     def _continuing(self, stored: Record, resumed: Checkpoint) -> Self:
         """With the length and the cache sizes that the first start settled."""
@@ -132,8 +158,12 @@ class Run:
         History(self.folder.stats, resumed.step)  # a later format is refused before any write
         if resume.has_same_length(stored, schedule):
             run = dataclasses.replace(self, record=resume.relocated(stored, self.record))
-            run = run.lasting(stored.updates) if schedule.time_budget else run
-            run = run.spending(stored.updates) if schedule.train_pflop else run
+            if plan := stored.settings.get("train_plan"):
+                run = run.following(plan, schedule.seconds)
+            elif schedule.time_budget:
+                run = run.lasting(stored.updates)
+            elif schedule.train_pflop:
+                run = run.spending(stored.updates)
         else:
             done = int(resumed.state["updates"])
             resume.check_new_length(stored, schedule, path, self.config.run.extend, done)

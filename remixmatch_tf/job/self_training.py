@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.config.options import budget_seconds
+from remixmatch_tf.config.lengths import ROUND_SEPARATOR
 from remixmatch_tf.console import Progress, say, warn
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.data.images.pixel_file import Images, batches
@@ -32,10 +32,12 @@ def begin_round(job: Job, number: int) -> Config:
     config, replace = job.config, dataclasses.replace
     schedule, rounds, share = config.schedule, config.self_training.rounds, ""
     if schedule.time_budget:
-        trainings = rounds + config.run.compare
-        seconds = math.ceil(budget_seconds(schedule.time_budget) / trainings)
+        # The rounds share the job's clock, so each makes up for any error of the one before.
+        seconds = math.ceil(number * schedule.seconds / (rounds + config.run.compare))
         schedule = replace(schedule, time_budget=f"{seconds}s")
-        share = f", with {seconds}s of the time budget"
+        share = f", until {seconds}s of the time budget are spent"
+    if ROUND_SEPARATOR in schedule.train_plan:
+        schedule = schedule.following(schedule.train_plan.split(ROUND_SEPARATOR)[number - 1])
     if schedule.train_pflop:
         schedule = replace(schedule, train_pflop=schedule.train_pflop / rounds, train_steps=None)
     say(f"Round {number} of {rounds}{share}.")
@@ -48,10 +50,11 @@ def begin_round(job: Job, number: int) -> Config:
 
 
 def after_round(job: Job, number: int) -> Job:
-    """Under a time budget, all rounds take the first one's length, which flags.cfg can record."""
-    if not job.config.schedule.time_budget:
+    """A job from before there were plans gives every round the first one's length, as it did."""
+    record = job.folder.round(number).record()
+    if not job.config.schedule.time_budget or "train_plan" in record.settings:
         return job
-    return job.lasting(job.folder.round(number).record().updates)
+    return job.lasting(record.updates)
 
 
 def add_teacher_labels(job: Job) -> Job:

@@ -129,7 +129,7 @@ def _work(job: Job, is_last: bool = True) -> tuple[Checkpoint, Path | None]:
     sampled_images.share_sample(job)
     job.run.describe()
     announcements.introduce(job, trainer)
-    job.run.train(job.task, trainer, job.clock)
+    job = job.trained(trainer)
     judged = judging.judge(job)
     _export(job, judged.checkpoint)
     return judged.checkpoint, report.write_report(job, judged, advises=is_last)

@@ -21,7 +21,7 @@ SCORED_REPORTS = 20
 
 _SETTLED_SHARE = 0.1  # of a run; the papers' median covers 2% of theirs, or 5% on ImageNet
 _NOT_METHOD_SETTINGS = ("algorithm", "dataset", "seed", "rerun", *PROTOCOL_FLAGS)
-_SET_BY_BUDGET = ("cached_views", "cached_pool")
+_SET_BY_BUDGET = ("cached_views", "cached_pool", "train_plan")
 
 
 class Task(NamedTuple):
@@ -171,6 +171,7 @@ def _read(folder: Path) -> Run:
     if given.get("time_budget"):
         given = {name: value for name, value in given.items() if name not in _SET_BY_BUDGET}
     else:
+        given.pop("train_plan", None)
         given["updates"] = planned
     settings = {
         name: str(value) if isinstance(value, list | dict) else value

@@ -4,10 +4,12 @@ import contextlib
 import math
 import time
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from remixmatch_tf.config.config import Config
+from remixmatch_tf.config.options import Schedule
 from remixmatch_tf.console import Progress
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs import checkpoints
@@ -22,13 +24,27 @@ _SCALAR_POINTS = 100  # on each curve, at least
 _MOST_UPDATES_PER_POINT = 128
 
 
+class Planner(Protocol):
+    """Changes a training's length as it goes, by how long its work has taken."""
+
+    def start_timing(self, done: int) -> None: ...
+    def timing(self, work: str) -> contextlib.AbstractContextManager[None]: ...
+    def is_due(self, schedule: Schedule, done: int) -> bool: ...
+    def replanned(self, schedule: Schedule, done: int) -> Schedule: ...
+
+
 def scalar_period(updates: int) -> int:
     """Updates between two points on a curve, in a run of this length."""
     return min(math.ceil(updates / _SCALAR_POINTS), _MOST_UPDATES_PER_POINT)
 
 
 def train(
-    trainer: Trainer, config: Config, folder: Path, clock: Clock, monitor: Monitor | None = None
+    trainer: Trainer,
+    config: Config,
+    folder: Path,
+    clock: Clock,
+    monitor: Monitor | None = None,
+    planner: Planner | None = None,
 ) -> None:
     """Updates the trainer up to the configured length, and saves its checkpoints in `folder`.
 
@@ -36,7 +52,10 @@ def train(
     is evaluated or written to TensorBoard.
     """
     schedule, saved_at = config.schedule, trainer.updates
-    point_period = scalar_period(schedule.updates)
+    point_period, duration = scalar_period(schedule.lengths.plans[0].updates), 0
+    timing = planner.timing if planner else contextlib.nullcontext
+    # A time budget is not spent on scoring an untrained model.
+    first_report = 0 if schedule.train_plan else 1
 
     def save(state: dict[str, np.ndarray]) -> None:
         checkpoint = Checkpoint(state, trainer.updates * schedule.batch, clock.seconds())
@@ -45,14 +64,19 @@ def train(
     with deferred_signals() as signals, contextlib.ExitStack() as stack:
         progress, timed_from = None, (trainer.updates, time.monotonic())
         while trainer.updates < schedule.updates:
+            if (wanted := schedule.duration_at(trainer.updates)) != duration:
+                duration = wanted
+                trainer.set_duration(duration)
             trainer.update()
             done, is_first = trainer.updates, progress is None
             if progress is None:  # made only now, so that compiling doesn't count towards its rate
                 progress = stack.enter_context(Progress(done, schedule.updates))
             signals += trainer.others_signals
-            evaluates = bool(monitor) and (done == 1 or schedule.is_due(schedule.report_kimg, done))
+            evaluates = done == first_report or schedule.is_due(schedule.report_kimg, done)
+            evaluates &= bool(monitor)
             saves = bool(signals) or schedule.is_due(schedule.save_kimg, done)
-            pauses = is_first or evaluates or saves or done % point_period == 0
+            replans = bool(planner and not is_first and planner.is_due(schedule, done))
+            pauses = is_first or evaluates or saves or replans or done % point_period == 0
 
             if pauses:
                 scalars = _finite_metrics(trainer, config)
@@ -60,16 +84,23 @@ def train(
                 rate = (done - timed_from[0]) / (time.monotonic() - timed_from[1])
                 if monitor:
                     monitor.record(done, scalars, None if is_first else rate)
+            if planner and is_first:
+                planner.start_timing(done)
             progress.advance(0 if is_first else 1)
             if evaluates or saves:
                 state = _finite_state(trainer, config)
                 if monitor and evaluates:
-                    monitor.evaluate(done, state, clock.seconds())
+                    with timing("evaluation"):
+                        monitor.evaluate(done, state, clock.seconds())
                 if saves:
-                    save(state)
+                    with timing("checkpoint"):
+                        save(state)
                     saved_at = done
             if signals and saved_at == done:
                 break
+            if planner and replans:
+                schedule = planner.replanned(schedule, done)
+                progress.change_total(schedule.updates)
             if pauses:
                 timed_from = done, time.monotonic()
     # Checked out here, so that a signal during the very last save still stops the job.

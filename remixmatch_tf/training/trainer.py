@@ -58,6 +58,7 @@ class Trainer:
         self._strategy = devices.strategy()
         self._orders = orders
         self._batches: Iterator[Inputs] | None = None
+        self._first_batch = 0  # the update at which `_dataset` starts
         self._memory_is_unchecked, self._kept_bytes = devices.kind == "CPU", 0
 
         initial = self._step.initial_state(feed.data)
@@ -162,7 +163,8 @@ class Trainer:
             self._set(variable, state[name])
         self.updates = int(state["updates"])
         self._batches = None
-        vars(self).pop("_dataset", None)  # it starts at the update for which it was made
+        if self.updates != self._first_batch:
+            vars(self).pop("_dataset", None)
         self._publish_rates()
 
     def set_duration(self, labeled_images: int) -> None:
@@ -222,6 +224,7 @@ class Trainer:
     @functools.cached_property
     def _dataset(self) -> tf.data.Dataset:
         devices, as_pixels = self.placement.devices, self.placement.ships_pixels
+        self._first_batch = self.updates
         dataset = self._feed.dataset(self._on_host, self.updates, devices.own_replicas, as_pixels)
         if devices.replicas == 1:
             return dataset

@@ -141,20 +141,26 @@ def test_workers_augment_in_the_step_from_the_command_line_and_without_nccl(comm
 
 def test_a_time_budget_and_synchronised_batch_norm(tmp_path):
     flags = [*words(**DIGITS, algorithm="pi_model", optimizer="sgd"), "--sync_bn"]
-    with pair([*flags, "--time_budget=3m"], tmp_path, named_chief=True) as (chief, other):
+    with pair([*flags, "--time_budget=3m", "--report_kimg=1"], tmp_path, named_chief=True) as (
+        chief,
+        other,
+    ):
         assert next(line for line in chief.stdout if line.startswith("kimg"))
         chief.send_signal(signal.SIGINT)
         for process in (chief, other):
             ended(process, 128 + signal.SIGINT)
     state = final_state(tmp_path / "chief")
     # The rehearsal has been undone on both workers, or their weights would have drifted apart.
-    length = json.loads((tmp_path / "chief/run.json").read_text())["updates"]
-    trainer = make_trainer_like(flags, length)
-    assert_close(state, trained(trainer, int(state["updates"])), 1e-5)
+    plan = json.loads((tmp_path / "chief/run.json").read_text())["settings"]["train_plan"]
+    config = resolve(expand([*flags, "--replicas=2", f"--train_plan={plan}"])).config
+    trainer = make_trainer_like(config)
+    for done in range(state["updates"]):
+        trainer.set_duration(config.schedule.duration_at(done))
+        trainer.update()
+    assert_close(state, trainer.state(), 1e-5)
 
 
-def make_trainer_like(flags, length):
-    config = resolve(expand([*flags, "--replicas=2", f"--train_steps={length}"])).config
+def make_trainer_like(config):
     data = config.data.load()
     config = config.fitted(data.image_shape)
     return Task.of(config, data, None).trainer(config, claim_devices(config))

@@ -91,23 +91,6 @@ def test_rounds_equal_a_chain_of_teachers_and_resume_exactly(command, tmp_path):
     assert_identical(final_state("both"), end)
 
 
-@pytest.mark.slow
-def test_a_budget_gives_every_round_the_first_one_s_length(tmp_path, monkeypatch):
-    budgets = []
-
-    def updates_within(schedule, *_):
-        budgets.append(schedule.time_budget)
-        return 3
-
-    monkeypatch.setattr("remixmatch_tf.job.time_budget.updates_within", updates_within)
-    monkeypatch.setattr("remixmatch_tf.job.time_budget._TIMED_SHARE", 0)
-    folder = RunFolder(train(tmp_path, train_steps=None, time_budget="1m", rounds=3).run_dir)
-    assert set(budgets) == {"20s"}
-    assert [each.record().updates for each in (folder.round(1), folder.round(2), folder)] == [3] * 3
-    assert folder.round(2).record().settings["teacher"] == str(folder.round(1).path.resolve())
-    assert "--train_steps=3\n" in folder.flagfile.read_text()
-
-
 def test_mistakes(teacher, tmp_path):
     data = random_data()
     no_pool = dataclasses.replace(data, unlabeled=Part(data.test.images[:0], data.test.labels[:0]))
