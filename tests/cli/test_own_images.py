@@ -1,6 +1,5 @@
 """The user's own files, through the command line."""
 
-
 import numpy as np
 import pytest
 from PIL import Image

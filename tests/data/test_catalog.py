@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from remixmatch_tf.data.images.preparation import ImageFlags
+from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import catalog
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.data.named.splits import split
@@ -37,6 +38,17 @@ def pets(tmp_path):
     save(tmp_path / "pets/test/émeu/0.png", (2, 0, 200))
     save(tmp_path / "pets/test/cat/0.png", (0, 0, 200))
     return tmp_path / "pets"
+
+
+def test_a_folder_set_is_decoded_once_for_all_its_splits(pets, monkeypatch):
+    storage = Storage(pets.parent / "cache")
+    load("pets.1@6-3", pets.parent, storage=storage)
+    expected = load("pets.2@9-1", pets.parent).fingerprint()
+    with monkeypatch.context() as patch:
+        patch.setattr("remixmatch_tf.data.images.image_files._prepare", None)
+        assert load("pets.2@9-1", pets.parent, storage=storage).fingerprint() == expected
+    save(pets / "test/cat/0.png", (0, 9, 9))
+    assert load("pets.2@9-1", pets.parent, storage=storage).test.images[..., 1].max() == 9
 
 
 def test_mnist5k_is_balanced_and_keeps_its_test_images_apart(tmp_path):

@@ -168,6 +168,36 @@ def test_a_streamed_set_is_decoded_once_for_all_its_splits(mirror, tmp_path):
     assert len(inodes[0]) == 2
 
 
+def test_a_set_in_memory_is_read_back_without_tfds_until_its_files_change(
+    mirror, tmp_path, monkeypatch, capsys
+):
+    train, test = publish_cifar10(mirror)
+    storage, opened, find = Storage(tmp_path / "cache"), [], tfds_builders.find
+    first = load("cifar10.1@20-5", tmp_path, storage=storage)
+    assert_follows_files(first, "cifar10.1@20-5", train, test)
+    monkeypatch.setattr(tfds_builders, "find", lambda *given: opened.append(1) or find(*given))
+
+    again = load("cifar10.1@20-5", tmp_path, storage=storage)
+    assert (again.fingerprint(), again.preparation) == (first.fingerprint(), first.preparation)
+    other = load("cifar10.2@10-1", tmp_path, storage=storage)
+    assert_follows_files(other, "cifar10.2@10-1", train, test)
+    assert not opened
+
+    (cached,) = storage.cache_dir.glob("*.pixels")
+    shard = next(tmp_path.glob("cifar10/*/*.tfrecord*"))
+    for spoil in (shard.touch, lambda: cached.write_bytes(cached.read_bytes()[1:])):
+        spoil()
+        assert (
+            load("cifar10.1@20-5", tmp_path, storage=storage).fingerprint() == first.fingerprint()
+        )
+        assert opened.pop()
+    assert load("cifar10.1@20-5", tmp_path, storage=storage, image_size=8).image_shape == (8, 8, 3)
+
+    unwritable = Storage(cached / "folder")
+    assert load("cifar10.1@20-5", tmp_path, storage=unwritable).fingerprint() == first.fingerprint()
+    assert "Choose another --cache_dir" in capsys.readouterr().err
+
+
 def test_cifar100_uses_the_fine_labels(mirror, tmp_path, monkeypatch):
     monkeypatch.setattr(shuffle, "MAX_MEM_BUFFER_SIZE", 0)  # sort on disk, as for large sets
     train, test = fabricate(200, seed=0, classes=100), fabricate(10, seed=1)

@@ -1,10 +1,11 @@
 """Keeps decoded images on disk, so that a file is decoded again only once it has changed."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -63,11 +64,7 @@ class ImageCache:
         except UserError as error:
             if self._streams:
                 raise UserError(f"--cache_dir: {error}") from error
-            cause = getattr(error.__cause__, "strerror", None) or error
-            self.warning = (
-                f"Cannot write to {file.parent} ({cause}), so the next run will decode the images "
-                "again. Choose another --cache_dir."
-            )
+            self.warning = self._storage.unwritable_warning(error)
             return self._read_past(paths)
         if self._streams:
             return decoded
@@ -77,7 +74,8 @@ class ImageCache:
         stored = pixel_file.load(file, self._shape)
         known = _Known([*self._entries, *filter(None, [stored])])
         # Stamped before decoding, so that a change meanwhile is noticed next time.
-        stamps = [_stamp(path, self._preparation.is_legacy) for path in paths]
+        real_folder = functools.cache(os.path.realpath)  # it asks the disk about every level
+        stamps = [_stamp(path, self._preparation.is_legacy, real_folder) for path in paths]
         is_known = [stamp in known for stamp in stamps]
         new = [path for path, is_old in zip(paths, is_known, strict=True) if not is_old]
         fresh = self._decode(new)
@@ -147,13 +145,16 @@ class _Known:
         return images[row]
 
 
-def _stamp(path: Path, is_legacy: bool) -> str:
+def _stamp(path: Path, is_legacy: bool, real_folder: Callable[[str], str]) -> str:
     """A hash of the file's real path, size and time of change; empty if the file is missing."""
     try:
         status = path.stat()
     except OSError:
         return ""
-    facts = os.fsencode(f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}")
+    folder, name = os.path.split(path)
+    is_link = os.path.islink(path)
+    real = os.path.realpath(path) if is_link else os.path.join(real_folder(folder), name)
+    facts = os.fsencode(f"{real} {status.st_size} {status.st_mtime_ns}")
     if not (is_legacy or path.name.lower().endswith(_ALWAYS_READ_ALIKE)):
         facts += b" by content"
     return hashlib.sha256(facts).hexdigest()[:_STAMP_LENGTH]

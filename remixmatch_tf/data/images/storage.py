@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import math
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -31,6 +32,20 @@ class Storage:
         _check_room(set_name, count, shape, room, f"there is room for in {self.cache_dir}")
         return True
 
+    def caches_whole(self, set_name: str, count: int, shape: Shape) -> bool:
+        """Whether a named set is kept in the cache although it is held in memory.
+
+        Filling the cache takes a second copy, for which a set under --nostream may leave no room.
+        """
+        return self.stream is None and not self.streams(set_name, count, shape)
+
+    def unwritable_warning(self, error: UserError) -> str:
+        cause = getattr(error.__cause__, "strerror", None) or error
+        return (
+            f"Cannot write to {self.cache_dir} ({cause}), so the next run will decode the images "
+            "again. Choose another --cache_dir."
+        )
+
     def check_disk(self, count: int, shape: Shape, remedy: str) -> None:
         if (needed := count * math.prod(shape)) > self._disk_room(shape):
             raise UserError(
@@ -44,7 +59,13 @@ class Storage:
         return shutil.disk_usage(folder).free + stored
 
     def file(self, key: str, shape: Shape) -> Path:
-        return self.cache_dir / (hashlib.sha256(os.fsencode(key)).hexdigest()[:16] + _suffix(shape))
+        return self.cache_dir / (_stem(key) + _suffix(shape))
+
+    def shapes(self, key: str) -> list[Shape]:
+        """The shapes for which this key has a file."""
+        names = (path.name for path in sorted(self.cache_dir.glob(f"{_stem(key)}-*")))
+        found = filter(None, (re.search(r"-(\d+)x(\d+)x(\d)\.pixels$", name) for name in names))
+        return [(int(each[1]), int(each[2]), int(each[3])) for each in found]
 
 
 def check_memory(set_name: str, count: int, shape: Shape) -> None:
@@ -62,6 +83,10 @@ def _check_room(set_name: str, count: int, shape: Shape, room: int, place: str) 
             f"Give --image_size={math.isqrt(room // (count * channels))} or less, or train with "
             "--stream and a --cache_dir on a large disk."
         )
+
+
+def _stem(key: str) -> str:
+    return hashlib.sha256(os.fsencode(key)).hexdigest()[:16]
 
 
 def _suffix(shape: Shape) -> str:

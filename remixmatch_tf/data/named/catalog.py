@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.arrays import NO_LABEL, Data, Part
 from remixmatch_tf.data.images.preparation import ImageFlags
 from remixmatch_tf.data.images.storage import Storage
-from remixmatch_tf.data.named import embedded, folders, protocol_splits, splits
+from remixmatch_tf.data.named import embedded, folders, protocol_splits, splits, stl10
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.data.named.protocol import Protocol
 from remixmatch_tf.data.named.source import Source
+from remixmatch_tf.data.named.tfds_cache import TfdsCache
 from remixmatch_tf.errors import UserError, did_you_mean
 
 _IN_MEMORY = Storage(Path(), stream=False)
@@ -69,11 +70,14 @@ def _open(name: DatasetName, data_dir: Path, flags: ImageFlags, storage: Storage
             f"Cannot read {error.filename}: {error.strerror}. Check --data_dir and --dataset."
         ) from error
 
+    if source := TfdsCache(name.set, data_dir, flags, storage).stored():
+        return _with_folds(source, name, data_dir)
+
     # Imported only now, to spare the other sources its start-up time.
     from remixmatch_tf.data.named import tfds_sets
 
     if source := tfds_sets.open_set(name, data_dir, flags, storage):
-        return source
+        return _with_folds(source, name, data_dir)
     if (data_dir / name.set).is_dir():
         raise UserError(
             f"--dataset={name}: {data_dir / name.set} has no train folder. Arrange its images as "
@@ -85,6 +89,13 @@ def _open(name: DatasetName, data_dir: Path, flags: ImageFlags, storage: Storage
         f"folder {data_dir / name.set / 'train'} (see --data_dir), and tensorflow-datasets has no "
         f"such name.{did_you_mean(name.set.lower(), [embedded.NAME, *own, *tfds_sets.names()])}"
     )
+
+
+def _with_folds(source: Source, name: DatasetName, data_dir: Path) -> Source:
+    if name.set.partition(":")[0] != "stl10":
+        return source
+    labeled = int(np.count_nonzero(source.train.labels != NO_LABEL))
+    return dataclasses.replace(source, folds=stl10.folds(name, data_dir, labeled))
 
 
 def _decode(source: Source, split: splits.Split) -> Data:

@@ -44,7 +44,8 @@ def open_set(root: Path, flags: ImageFlags, storage: Storage) -> Source:
     for warning in warnings:
         warn(warning)
     streams = storage.streams(root.name, len(paths), preparation.shape)
-    cache = ImageCache(storage, preparation, streams) if streams else None
+    is_cached = streams or storage.caches_whole(root.name, len(paths), preparation.shape)
+    cache = ImageCache(storage, preparation, streams) if is_cached else None
     return Source(
         _records(root / "train", train, class_names, preparation, cache),
         _records(root / "test", test, class_names, preparation, cache),
@@ -84,6 +85,8 @@ def _records(
         if cache is None:
             return image_files.read_images([paths[n] for n in order[numbers]], preparation)
         decoded = cache.read(f"set {folder.resolve()}", paths)  # all, for every split to share
+        if cache.warning and folder.name == "train":
+            warn(cache.warning)
         if decoded.unreadable:
             raise image_files.unreadable_error(decoded.unreadable)
         return decoded.images[order[numbers]]

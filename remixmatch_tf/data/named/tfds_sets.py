@@ -1,9 +1,7 @@
 """Image classification sets from tensorflow-datasets (TFDS), the papers' in their own order."""
 
-import contextlib
 import dataclasses
 import math
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,10 +22,10 @@ from remixmatch_tf.data.named import tfds_builders, tfds_download
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.data.named.source import Records, Source, refuse_bands
 from remixmatch_tf.data.named.tfds_builders import Builder
+from remixmatch_tf.data.named.tfds_cache import TfdsCache
 from remixmatch_tf.errors import UserError
 
 _BATCH_BYTES = 2**23
-_STL10_FOLD_SIZE = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,8 +91,8 @@ def open_set(
     test = next((c for c in candidates if NO_LABEL not in c.labels), Records.empty(shape))
     classes = builder.info.features[keys[1]].names
     class_names = (*classes[recipe.first_class :], *classes[: recipe.first_class])
-    folds = _stl10_folds(name, data_dir, sizes["train"]) if base == "stl10" else ()
-    return Source(train, test, class_names, reader.preparation, folds)
+    source = Source(train, test, class_names, reader.preparation)
+    return TfdsCache(name.set, data_dir, flags, storage).storing(source, Path(builder.data_dir))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -229,27 +227,3 @@ def _shape(set_name: str, own: tuple[Any, ...], image_size: int, channels: int) 
             f"The images of {set_name} differ in size. Give --image_size, such as --image_size=96."
         )
     return height, width, channels or (1 if own[2] == 1 else 3)
-
-
-def _stl10_folds(name: DatasetName, data_dir: Path, records: int) -> tuple[np.ndarray, ...]:
-    """Reads STL-10's official folds from the archive's fold file, which TFDS ignores.
-
-    A copy of that file is kept, so that downloads/ can be deleted.
-    """
-    file = data_dir / "stl10" / "fold_indices.txt"
-    extracted = next(data_dir.glob(f"downloads/extracted/*/stl10_binary/{file.name}"), None)
-    if extracted and not file.exists():
-        try:
-            shutil.copyfile(extracted, file)
-        except OSError:  # a shared, read-only --data_dir
-            file = extracted
-    if name.labels != _STL10_FOLD_SIZE:
-        return ()
-    with contextlib.suppress(OSError, ValueError):
-        folds = np.loadtxt(file, np.int64, ndmin=2)
-        if folds.shape[1] == _STL10_FOLD_SIZE and 0 <= folds.min() <= folds.max() < records:
-            return tuple(folds)
-    raise UserError(
-        f"--dataset={name} needs STL-10's official folds, but {file} is missing or damaged. "
-        "Copy stl10_binary/fold_indices.txt there from the set's stl10_binary.tar.gz."
-    )
