@@ -33,10 +33,13 @@ class SimPro(SharedPass):
         8, "Number of unlabelled images in a batch for each labelled one.", at_least=1
     )
     adjustment: float = setting(
-        2.0, "Shift the logits by this multiple of the log class proportions.", at_least=0
+        1.0, "Shift the logits by this multiple of the log class proportions.", at_least=0
     )
     periods: int = setting(
         86, "Divide the run into this many periods, after each of which the priors move.", above=0
+    )
+    shortest_period: int = setting(
+        125, "Use fewer periods if they would have fewer updates than this.", above=0
     )
     tracking: float = setting(
         0.9, "Share of each prior that is kept at the end of a period.", at_least=0, below=1
@@ -56,6 +59,7 @@ class SimPro(SharedPass):
             "label_totals": np.zeros(sizes.classes),
             "guess_totals": np.zeros(sizes.classes),
             "period": np.zeros(()),
+            "shortest_period": np.array(self.shortest_period * sizes.batch),  # as `Context.step`
         }
 
     def update_banks(self, state: Tensors, rows: Tensors) -> Tensors:
@@ -85,7 +89,9 @@ class SimPro(SharedPass):
         labels, guesses = state["label_totals"], state["guess_totals"]
         pool = guesses / (tf.reduce_sum(guesses) + 1)
         joint = tf.math.divide_no_nan(labels + guesses, tf.reduce_sum(labels + guesses))
-        period = tf.floor(context.step * self.periods / context.duration)
+        # Priors that move faster than the network learns shut out the classes that it learns last.
+        by_share = context.step * self.periods / context.duration
+        period = tf.floor(tf.minimum(by_share, context.step / state["shortest_period"]))
         renewed = {
             "pool_prior": self.tracking * state["pool_prior"] + (1 - self.tracking) * pool,
             "joint_prior": self.tracking * state["joint_prior"] + (1 - self.tracking) * joint,

@@ -18,7 +18,9 @@ SHARED = {"uratio": 2, "wu": 1.5}
 IOMATCH = {**SHARED, "confidence": 0.7, "w_ova": 0.8, "w_open": 1.2}
 FREEMATCH = {**SHARED, "tracking": 0.4, "w_fair": 0.1}
 RECORDED = {
-    "simpro": SimPro(uratio=2, confidence=0.8, periods=3, tracking=0.6),
+    "simpro": SimPro(
+        uratio=2, confidence=0.8, adjustment=2, periods=3, shortest_period=1, tracking=0.6
+    ),
     "abc": ABC(),
     "debiaspl": DebiasPL(**SHARED, confidence=0.8, tracking=0.7),
     "iomatch": IOMatch(**IOMATCH),

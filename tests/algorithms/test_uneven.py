@@ -27,9 +27,16 @@ def loss_of(algorithm, state, update=0, updates=1):
 
 @pytest.mark.parametrize(
     ("updates", "update", "period"),
-    [(43_000, 499, 0), (43_000, 500, 1), (43_000, 42_499, 84), (43_000, 42_500, 85), (2000, 24, 1)],
+    [
+        (43_000, 499, 0),
+        (43_000, 500, 1),
+        (43_000, 42_499, 84),
+        (43_000, 42_500, 85),
+        (2000, 124, 0),
+        (2000, 125, 1),
+    ],
 )
-def test_simpro_s_period_is_500_updates_at_the_paper_s_length(updates, update, period):
+def test_simpro_s_period_is_the_paper_s_at_its_length_and_never_very_short(updates, update, period):
     state = SimPro().initial_banks(sizes([3, 1]))
     assert loss_of(SimPro(), state, update, updates).state["period"] == period
 
@@ -42,7 +49,7 @@ def test_simpro_weighs_the_labels_even_if_they_fill_no_batch(labels, pool, weigh
 
 
 def test_simpro_survives_a_class_without_labels_and_a_period_without_guesses():
-    loss = loss_of(SimPro(), SimPro().initial_banks(sizes([4, 0])), update=1, updates=2)
+    loss = loss_of(SimPro(), SimPro().initial_banks(sizes([4, 0])), update=125, updates=250)
     assert np.isfinite(loss.total)
     np.testing.assert_allclose(loss.metrics["priors/pool{}"], [0.5, 0.5])
 

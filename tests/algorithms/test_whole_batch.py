@@ -26,9 +26,9 @@ CASES = {
     "freematch-quantile": {"tracking": 0.1, "use_quantile": True, "align": True},
     "softmatch": {"tracking": 0.1},
     "adamatch": {"tracking": 0.1},
-    "simpro": {"confidence": 0.6, "tracking": 0.1},
+    "simpro": {"confidence": 0.6, "shortest_period": 1, "tracking": 0.1},
     "debiaspl": {"confidence": 0.6, "tracking": 0.1},
-    "iomatch": {"confidence": 0.5, "window": 2},
+    "iomatch": {"confidence": 0.34, "window": 2},
 }
 QUICK = ("softmatch",)
 

@@ -135,3 +135,19 @@ def test_format_3_keeps_its_familiarity_and_its_audit_s_calibration(tmp_path, co
     stored, written = (stored_description(place) for place in (run / "export/1", tmp_path / "new"))
     assert written.items() >= {name: stored[name] for name in ("date", "accuracy")}.items()
     assert "audit, 32 images" in command("summarize", "experiments").out
+
+
+@pytest.mark.slow
+def test_format_4_keeps_its_score_for_unknown_images_and_resumes(tmp_path, command):
+    run = unpack(tmp_path, "open_set", version=4)
+    command("export", f"--model={run}", "--output=new")
+    images = rm.load_data(labeled="photos/labeled", image_size=8).labeled.images
+    old, new = (rm.load_model(place).unknown(images) for place in (run / "export/1", "new"))
+    np.testing.assert_allclose(new, old, atol=1e-5)
+
+    expected = final_state(run)
+    checkpoints.listing(run / "tf")[-1].unlink()
+    shutil.rmtree(run / "export")
+    printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}")
+    assert "Resuming from update 32" in printed.out
+    assert_close(final_state(run), expected, 1e-3)
