@@ -52,9 +52,11 @@ def network_and_optimiser() -> list[str]:
 
 
 def method_flags(method: str) -> list[str]:
-    # The labels alone do better on strong views, so the baseline gets those.
-    own = "--strong_labeled" if method == "supervised" else f"--uratio={URATIO}"
-    return [f"--algorithm={method}", f"--batch={BATCH}", "--augment=d.d.rac", own]
+    shared = [f"--algorithm={method}", f"--batch={BATCH}", "--augment=d.d.rac"]
+    if method == "supervised":
+        # It takes FixMatch's other settings, and has no strong views unless its labelled ones are.
+        return ["--algorithm=fixmatch", *shared, "--strong_labeled"]
+    return [*shared, f"--uratio={URATIO}"]
 
 
 def spread(values: list[float | None]) -> str:
@@ -86,7 +88,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--valid", type=int, help="hold out this many images, and report on them")
     options = parser.parse_args(arguments)
     part = "valid" if options.valid else "test"
-    shared = [*network_and_optimiser(), f"--data_dir={options.data_dir}", "--nocompare"]
+    shared = [*network_and_optimiser(), f"--data_dir={options.data_dir}"]
     shared += [f"--train_steps={options.updates}", f"--cache_dir={options.folder / 'cache'}"]
     shared += ["--report_kimg=1024", "--keep_ckpt=1"]
 

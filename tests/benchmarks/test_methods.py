@@ -34,3 +34,4 @@ def test_all_runs_are_alike_but_for_the_method_and_none_is_repeated(monkeypatch,
     with_pool = [each for each in configs if each.uses_pool]
     assert len({(x.plan.labeled, x.plan.views[:2], x.algorithm.uratio) for x in with_pool}) == 1
     assert configs[0].plan.labeled.is_strong
+    assert not any(each.run.compare for each in configs)
