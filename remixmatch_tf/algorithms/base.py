@@ -268,7 +268,11 @@ class Algorithm(Settings, abc.ABC):
                 # The classifier makes it again once the run's seed governs the initialisers.
                 plan[name] = lambda *_, name=name: self.heads()[name]
         served, open_set, inputs = self.served_head(), self.open_set_head(), self.head_inputs()
-        named = {"served_head": [served], "open_set_head": [open_set], "head_inputs": list(inputs)}
+        named: dict[str, list[str | None]] = {
+            "served_head": [served],
+            "open_set_head": [open_set],
+            "head_inputs": list(inputs),
+        }
         for method, names in named.items():
             if strangers := [name for name in names if name is not None and name not in plan]:
                 raise UserError(

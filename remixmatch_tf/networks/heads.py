@@ -93,7 +93,8 @@ class Heads:
 
         `features` has the network's `embedding`, and its `feature_map` if a head reads that.
         """
-        needed, results = {each for name in names for each in self.path(name)}, {}
+        needed = {each for name in names for each in self.path(name)}
+        results: dict[str, Any] = {}
         for name, layer in self.layers.items():
             if name in needed:
                 source = self._places[name].input

@@ -192,7 +192,7 @@ def _signatures(served: Served) -> dict[str, Any]:
     network = tf.function(served.network, autograph=False).get_concrete_function(
         tf.TensorSpec([None, *image_shape], tf.uint8)
     )
-    shapes = {"logits": [len(class_names)]} | {name: [] for name in SCORES}
+    shapes = {"logits": (len(class_names),), **dict.fromkeys(SCORES, ())}
 
     def for_no_images() -> dict[str, tf.Tensor]:
         return {name: tf.zeros([0, *shapes[name]]) for name in network.structured_outputs}
