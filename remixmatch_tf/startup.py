@@ -1,6 +1,7 @@
 """What must happen before TensorFlow loads, or while it does."""
 
 import contextlib
+import gc
 import os
 import platform
 import sys
@@ -45,6 +46,20 @@ def load_tensorflow_quietly() -> None:
         import tensorflow as tf
 
         tf.config.list_physical_devices()
+
+
+@contextlib.contextmanager
+def loading_libraries() -> Iterator[None]:
+    """Spares a new process the second that Python would spend searching modules for garbage."""
+    if "tensorflow" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextlib.contextmanager

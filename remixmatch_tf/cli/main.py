@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from remixmatch_tf.cli.arguments import Argument, expand, wants_help
 from remixmatch_tf.console import discard_output, warn
 from remixmatch_tf.errors import UserError, did_you_mean
-from remixmatch_tf.startup import load_tensorflow_quietly
+from remixmatch_tf.startup import load_tensorflow_quietly, loading_libraries
 
 # Command: (its module in this package, whether that needs TensorFlow, what it does).
 _COMMANDS = {
@@ -62,12 +62,13 @@ def _run(name: str, arguments: list[Argument]) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"  # any other value is meant for other programs
     atexit.register(gc.freeze)  # or Python spends seconds at the exit on TensorFlow's graphs
     wants_log = any(each.name == "log_device_placement" for each in arguments)
-    if needs_tensorflow and not wants_log:
-        load_tensorflow_quietly()
-        if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
-            for library in ("tensorflow", "absl"):
-                logging.getLogger(library).setLevel(logging.ERROR)
-    command = getattr(importlib.import_module(f"remixmatch_tf.cli.{module}"), name)
+    with loading_libraries():
+        if needs_tensorflow and not wants_log:
+            load_tensorflow_quietly()
+            if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
+                for library in ("tensorflow", "absl"):
+                    logging.getLogger(library).setLevel(logging.ERROR)
+        command = getattr(importlib.import_module(f"remixmatch_tf.cli.{module}"), name)
     # A training, which may also be started from Python, watches its devices itself.
     uses_model = needs_tensorflow and module != "train" and not wants_help(arguments)
     with _watching_gpus() if uses_model else contextlib.nullcontext():

@@ -147,6 +147,13 @@ def test_a_malformed_plan_is_refused(plan):
         Schedule(train_plan=plan)
 
 
+def test_a_recorded_plan_keeps_its_meaning():
+    """Half of the schedules are done after 50 updates, and the rest takes 200."""
+    schedule = Schedule(batch=10, train_plan="0:100,50:250")
+    assert [schedule.duration_at(done) for done in (0, 49, 50, 150)] == [1000, 1000, 1000, 2000]
+    assert (schedule.updates, schedule.period(0)) == (250, 50)
+
+
 def test_a_plan_is_one_of_the_lengths_and_has_to_fit_the_rounds():
     config = configure("supervised", {"train_plan": "0:5/0:9,3:8"})
     assert config.schedule.updates == 8
