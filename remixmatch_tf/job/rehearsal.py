@@ -13,8 +13,9 @@ from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.evaluation import REVIEWED_POOL
 from remixmatch_tf.training.trainer import Trainer
 
-# Exporting and reporting are mostly Python's work on the same network, like tracing the step.
-_EXPORT_PER_TRACE, _REPORT_PER_TRACE = 0.5, 0.5
+# The export, TensorBoard's first pictures and the report are mostly Python's work, like tracing the
+# step. Rehearsing them would double their cost.
+_EXPORT_PER_TRACE, _REPORT_PER_TRACE = 0.9, 0.5
 
 
 def rehearse(config: Config, task: Task, trainer: Trainer, clock: Clock, window: float) -> Costs:
