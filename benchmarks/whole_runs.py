@@ -89,7 +89,7 @@ def main() -> None:
         "--algorithms", nargs="+", default=[*REFERENCE["runs"]], choices=REFERENCE["runs"]
     )
     parser.add_argument("--samplings", nargs="+", default=[*SAMPLINGS], choices=SAMPLINGS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2])
     options = parser.parse_args()
     data = load(options.images)
     for algorithm in options.algorithms:

@@ -144,7 +144,10 @@ def test_notices(line, notice, command):
     ("line", "message"),
     [
         ("--algorithm=fixmach", "Did you mean fixmatch?"),
-        ("--algorithm=fixmatch --w_rot=1", "--w_rot belongs to remixmatch, quickmatch, not to"),
+        (
+            "--algorithm=fixmatch --w_rot=1",
+            "--w_rot belongs to remixmatch, crmatch, quickmatch, not to",
+        ),
         ("--uratio=3", "belongs to fixmatch, uda, flexmatch"),
         ("--filtres=3", "Did you mean --filters?"),
         ("--batch=many", "--batch=many: must be a whole number"),
