@@ -17,7 +17,7 @@ from remixmatch_tf.algorithms.base import (
     Views,
 )
 from remixmatch_tf.algorithms.common.mixing import draw_mixes, interleave, mix
-from remixmatch_tf.algorithms.common.prior import FROM_LABELS, parse_prior, spelled_out
+from remixmatch_tf.algorithms.common.prior import PRIOR_WORDS, parse_prior, spelled_out
 from remixmatch_tf.algorithms.common.rotation import rotate_quarters
 from remixmatch_tf.losses import (
     cross_entropy,
@@ -71,8 +71,9 @@ class ReMixMatch(Algorithm):
     )
     p_unlabeled: str = setting(
         "",
-        "The pool's class proportions, such as cat=1,dog=2, or 1,2 in class order, or the word "
-        "labels to copy the labelled set's. If empty, a moving average of the labels is used.",
+        "The pool's class proportions, such as cat=1,dog=2, or 1,2 in class order. The word "
+        "labels copies the labelled set's, and estimate surveys the pool. If empty, a moving "
+        "average of the labels is used.",
         extension=True,
     )
 
@@ -81,7 +82,7 @@ class ReMixMatch(Algorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.p_unlabeled not in ("", FROM_LABELS):
+        if self.p_unlabeled not in PRIOR_WORDS:
             parse_prior(self.p_unlabeled)
 
     def views(self) -> Views:

@@ -6,7 +6,13 @@ from typing import Any, Self
 
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.algorithms.base import Algorithm
-from remixmatch_tf.algorithms.common.prior import FROM_LABELS, described, in_class_order
+from remixmatch_tf.algorithms.common.prior import (
+    ESTIMATE,
+    FROM_LABELS,
+    PRIOR_WORDS,
+    described,
+    in_class_order,
+)
 from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, Plan
 from remixmatch_tf.config.lengths import ROUND_SEPARATOR
@@ -136,6 +142,10 @@ class Config:
         return bool(self.data.protocol()) or self.run.select_by == "mean_recall"
 
     @property
+    def surveys_pool(self) -> bool:
+        return self.values().get("p_unlabeled") == ESTIMATE
+
+    @property
     def has_graph_teacher(self) -> bool:
         return isinstance(self.algorithm, GraphStudent)
 
@@ -228,7 +238,8 @@ class Config:
         if own.get("p_unlabeled") == FROM_LABELS and switch:
             found.append(
                 f"{self.algorithm_name} assumes that the pool's classes have the proportions of "
-                f"the labelled images. If not, give --p_unlabeled=CLASS=WEIGHT,… or --no{switch}."
+                "the labelled images. If not, give --p_unlabeled=estimate, "
+                f"--p_unlabeled=CLASS=WEIGHT,… or --no{switch}."
             )
         if own.get("window") and not self.data.dataset:
             found.append(
@@ -249,10 +260,14 @@ class Config:
 
     def _with_plain_prior(self, class_names: Sequence[str], tell: Callable[[str], None]) -> Self:
         given = self.values().get("p_unlabeled", "")
-        if given in ("", FROM_LABELS):
+        if given in PRIOR_WORDS:
             return self
-        change: dict[str, Any] = {"p_unlabeled": in_class_order(given, class_names)}
-        tell(described(change["p_unlabeled"], class_names))
+        weights = in_class_order(given, class_names)
+        tell(described(weights, class_names))
+        return self.with_prior(weights)
+
+    def with_prior(self, weights: str) -> Self:
+        change: dict[str, Any] = {"p_unlabeled": weights}
         return dataclasses.replace(self, algorithm=dataclasses.replace(self.algorithm, **change))
 
     def fitted(self, image_shape: tuple[int, int, int]) -> Self:

@@ -1,7 +1,9 @@
 """What a job tells the user before its run trains, and when it exports."""
 
+from remixmatch_tf.algorithms.common.prior import listed_shares
 from remixmatch_tf.console import say, warn
 from remixmatch_tf.job.job import Job
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.history import History
 from remixmatch_tf.training.trainer import Trainer
@@ -25,6 +27,8 @@ def introduce(job: Job, trainer: Trainer) -> None:
     if task.features and pool:
         used, views = len(task.features.pool), config.transfer.cached_views
         say(f"Features: {used:,} of the unlabelled images; augmented views: {views}")
+    if config.surveys_pool:
+        _tell_of_survey(task)
     if taught := task.taught_images:
         say(f"Model-labelled: {taught:,} images of the pool")
     say(
@@ -55,6 +59,24 @@ def warn_of_lagging_average(job: Job, exported: Checkpoint) -> None:
             f"The exported model scores {last[part]:.1f}% on the {_PART_NAMES[part]} images, but "
             f"the live weights score {last['live'][part]:.1f}%. The export is an average over the "
             "run, and it lags. Train again with --ema_span=0.05, or for longer."
+        )
+
+
+def _tell_of_survey(task: Task) -> None:
+    survey = task.survey
+    if survey.obstacle:
+        warn(
+            f"The pool's classes cannot be estimated, because {survey.obstacle}. The run expects "
+            "the labelled images' proportions. If the pool has others, give "
+            "--p_unlabeled=CLASS=WEIGHT,… or turn alignment off."
+        )
+    elif survey.rows is None:
+        say("Pool: it looks like the labelled images, so the run expects their class proportions.")
+    else:
+        say(
+            "Pool: it differs from the labelled images, so those least like them are drawn less "
+            "often. Rough class shares of the draws: "
+            f"{listed_shares(survey.shares, task.data.class_names, digits=2)}."
         )
 
 

@@ -1,6 +1,7 @@
 """A classifier together with what it learns from."""
 
 import dataclasses
+import functools
 from typing import Self
 
 import keras
@@ -8,6 +9,7 @@ import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.data.survey.survey import Survey, survey_pool
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.networks.classifier import Classifier, ModelMaker
@@ -20,6 +22,7 @@ from remixmatch_tf.training.feeds.base import Feed
 from remixmatch_tf.training.feeds.features import FeatureFeed, Features
 from remixmatch_tf.training.feeds.images import ImageFeed
 from remixmatch_tf.training.feeds.taught import TaughtFeed
+from remixmatch_tf.training.feeds.weighted import WeightedFeed
 from remixmatch_tf.training.trainer import Trainer
 
 
@@ -62,6 +65,11 @@ class Task:
         taught = taught or self.teacher_labels
         return len(np.unique(taught.rows)) if taught else 0
 
+    @functools.cached_property
+    def survey(self) -> Survey:
+        """It follows from the data alone, so a resume and every worker make the same one."""
+        return survey_pool(self.inputs)
+
     def read_pool(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each pool image's row in the inputs and in the data, and whether it was judged foreign.
 
@@ -87,10 +95,16 @@ class Task:
             feed = FeatureFeed(config, features, replicas)
         else:
             feed = ImageFeed(config, self.data, replicas)
-        return TaughtFeed(config, feed, taught, replicas, share) if taught else feed
+        if taught:
+            feed = TaughtFeed(config, feed, taught, replicas, share)
+        if config.surveys_pool and self.survey.rows is not None:
+            feed = WeightedFeed(config, feed, self.survey.rows, replicas)
+        return feed
 
     def trainer(self, config: Config, devices: Devices, orders: Orders | None = None) -> Trainer:
         feed = self.feed(config, devices.replicas)
+        if config.surveys_pool and self.survey.rows is not None:
+            config = config.with_prior(",".join(map(str, self.survey.shares)))
         return Trainer(config, feed, self.classifier, devices, orders)
 
     def evaluator(self) -> Evaluator:

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.algorithms.base import Algorithm, Tensors, Whole
-from remixmatch_tf.algorithms.common.prior import FROM_LABELS, parse_prior, spelled_out
+from remixmatch_tf.algorithms.common.prior import FROM_LABELS, PRIOR_WORDS, parse_prior, spelled_out
 from remixmatch_tf.settings import setting
 
 _EPSILON = 1e-6
@@ -38,8 +38,8 @@ class AligningAlgorithm(Algorithm):
     align: bool = align_setting(False)
     p_unlabeled: str = setting(
         "",
-        "Class proportions for --align, such as cat=1,dog=2, or 1,2 in class order, or the word "
-        "labels to copy the labelled set's. If empty, the method chooses.",
+        "Class proportions for --align, such as cat=1,dog=2, or 1,2 in class order. The word labels "
+        "copies the labelled set's, and estimate surveys the pool. If empty, the method chooses.",
         extension=True,
     )
     tracking: float = tracking_setting(0.999)
@@ -51,7 +51,7 @@ class AligningAlgorithm(Algorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.p_unlabeled not in ("", FROM_LABELS):
+        if self.p_unlabeled not in PRIOR_WORDS:
             parse_prior(self.p_unlabeled)
 
     def idle_flags(self) -> set[str]:

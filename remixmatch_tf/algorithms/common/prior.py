@@ -9,6 +9,9 @@ import numpy as np
 from remixmatch_tf.errors import UserError, did_you_mean
 
 FROM_LABELS = "labels"
+ESTIMATE = "estimate"
+PRIOR_WORDS = ("", FROM_LABELS, ESTIMATE)
+"""The flag's values that give no weights."""
 
 # A name may hold commas and equals signs, so an entry ends only after a number.
 _NAMED_WEIGHT = re.compile(r"\s*(.+?)\s*[=:]\s*([-+]?[0-9.]+(?:e[-+]?[0-9]+)?)\s*(?:,|\Z)")
@@ -16,8 +19,11 @@ _LISTED_CLASSES = 20
 
 
 def spelled_out(text: str, label_counts: np.ndarray) -> str:
-    """Returns the flag's value, with `labels` replaced by the labelled set's proportions."""
-    return ",".join(map(str, label_counts)) if text == FROM_LABELS else text
+    """Returns the flag's value, with a word replaced by the labelled set's proportions.
+
+    A survey that has estimated other proportions has put them in the word's place by then.
+    """
+    return ",".join(map(str, label_counts)) if text in (FROM_LABELS, ESTIMATE) else text
 
 
 def parse_prior(text: str, class_count: int | None = None) -> np.ndarray:
@@ -27,7 +33,7 @@ def parse_prior(text: str, class_count: int | None = None) -> np.ndarray:
     """
     malformed = UserError(
         f"--p_unlabeled={text}: give one weight per class, none negative and not all zero, "
-        f"such as 1,2,1 or cat=1,dog=2; or the word {FROM_LABELS}."
+        f"such as 1,2,1 or cat=1,dog=2; or the word {FROM_LABELS} or {ESTIMATE}."
     )
     named = _named(text) if class_count is None else []
     try:
@@ -68,9 +74,13 @@ def in_class_order(text: str, class_names: Sequence[str]) -> str:
 
 def described(text: str, class_names: Sequence[str]) -> str:
     """A line that shows which class got which of a plain list of weights."""
-    shares = zip(class_names, parse_prior(text), strict=True)
-    listed = _listed([f"{name} {100 * share:.3g}%" for name, share in shares])
+    listed = listed_shares(parse_prior(text), class_names)
     return f"--p_unlabeled expects this pool, in class order: {listed}."
+
+
+def listed_shares(shares: np.ndarray, class_names: Sequence[str], digits: int = 3) -> str:
+    pairs = zip(class_names, shares, strict=True)
+    return _listed([f"{name} {100 * share:.{digits}g}%" for name, share in pairs])
 
 
 def _named(text: str) -> list[tuple[str, str]]:
