@@ -38,8 +38,9 @@ class AligningAlgorithm(Algorithm):
     align: bool = align_setting(False)
     p_unlabeled: str = setting(
         "",
-        "Class proportions for --align, such as cat=1,dog=2, or 1,2 in class order. The word labels "
-        "copies the labelled set's, and estimate surveys the pool. If empty, the method chooses.",
+        "Class proportions for --align, such as cat=1,dog=2, or 1,2 in class order. The word "
+        "labels copies the labelled set's, and estimate surveys the pool. If empty, "
+        "the method chooses.",
         extension=True,
     )
     tracking: float = tracking_setting(0.999)

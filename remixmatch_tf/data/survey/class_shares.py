@@ -23,7 +23,7 @@ _OVERDISPERSION = 1.3
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
-    """Class probabilities for the labelled images, each while held out, and for some of the pool."""
+    """Class probabilities for the labelled images, each while held out, and for pool images."""
 
     labels: np.ndarray
     labeled: np.ndarray
@@ -52,7 +52,7 @@ class Predictions:
         return misfit > _OVERDISPERSION * scipy.special.chdtri(freedom, _SIGNIFICANCE)
 
     def shares(self, labeled_weights: np.ndarray, pool_weights: np.ndarray) -> np.ndarray:
-        """Returns the likeliest shares of the weighted pool. In doubt they stay near the labels'."""
+        """Returns the weighted pool's likeliest shares. In doubt they stay near the labels'."""
         means = self._in_noise_units(labeled_weights, pool_weights)
         expected = np.log(np.bincount(self.labels))
 

@@ -18,7 +18,7 @@ _FULL_WEIGHT_SHARE = 0.4  # of the labelled images
 
 
 def differ_in_mean(points: np.ndarray, pool: np.ndarray, generator: np.random.Generator) -> bool:
-    """Whether the labelled points' mean lies farther from the pool's than a random sample's would."""
+    """Whether the points' mean lies farther from the pool's than a random sample's would."""
     centred = pool[:_REFERENCES] - pool[:_REFERENCES].mean(0)
     squares, vectors = np.linalg.eigh(centred @ centred.T)
     squares, vectors = np.maximum(squares[-_AXES:], 1e-6), vectors[:, -_AXES:]
