@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.algorithms.base import (
@@ -12,6 +13,7 @@ from remixmatch_tf.algorithms.base import (
     Loss,
     Network,
     RampedAlgorithm,
+    Sizes,
     Tensors,
     Views,
 )
@@ -27,6 +29,7 @@ from remixmatch_tf.rng import Key
 from remixmatch_tf.settings import setting
 
 _EPSILON = 1e-6
+_RAREST = 1e-3  # a class's share, so that one without labels gets a moderate offset
 _FEWEST_PER_CLASS = 4  # in a smaller batch, the true classes may be far from the prior
 
 
@@ -54,6 +57,12 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
         at_least=0,
         at_most=99,
     )
+    adjust: float = setting(
+        0.0,
+        "With --align, 1 keeps the model from favouring classes that are commoner in the pool than "
+        "among the labels. 0 lets it learn the pool's proportions.",
+        at_least=0,
+    )
     align: bool = align_setting(True)
     tracking: float = tracking_setting(0.95)
 
@@ -66,7 +75,12 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
         return {"rotation": 4} if self.w_rot else {}
 
     def idle_flags(self) -> set[str]:
-        return super().idle_flags() | (set() if self.align else {"balance"})
+        return super().idle_flags() | (set() if self.align else {"balance", "adjust"})
+
+    def initial_banks(self, sizes: Sizes) -> dict[str, np.ndarray]:
+        if not (self.align and self.adjust):
+            return {}
+        return {"p_labels": np.bincount(sizes.labels, minlength=sizes.classes) / sizes.labeled}
 
     def draw(self, key: Key, batch: Batch) -> Tensors:
         if not self.beta:
@@ -77,22 +91,19 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
 
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         (weak, strong), draws, count = batch.views, context.draws, batch.images.shape[0]
+        offsets = self._pool_offsets(context.state)
         # Evaluation runs the averaged weights on plain images, so this pass's statistics suit it.
-        logits, state = self.aligned(net.teacher(weak, update_statistics=True), context.state)
-        guess = tf.nn.softmax(logits / self.T)
-        is_a_sample = guess.shape[0] >= _FEWEST_PER_CLASS * guess.shape[1]
-        if self.align and is_a_sample:
-            prior = context.state["p_data"]
-            for _ in range(self.balance):
-                guess = normalize(guess * prior / (tf.reduce_mean(guess, 0) + _EPSILON))
+        logits = net.teacher(weak, update_statistics=True) + offsets
+        guess, state = self._guesses(logits, context.state)
 
         images, targets = tf.concat([batch.images, strong], 0), tf.concat([batch.labels, guess], 0)
+        from_pool = tf.concat([tf.zeros([count, 1]), tf.ones([strong.shape[0], 1])], 0)
         if self.beta:
-            images, targets = (
+            images, targets, from_pool = (
                 blend(rows, tf.gather(rows, draws["perm"]), draws["lambda"])
-                for rows in (images, targets)
+                for rows in (images, targets, from_pool)
             )
-        errors = cross_entropy(targets, net(images))
+        errors = cross_entropy(targets, net(images) + from_pool * offsets)
         labeled, unlabeled = tf.reduce_mean(errors[:count]), tf.reduce_mean(errors[count:])
         total = labeled + self.warmup(context) * self.wu * unlabeled
         metrics = {"losses/xe": labeled, "losses/xeu": unlabeled}
@@ -103,3 +114,23 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
             )
             total += self.w_rot * metrics["losses/rot"]
         return Loss(total, metrics, state, guess=guess)
+
+    def _guesses(self, logits: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
+        logits, changes = self.aligned(logits, state)
+        guess = tf.nn.softmax(logits / self.T)
+        is_a_sample = guess.shape[0] >= _FEWEST_PER_CLASS * guess.shape[1]
+        if self.align and is_a_sample:
+            for _ in range(self.balance):
+                guess = normalize(guess * state["p_data"] / (tf.reduce_mean(guess, 0) + _EPSILON))
+        return guess, changes
+
+    def _pool_offsets(self, state: Tensors) -> tf.Tensor | float:
+        """Returns what a pool image's logits gain from the pool's proportions.
+
+        These account for the skew, so the network need not (Menon et al., arXiv 2007.07314).
+        """
+        if "p_labels" not in state:
+            return 0.0
+        return self.adjust * tf.math.log(
+            (state["p_data"] + _RAREST) / (state["p_labels"] + _RAREST)
+        )

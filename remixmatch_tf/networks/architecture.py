@@ -8,7 +8,7 @@ import keras
 
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.layers import Head
-from remixmatch_tf.networks.plain import ConvolutionalHead, cnn13, convnet, quick_net
+from remixmatch_tf.networks.plain import ConvolutionalHead, cnn13, convnet, quick_net, swift_net
 from remixmatch_tf.networks.resnet import wide_resnet
 from remixmatch_tf.networks.resnet50 import resnet50
 from remixmatch_tf.networks.shake import shake_net
@@ -26,7 +26,7 @@ class Architecture(Settings):
     arch: str = setting(
         "resnet",
         "The kind of network to train.",
-        choices=("resnet", "quick", "shake", "cnn13", "convnet", "resnet50"),
+        choices=("resnet", "quick", "swift", "shake", "cnn13", "convnet", "resnet50"),
     )
     filters: int = setting(32, "Number of channels in the network's first stage.", at_least=1)
     repeat: int = setting(4, "Number of blocks in each stage of resnet and shake.", at_least=1)
@@ -62,8 +62,8 @@ class Architecture(Settings):
         if self.arch == "cnn13":
             return cnn13(Head(class_count, self.dropout, "glorot_uniform"), filters, momentum)
         head = Head(class_count, self.dropout)
-        if self.arch == "quick":
-            return quick_net(head, filters, scales, momentum)
+        if small := {"quick": quick_net, "swift": swift_net}.get(self.arch):
+            return small(head, filters, scales, momentum)
         residual = wide_resnet if self.arch == "resnet" else shake_net
         return residual(head, filters, scales, self.repeat, momentum)
 

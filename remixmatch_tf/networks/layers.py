@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 Outputs = dict[str, tf.Tensor]
@@ -51,6 +52,22 @@ def he_conv(filters: int, size: int, stride: int = 1, bias: bool = True) -> kera
     initializer = keras.initializers.RandomNormal(stddev=math.sqrt(2 / (size * size * filters)))
     kind = IdleBiasConv if bias else keras.layers.Conv2D
     return kind(filters, size, stride, "same", use_bias=bias, kernel_initializer=initializer)
+
+
+class PartlyIdentity(keras.initializers.RandomNormal):
+    """Makes a kernel whose first outputs copy the input channels. Any others are random."""
+
+    def __call__(self, shape: tuple[int, ...], dtype: Any = None) -> tf.Tensor:
+        random, copying = super().__call__(shape, dtype), np.zeros(shape)
+        copying[shape[0] // 2, shape[1] // 2] = np.eye(*shape[2:])
+        return tf.where(np.arange(shape[3]) < shape[2], tf.cast(copying, random.dtype), random)
+
+
+def identity_conv(filters: int) -> keras.layers.Layer:
+    initializer = PartlyIdentity(stddev=math.sqrt(2 / (3 * 3 * filters)))
+    return keras.layers.Conv2D(
+        filters, 3, 1, "same", use_bias=False, kernel_initializer=initializer
+    )
 
 
 def block_plan(filters: int, scales: int, repeat: int) -> list[tuple[int, int, int]]:

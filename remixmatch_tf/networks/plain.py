@@ -4,7 +4,7 @@ import keras
 import tensorflow as tf
 
 from remixmatch_tf.networks.batch_norm import BatchNorm
-from remixmatch_tf.networks.layers import Chain, Head, Outputs, he_conv
+from remixmatch_tf.networks.layers import Chain, Head, Outputs, he_conv, identity_conv
 
 
 def quick_net(head: Head, filters: int, scales: int, momentum: float) -> Chain:
@@ -16,6 +16,22 @@ def quick_net(head: Head, filters: int, scales: int, momentum: float) -> Chain:
         chain += [first, *pool, BatchNorm(momentum), keras.layers.ReLU()]
         chain += [second, BatchNorm(momentum), keras.layers.ReLU()]
     return Chain([*chain, head], name="quick")
+
+
+def swift_net(head: Head, filters: int, scales: int, momentum: float) -> Chain:
+    """Makes a `quick_net` that learns more from the same work.
+
+    Its last stage pools too, which saves over a quarter of the multiplications, and its
+    convolutions start by passing their inputs on (Jordan, arXiv 2404.00498).
+    """
+    chain = []
+    for stage in range(scales):
+        width = filters << stage
+        first = identity_conv(width) if stage else he_conv(width, 3, bias=False)
+        chain += [first, keras.layers.MaxPooling2D(padding="same")]
+        chain += [BatchNorm(momentum), keras.layers.ReLU()]
+        chain += [identity_conv(width), BatchNorm(momentum), keras.layers.ReLU()]
+    return Chain([*chain, head], name="swift")
 
 
 def cnn13(head: Head, filters: int, momentum: float) -> Chain:

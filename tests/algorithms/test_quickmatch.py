@@ -6,7 +6,7 @@ import tensorflow as tf
 from tiny import make_trainer, trained
 
 from remixmatch_tf.algorithms import QuickMatch
-from remixmatch_tf.algorithms.base import Batch, Context
+from remixmatch_tf.algorithms.base import Batch, Context, Sizes
 
 LABELED = [[0.9, 0.1], [0.3, 0.7]]
 WEAK = [[0.8, 0.2], [0.5, 0.5]]
@@ -26,7 +26,9 @@ def loss_of(draws=None, copies=1, **flags):
     labeled, *views = (
         tf.math.log(each * copies)[:, None, None] for each in (LABELED, WEAK, STRONG)
     )
-    state = {k: tf.constant(v, tf.float32) for k, v in algorithm.initial_state(2).items()}
+    sizes = Sizes(classes=2, labeled=2, pool=2, batch=2, labels=np.array([0, 1]))
+    initial = algorithm.initial_state(2) | algorithm.initial_banks(sizes)
+    state = {name: tf.constant(value, tf.float32) for name, value in initial.items()}
     context = Context(tf.constant(20.0), tf.constant(100.0), state, draws or {})
     return algorithm.loss(
         Reader(), Batch(labeled, tf.one_hot([0, 1] * copies, 2), tuple(views)), context
@@ -73,3 +75,19 @@ def test_the_statistics_are_those_of_the_averaged_weights_on_weak_views():
     )
     assert np.abs(slow["weights"] - fast["weights"]).max() > 0.1
     np.testing.assert_allclose(slow["statistics"], fast["statistics"], atol=1e-5)
+
+
+def test_adjusting_gives_the_pools_proportions_to_its_logits_and_not_to_the_labelled_ones():
+    loss = loss_of(adjust=1, p_unlabeled="3,1", T=1, tracking=0)
+    offsets = np.array([0.751, 0.251]) / 0.501
+    weak, strong = (x * offsets / (x @ offsets)[:, None] for x in map(np.array, (WEAK, STRONG)))
+    aligned = weak * [0.75, 0.25] / weak.mean(0)
+    guess = aligned / aligned.sum(1, keepdims=True)
+    np.testing.assert_allclose(loss.metrics["losses/xe"], -np.log(0.9 * 0.7) / 2, 1e-5)
+    np.testing.assert_allclose(
+        loss.metrics["losses/xeu"], -np.sum(guess * np.log(strong)) / 2, 1e-4
+    )
+
+
+def test_adjusting_changes_nothing_if_the_pool_has_the_labels_proportions():
+    np.testing.assert_array_equal(loss_of(adjust=1).total, loss_of().total)

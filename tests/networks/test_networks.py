@@ -50,6 +50,19 @@ def test_initial_values():
             assert set(value.numpy()) in ({0}, {1})
 
 
+def test_swifts_convolutions_after_the_first_start_by_copying_their_inputs():
+    network = classifier(arch="swift", filters=4)
+    values = network.weights.unpack(network.initial_state()["weights"])
+    first, *others = (value for value in values if value.shape.rank == 4)
+    assert np.all(first)
+    assert len(others) == 5
+    for kernel in others:
+        maps = Key.of(0).normal([1, 5, 5, kernel.shape[2]])
+        copied = tf.nn.conv2d(maps, kernel, 1, "SAME")[..., : kernel.shape[2]]
+        np.testing.assert_allclose(copied, maps, atol=1e-6)
+        assert np.all(kernel[..., kernel.shape[2] :])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_trains_odd_oblong_grey_images_compiled_or_not(arch):

@@ -33,7 +33,7 @@ def traced_types(network, precision, shape=(12, 12, 3), classes=4):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("arch", ["resnet", "quick", "shake", "cnn13", "convnet"])
+@pytest.mark.parametrize("arch", ["resnet", "quick", "swift", "shake", "cnn13", "convnet"])
 @pytest.mark.parametrize("classes", [4, 8, 16])
 def test_every_network_takes_16_bits_at_the_width_of_any_of_its_layers(arch, precision, classes):
     network = Architecture(arch=arch, filters=4, scales=2, repeat=1).build

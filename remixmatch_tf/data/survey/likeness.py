@@ -14,7 +14,9 @@ _SIGNIFICANCE = 0.01
 _SIMULATIONS = 10_000
 _FOLDS = 5
 _REFERENCES = 1000  # pool images that are fitted to
-_FULL_WEIGHT_SHARE = 0.4  # of the labelled images
+_FULL_WEIGHT_SHARE = 0.6  # of the labelled images
+# Weak features blur the ratio of the densities, so it is raised to this power.
+_POWER = 3
 
 
 def differ_in_mean(points: np.ndarray, pool: np.ndarray, generator: np.random.Generator) -> bool:
@@ -71,4 +73,4 @@ class Likeness:
         return self._weights(self.ridge(points).mean(0)[:, 0])
 
     def _weights(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(self.slope * np.minimum(scores - self.full, 0))
+        return np.exp(_POWER * self.slope * np.minimum(scores - self.full, 0))

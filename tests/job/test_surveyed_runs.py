@@ -1,0 +1,62 @@
+"""Runs with --p_unlabeled=estimate."""
+
+import numpy as np
+import pytest
+from tiny import NETWORK, assert_identical, final_state, make_trainer, trained
+
+import remixmatch_tf as rm
+from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.job.task import Task
+
+ESTIMATING = {"p_unlabeled": "estimate", "strong": "none", "w_rot": 0}
+
+
+def dark_and_bright(pool, labels=(6, 6)):
+    generator = np.random.default_rng(0)
+
+    def part(counts):
+        classes = np.repeat(np.int32([0, 1]), counts)
+        images = generator.integers(0, 100, (len(classes), 8, 8, 1))
+        return Part((images + 100 * classes[:, None, None, None]).astype("uint8"), classes)
+
+    return Data(part(labels), part(pool), part([0, 0]), part([4, 4]), ("dark", "bright"))
+
+
+@pytest.mark.parametrize("algorithm", ["quickmatch", "remixmatch"])
+def test_the_estimate_is_the_prior_of_the_images_that_are_drawn(algorithm):
+    data = dark_and_bright([190, 10])
+    config = configure(algorithm, {"dataset": "", "batch": 512, **NETWORK, **ESTIMATING})
+    config = config.fitted(data.image_shape)
+    feed = Task.of(config, data, None).feed(config, 1)
+    drawn = feed.inputs(feed.arrays, np.int64(0), np.int64(0), static=False)["hidden_labels"]
+    prior = make_trainer(algorithm, data, **ESTIMATING).state()["algorithm/p_data"]
+    assert np.mean(drawn) > 0.2
+    assert prior[1] == pytest.approx(np.mean(drawn), abs=0.1)
+
+
+def test_a_pool_like_the_labels_trains_exactly_as_with_their_proportions():
+    data = dark_and_bright([40, 40])
+    estimated, copied = (
+        trained(make_trainer("quickmatch", data, **ESTIMATING | {"p_unlabeled": word}), 2)
+        for word in ("estimate", "labels")
+    )
+    assert_identical(estimated, copied)
+
+
+@pytest.mark.slow
+def test_a_run_tells_of_its_survey_and_resumes_exactly(tmp_path, capsys):
+    flags = {"batch": 8, "adjust": 1, "train_dir": tmp_path, **NETWORK, **ESTIMATING}
+    flags |= {"data": dark_and_bright([190, 10]), "warmup_pos": 0, "compare": False}
+    rm.train("quickmatch", run_dir=tmp_path / "whole", train_steps=6, **flags)
+    assert "Pool: it differs from the labelled images" in capsys.readouterr().out
+    rm.train("quickmatch", run_dir=tmp_path / "parts", train_steps=3, **flags)
+    rm.train("quickmatch", run_dir=tmp_path / "parts", train_steps=6, extend=True, **flags)
+    assert_identical(final_state(tmp_path / "whole"), final_state(tmp_path / "parts"))
+
+
+@pytest.mark.slow
+def test_a_run_warns_if_it_cannot_survey(tmp_path, capsys):
+    flags = {"batch": 8, "train_steps": 1, "train_dir": tmp_path, "compare": False, **NETWORK}
+    rm.train("quickmatch", data=dark_and_bright([90, 10], (2, 2)), **flags, **ESTIMATING)
+    assert "because a class has under 3 labels" in capsys.readouterr().err
