@@ -57,7 +57,7 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
         at_least=0,
         at_most=99,
     )
-    adjust: float = setting(
+    debias: float = setting(
         0.0,
         "With --align, 1 keeps the model from favouring classes that are commoner in the pool than "
         "among the labels. 0 lets it learn the pool's proportions.",
@@ -75,10 +75,10 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
         return {"rotation": 4} if self.w_rot else {}
 
     def idle_flags(self) -> set[str]:
-        return super().idle_flags() | (set() if self.align else {"balance", "adjust"})
+        return super().idle_flags() | (set() if self.align else {"balance", "debias"})
 
     def initial_banks(self, sizes: Sizes) -> dict[str, np.ndarray]:
-        if not (self.align and self.adjust):
+        if not (self.align and self.debias):
             return {}
         return {"p_labels": np.bincount(sizes.labels, minlength=sizes.classes) / sizes.labeled}
 
@@ -131,6 +131,6 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
         """
         if "p_labels" not in state:
             return 0.0
-        return self.adjust * tf.math.log(
+        return self.debias * tf.math.log(
             (state["p_data"] + _RAREST) / (state["p_labels"] + _RAREST)
         )

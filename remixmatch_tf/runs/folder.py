@@ -18,7 +18,7 @@ FORMAT = 4
 
 IF_UNRECORDED = {
     "align": False,
-    "adjust": 0,
+    "debias": 0,
     "teacher": "",
     "rounds": 1,
     "ema_span": 0,

@@ -77,8 +77,8 @@ def test_the_statistics_are_those_of_the_averaged_weights_on_weak_views():
     np.testing.assert_allclose(slow["statistics"], fast["statistics"], atol=1e-5)
 
 
-def test_adjusting_gives_the_pools_proportions_to_its_logits_and_not_to_the_labelled_ones():
-    loss = loss_of(adjust=1, p_unlabeled="3,1", T=1, tracking=0)
+def test_debiasing_gives_the_pools_proportions_to_its_logits_and_not_to_the_labelled_ones():
+    loss = loss_of(debias=1, p_unlabeled="3,1", T=1, tracking=0)
     offsets = np.array([0.751, 0.251]) / 0.501
     weak, strong = (x * offsets / (x @ offsets)[:, None] for x in map(np.array, (WEAK, STRONG)))
     aligned = weak * [0.75, 0.25] / weak.mean(0)
@@ -89,5 +89,5 @@ def test_adjusting_gives_the_pools_proportions_to_its_logits_and_not_to_the_labe
     )
 
 
-def test_adjusting_changes_nothing_if_the_pool_has_the_labels_proportions():
-    np.testing.assert_array_equal(loss_of(adjust=1).total, loss_of().total)
+def test_debiasing_changes_nothing_if_the_pool_has_the_labels_proportions():
+    np.testing.assert_array_equal(loss_of(debias=1).total, loss_of().total)

@@ -46,7 +46,7 @@ def test_a_pool_like_the_labels_trains_exactly_as_with_their_proportions():
 
 @pytest.mark.slow
 def test_a_run_tells_of_its_survey_and_resumes_exactly(tmp_path, capsys):
-    flags = {"batch": 8, "adjust": 1, "train_dir": tmp_path, **NETWORK, **ESTIMATING}
+    flags = {"batch": 8, "debias": 1, "train_dir": tmp_path, **NETWORK, **ESTIMATING}
     flags |= {"data": dark_and_bright([190, 10]), "warmup_pos": 0, "compare": False}
     rm.train("quickmatch", run_dir=tmp_path / "whole", train_steps=6, **flags)
     assert "Pool: it differs from the labelled images" in capsys.readouterr().out
