@@ -32,6 +32,7 @@ def beside_labels_only(pflop: float) -> dict[str, str]:
 
 
 CIFAR = "cifar10.{}@250-1"
+TUNING = "cifar10.{}@250-5000"
 SHORT = beside_labels_only(0.025)
 ENDS_ONLY = "--report_kimg=1024"
 STUDIES = {
@@ -44,8 +45,11 @@ STUDIES = {
     "eurosat": Study(
         "eurosat.{}@100-3000", SHORT, f"--pool_skew=50 --image_size=32 {ENDS_ONLY}", "valid"
     ),
+    "decay": Study(
+        TUNING, {"recipe": "", "fixed": "--wd_span=0"}, f"--train_pflop=0.16 {ENDS_ONLY}", "valid"
+    ),
     "ingredients": Study(
-        "cifar10.{}@250-5000",
+        TUNING,
         {
             "recipe": "",
             "another_seed": "--seed=1",

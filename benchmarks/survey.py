@@ -24,7 +24,7 @@ CASES = {
     "… with a 100:1 pool": "--dataset=cifar10.{}@250-1 --pool_skew=100",
     "… with a 5:1 pool": "--dataset=cifar10.{}@250-1 --pool_skew=5",
     "… with 4 unknown classes": "--dataset=cifar10.{}@150-1 --known_classes=2-7",
-    "EuroSAT, 100 labels, an equal pool": "--dataset=eurosat.{}@100-1 --image_size=32 --pool_skew=1",
+    "EuroSAT, 100 labels, equal pool": "--dataset=eurosat.{}@100-1 --image_size=32 --pool_skew=1",
     "… with a 50:1 pool": "--dataset=eurosat.{}@100-1 --image_size=32 --pool_skew=50",
     "mnist5k, 100 labels": "--dataset=mnist5k.{}@100-1",
     "… with a 50:1 pool of digits": "--dataset=mnist5k.{}@100-1 --pool_skew=50",

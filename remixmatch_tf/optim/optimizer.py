@@ -46,6 +46,12 @@ class Optimizer(Settings):
         "decay shrinks the kernels by wd × lr at each update. l2 adds a penalty to the loss.",
         choices=("decay", "l2"),
     )
+    wd_span: float = setting(
+        0.0,
+        "With --wd_mode=decay, weaken --wd so that kernels take at least this share of the run to "
+        "fade. 0 leaves --wd as it is.",
+        at_least=0,
+    )
     lr_end: float = setting(
         0.02, "The learning rate at the end of the linear schedule.", at_least=0
     )
@@ -86,6 +92,8 @@ class Optimizer(Settings):
 
     def idle_flags(self) -> set[str]:
         idle = {"momentum", "nesterov"} if self.optimizer != "sgd" else {"beta1", "beta2"}
+        if self.wd_mode != "decay":
+            idle.add("wd_span")
         shaping = {"linear": "lr_end", "step": "lr_stages"}
         return idle | {flag for shape, flag in shaping.items() if shape != self.lr_schedule}
 
@@ -102,6 +110,12 @@ class Optimizer(Settings):
         if self.lr_schedule == "linear":
             return scale * (self.lr + (self.lr_end - self.lr) * progress)
         return tf.convert_to_tensor(scale * self.lr)
+
+    def decay(self, updates: tf.Tensor) -> tf.Tensor | float:
+        """The weight decay in a run of this length. Kernels fade in 1 / (lr × wd) updates."""
+        if not self.wd_span:
+            return self.wd
+        return tf.minimum(self.wd, 1 / (self.lr * self.wd_span * updates))
 
     def initial_slots(self, size: int) -> dict[str, np.ndarray]:
         zeros = np.zeros(size, np.float32)

@@ -23,6 +23,7 @@ IF_UNRECORDED = {
     "rounds": 1,
     "ema_span": 0,
     "bn_span": 0,
+    "wd_span": 0,
     "grey": 0,
     "readings": "last",
     "tuned_blocks": 0,

@@ -147,7 +147,8 @@ class Step:
         decay = self._decay(optimizer.ema, optimizer.ema_span, state)
         ema = decay * state["ema"] + (1 - decay) * weights
         if optimizer.wd_mode == "decay":
-            weights *= 1 - optimizer.wd * self._weight_rates(state) * self._kernel_mask()
+            wd = optimizer.decay(state["duration"] / self._config.schedule.batch)
+            weights *= 1 - wd * self._weight_rates(state) * self._kernel_mask()
         return {"ema": ema, "weights": weights}
 
     def _statistics(self, state: State, moved: tf.Tensor) -> tf.Tensor:
