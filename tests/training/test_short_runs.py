@@ -49,6 +49,13 @@ def test_a_span_equals_the_decay_that_the_run_s_length_implies(length, decay):
     assert_close(trained(scaled, 3), trained(fixed, 3), 1e-4)
 
 
+@pytest.mark.parametrize(("length", "wd"), [(40, 0.5), (2000, 0.05)])
+def test_a_long_run_weakens_the_weight_decay_to_its_span(length, wd):
+    shared = {"strong": "none", "lr": 0.1, "train_steps": length}
+    scaled = make_trainer("supervised", **shared, wd=0.5, wd_span=0.1)
+    assert_close(trained(scaled, 2), trained(make_trainer("supervised", **shared, wd=wd), 2), 1e-5)
+
+
 @pytest.mark.parametrize(
     ("units", "onednn", "expected"),
     [
