@@ -1,6 +1,6 @@
 """Familiarity without a backbone: `python benchmarks/trust_scratch.py SETS FOLDER`.
 
-A short run of fast_cpu learns each set at 32 pixels from ten labels a class, and its export is
+A short QuickMatch run learns each set at 32 pixels from ten labels a class, and its export is
 asked about the test images, the other sets and blank frames.
 """
 
@@ -15,6 +15,7 @@ from trust import LEAST_FAMILIARITY, OTHER_IMAGES, blank_frames
 import remixmatch_tf as rm
 from remixmatch_tf.data.images.image_files import read_images
 
+RECIPE = "--preset=fast_cpu --arch=quick --w_rot=2 --augment=d.d.d --p_unlabeled=labels"
 SIDE = 32
 
 
@@ -27,7 +28,7 @@ def main() -> None:
     options = parser.parse_args()
     samples = {name: sample_set(options.sets / name) for name in FIVE_SETS}
     images = {name: read_images(paths, (SIDE, SIDE, 3)) for name, (paths, _) in samples.items()}
-    flags = rm.read_flags("--preset=fast_cpu", "--dataset=", f"--train_steps={options.updates}")
+    flags = rm.read_flags(*RECIPE.split(), "--dataset=", f"--train_steps={options.updates}")
     rows = []
     for name, (_, classes) in samples.items():
         split, own = make_split(classes, 10, "natural", options.seed), images[name]

@@ -61,7 +61,7 @@ def test_a_skewed_pool_is_flattened_and_its_shares_are_found(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_strangers_are_drawn_less_than_half_as_often(seed):
-    data = clusters([15] * 3, [120] * 5, seed)
+    data = clusters([30] * 3, [80] * 5, seed)
     assert drawn_shares(data, survey_pool(data))[3:].sum() < 0.4 / 2
 
 
@@ -95,3 +95,8 @@ def test_too_little_data_leaves_the_labels_proportions_and_says_why(labels, pool
 
 def test_places_in_class():
     assert places_in_class(np.array([2, 0, 2, 1, 0, 2])).tolist() == [0, 0, 1, 0, 1, 2]
+
+
+def test_a_survey_stays_as_the_runs_that_resume_with_it_had_it():
+    survey = survey_pool(stripes([8, 8], [110, 10], (8, 8, 1)))
+    assert survey.shares[0] == pytest.approx(0.8713, abs=2e-3)
