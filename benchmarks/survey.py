@@ -8,7 +8,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-import remixmatch_tf  # noqa: F401 - it quietens TensorFlow, so it must load first
+import remixmatch_tf  # noqa: F401 - it picks TensorFlow's kernels, so it must load first
 
 # isort: split
 import numpy as np
