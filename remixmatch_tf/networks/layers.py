@@ -59,7 +59,7 @@ class PartlyIdentity(keras.initializers.RandomNormal):
 
     def __call__(self, shape: tuple[int, ...], dtype: Any = None) -> tf.Tensor:
         random, copying = super().__call__(shape, dtype), np.zeros(shape)
-        copying[shape[0] // 2, shape[1] // 2] = np.eye(*shape[2:])
+        copying[shape[0] // 2, shape[1] // 2] = np.eye(shape[2], shape[3])
         return tf.where(np.arange(shape[3]) < shape[2], tf.cast(copying, random.dtype), random)
 
 

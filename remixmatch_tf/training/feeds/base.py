@@ -130,3 +130,21 @@ class Feed(abc.ABC):
         if buffer := self._config.data.shuffle_buffer:
             return buffered_indices(start, count, size, buffer, key)
         return stream_indices(start, count, size, key)
+
+
+class WrappingFeed(Feed):
+    """A feed that chooses its own rows, and has another make their inputs."""
+
+    def __init__(self, config: Config, source: Feed, replicas: int) -> None:
+        super().__init__(config, source.data, replicas)
+        self.arrays = dict(source.arrays)
+        self.streams, self.is_light = source.streams, source.is_light
+        self._source = source
+
+    def input_moments(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return self._source.input_moments()
+
+    def views(
+        self, held: Held, rows: Rows, update: tf.Tensor, key: Key, static: bool
+    ) -> dict[str, Any]:
+        return self._source.views(held, rows, update, key, static)

@@ -1,17 +1,14 @@
 """Batches in which some labels are a teacher's."""
 
-from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.rng import Key
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
-from remixmatch_tf.training.feeds.base import Feed, Held, Rows, Sampler
+from remixmatch_tf.training.feeds.base import Feed, Held, Rows, Sampler, WrappingFeed
 
 
-class TaughtFeed(Feed):
+class TaughtFeed(WrappingFeed):
     """Another feed, whose labelled batch ends with pool images under a teacher's labels."""
 
     def __init__(
@@ -23,19 +20,9 @@ class TaughtFeed(Feed):
         share: float | None = None,
     ) -> None:
         """`share` is the teacher's part of each batch, in place of --teacher_share."""
-        super().__init__(config, source.data, replicas)
-        self.arrays = source.arrays | {"lesson": taught.rows, "lesson_labels": taught.labels}
-        self.streams, self.is_light = source.streams, source.is_light
-        self._source = source
+        super().__init__(config, source, replicas)
+        self.arrays |= {"lesson": taught.rows, "lesson_labels": taught.labels}
         self._taught_count = config.self_training.taught(self._share, share)
-
-    def input_moments(self) -> tuple[np.ndarray, np.ndarray] | None:
-        return self._source.input_moments()
-
-    def views(
-        self, held: Held, rows: Rows, update: tf.Tensor, key: Key, static: bool
-    ) -> dict[str, Any]:
-        return self._source.views(held, rows, update, key, static)
 
     def _rows(self, held: Held, sample: Sampler, labeled_count: int) -> Rows:
         own = super()._rows(held, sample, labeled_count - self._taught_count)
