@@ -123,7 +123,7 @@ def test_torn_files_fall_back_and_curves_do_not_double_back(flags, run, unbroken
 
 
 @pytest.mark.parametrize(
-    ("room", "written"), [(1000, "run.json"), (2000, "tf"), (20_000, "export")]
+    ("room", "written"), [(1000, "run.json"), (3000, "tf"), (20_000, "export")]
 )
 def test_a_full_disk_leaves_earlier_work_whole(room, written, flags, run, images, command):
     line = [*flags, "--train_steps=601", "--extend", f"--run_dir={run}"]

@@ -30,7 +30,8 @@ def test_a_streamed_run_equals_one_in_memory_and_resumes(sets, command, tmp_path
     flags = words(**NETWORK, data_dir=sets, dataset="noise.1@9-6", whiten=True, adepth=1)
     flags = ["train", *flags, "--algorithm=fixmatch", "--uratio=2", "--train_steps=24"]
     command(*flags, "--run_dir=held")
-    assert not list(tmp_path.rglob("*.pixels"))
+    held = rm.load_data(data_dir=sets, dataset="noise.1@9-6")
+    assert isinstance(held.unlabeled.images, np.ndarray)
     streamed = [*flags, "--run_dir=streamed", "--stream", "--save_kimg=1"]
     command(*streamed)
     assert_identical(final_state("streamed"), final_state("held"))

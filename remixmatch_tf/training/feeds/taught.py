@@ -1,6 +1,5 @@
 """Batches in which some labels are a teacher's."""
 
-
 import tensorflow as tf
 
 from remixmatch_tf.config.config import Config

@@ -1,6 +1,5 @@
 """Batches that draw some pool images more often than others."""
 
-
 import numpy as np
 import tensorflow as tf
 
