@@ -21,10 +21,10 @@ from remixmatch_tf.algorithms.common.shared_pass import (
     SharedPass,
     confidence_setting,
     confident,
+    uratio_setting,
 )
 from remixmatch_tf.losses import cross_entropy, hard_labels, ramp
 from remixmatch_tf.rng import Key
-from remixmatch_tf.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,9 +32,7 @@ class ABC(SharedPass):
     """FixMatch for long tails, with a second classifier that sees every class equally often."""
 
     confidence: float = confidence_setting()
-    uratio: int = setting(
-        1, "Number of unlabelled images in a batch for each labelled one.", at_least=1
-    )
+    uratio: int = uratio_setting(1)
 
     defaults: ClassVar[Mapping[str, Any]] = {**SharedPass.defaults, "optimizer": "adam"}
 

@@ -15,6 +15,12 @@ from remixmatch_tf.algorithms.base import (
     Views,
 )
 from remixmatch_tf.algorithms.common.alignment import AligningAlgorithm
+from remixmatch_tf.algorithms.common.shared_pass import (
+    confidence_setting,
+    logits_of_each,
+    uratio_setting,
+    wu_setting,
+)
 from remixmatch_tf.losses import cross_entropy, hard_labels
 from remixmatch_tf.settings import setting
 
@@ -23,13 +29,9 @@ from remixmatch_tf.settings import setting
 class FixMatch(AligningAlgorithm):
     """A method that makes confident predictions on a weak view the labels of a strong one."""
 
-    confidence: float = setting(
-        0.95, "Use a guess only if its probability is at least this.", at_least=0, at_most=1
-    )
-    wu: float = setting(1.0, "Weight of the unlabelled loss.", at_least=0)
-    uratio: int = setting(
-        7, "Number of unlabelled images in a batch for each labelled one.", at_least=1
-    )
+    confidence: float = confidence_setting()
+    wu: float = wu_setting(1.0)
+    uratio: int = uratio_setting(7)
     T: float = setting(
         1.0, "Temperature that sharpens the guesses; lower is sharper.", above=0, extension=True
     )
@@ -53,9 +55,7 @@ class FixMatch(AligningAlgorithm):
 
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         live = self.guess_from == "live"
-        together = [batch.images, *(batch.views if live else batch.views[1:])]
-        joint = net(tf.concat(together, 0), update_statistics=True)
-        logits = tf.split(joint, [part.shape[0] for part in together])
+        logits = logits_of_each(net, [batch.images, *(batch.views if live else batch.views[1:])])
         weak = tf.stop_gradient(
             logits[1]
             if live

@@ -19,6 +19,7 @@ from remixmatch_tf.algorithms.common.shared_pass import (
     confidence_setting,
     confident,
     logits_of_each,
+    uratio_setting,
 )
 from remixmatch_tf.losses import cross_entropy
 from remixmatch_tf.settings import setting
@@ -29,9 +30,7 @@ class SimPro(SharedPass):
     """A method for long tails that estimates the pool's class proportions as it trains."""
 
     confidence: float = confidence_setting()
-    uratio: int = setting(
-        8, "Number of unlabelled images in a batch for each labelled one.", at_least=1
-    )
+    uratio: int = uratio_setting(8)
     adjustment: float = setting(
         1.0, "Shift the logits by this multiple of the log class proportions.", at_least=0
     )

@@ -15,6 +15,13 @@ from remixmatch_tf.algorithms.base import (
     Views,
 )
 from remixmatch_tf.algorithms.common.alignment import AligningAlgorithm
+from remixmatch_tf.algorithms.common.shared_pass import (
+    confidence_setting,
+    confident,
+    logits_of_each,
+    uratio_setting,
+    wu_setting,
+)
 from remixmatch_tf.losses import (
     cross_entropy,
     entropy,
@@ -29,13 +36,9 @@ _LONGEST_ANNEALING_KIMG = 16384
 class UDA(AligningAlgorithm):
     """A method that trains a strong view to match the sharpened prediction on a weak one."""
 
-    confidence: float = setting(
-        0.95, "Use a guess only if its probability is at least this.", at_least=0, at_most=1
-    )
-    wu: float = setting(1.0, "Weight of the unlabelled loss.", at_least=0)
-    uratio: int = setting(
-        7, "Number of unlabelled images in a batch for each labelled one.", at_least=1
-    )
+    confidence: float = confidence_setting()
+    wu: float = wu_setting(1.0)
+    uratio: int = uratio_setting(7)
     we: float = setting(
         0.0, "Weight of the entropy of the predictions on the weak view.", at_least=0
     )
@@ -58,9 +61,7 @@ class UDA(AligningAlgorithm):
         return Views(2, self.uratio)
 
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
-        together = [batch.images, *batch.views]
-        joint = net(tf.concat(together, 0), update_statistics=True)
-        logits, weak, strong = tf.split(joint, [part.shape[0] for part in together])
+        logits, weak, strong = logits_of_each(net, [batch.images, *batch.views])
 
         # Training signal annealing: labelled images that are already well known sit out.
         known = tf.reduce_sum(batch.labels * tf.nn.softmax(logits), -1)
@@ -70,7 +71,7 @@ class UDA(AligningAlgorithm):
 
         aligned, state = self.aligned(tf.stop_gradient(weak), context.state)
         guess = tf.nn.softmax(aligned)
-        mask = tf.cast(tf.reduce_max(guess, -1) >= self.confidence, tf.float32)
+        mask = confident(guess, self.confidence)
         unlabeled = tf.reduce_mean(mask * kl_divergence(aligned / self.temperature, strong))
         uncertainty = tf.reduce_mean(entropy(weak))
 

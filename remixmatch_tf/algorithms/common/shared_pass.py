@@ -14,6 +14,12 @@ def wu_setting(default: float) -> float:
     return setting(default, "Weight of the unlabelled loss.", at_least=0)
 
 
+def uratio_setting(default: int) -> int:
+    return setting(
+        default, "Number of unlabelled images in a batch for each labelled one.", at_least=1
+    )
+
+
 def confidence_setting() -> float:
     return setting(
         0.95, "Use a guess only if its probability is at least this.", at_least=0, at_most=1
@@ -25,9 +31,7 @@ class SharedPass(Algorithm):
     """An algorithm with FixMatch's optimiser and RandAugment, whose views share one pass."""
 
     wu: float = wu_setting(1.0)
-    uratio: int = setting(
-        7, "Number of unlabelled images in a batch for each labelled one.", at_least=1
-    )
+    uratio: int = uratio_setting(7)
 
     defaults: ClassVar[Mapping[str, Any]] = {**FIXMATCH_REPOSITORY, "augment": "d.d.rac"}
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {"cta": {"augment": "d.d.d"}}
