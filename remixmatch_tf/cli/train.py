@@ -13,6 +13,7 @@ from remixmatch_tf.cli.help import TrainCommand, train_help
 from remixmatch_tf.config import resolve as configuration
 from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
 from remixmatch_tf.console import say, warn
+from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.image_size import with_image_size
 from remixmatch_tf.job.preview import check_output, draw_preview
@@ -103,6 +104,11 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
         latest.pop(each.name, None)  # keeps the order of last mention
         if each.name == "train_dir" and "run_dir" in latest and latest["run_dir"].source:
             del latest["run_dir"]  # or the flagfile's folder would silently win
+        if each.name == "labeled" and each.value:
+            # A flagfile's protocol belongs to its --dataset, which these images replace.
+            for name in latest.keys() & PROTOCOL_FLAGS:
+                if latest[name].source not in (None, each.source):
+                    del latest[name]
         latest[each.name] = each
     values = {name: each.value for name, each in latest.items()}
     command, replaced = TrainCommand.pick(values), None

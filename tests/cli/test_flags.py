@@ -188,6 +188,16 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(line, message, command, t
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("method", ["iomatch", "simpro"])
+def test_own_images_replace_a_preset_s_protocol_but_not_a_typed_one(method, command):
+    preset = f"--preset=uneven/{method}_cifar10"
+    config = config_of(f"{preset} --labeled=photos")
+    assert (config.algorithm_name, config.data.dataset) == (method, "")
+    assert not config.data.protocol()
+    printed = command("train", preset, "--pool_skew=5", "--labeled=photos", "--dry_run", status=2)
+    assert "--pool_skew draws from a --dataset" in printed.err
+
+
 def test_a_flagfile_that_includes_itself(command, tmp_path):
     (tmp_path / "loop.cfg").write_text("--flagfile=loop.cfg")
     assert "includes itself" in command("train", "--flagfile=loop.cfg", status=2).err
