@@ -143,7 +143,9 @@ class Config:
 
     @property
     def surveys_pool(self) -> bool:
-        return self.values().get("p_unlabeled") == ESTIMATE
+        # Unlike --noalign, ReMixMatch's --nouse_dm leaves the prior among the recorded values.
+        values = self.values()
+        return values.get("p_unlabeled") == ESTIMATE and values.get("use_dm", True)
 
     @property
     def has_graph_teacher(self) -> bool:

@@ -44,6 +44,14 @@ def test_a_pool_like_the_labels_trains_exactly_as_with_their_proportions():
     assert_identical(estimated, copied)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "switch"), [("quickmatch", "align"), ("remixmatch", "use_dm")]
+)
+def test_only_a_run_that_aligns_surveys(algorithm, switch):
+    assert configure(algorithm, ESTIMATING).surveys_pool
+    assert not configure(algorithm, ESTIMATING | {switch: False}).surveys_pool
+
+
 @pytest.mark.slow
 def test_a_run_tells_of_its_survey_and_resumes_exactly(tmp_path, capsys):
     flags = {"batch": 8, "debias": 1, "train_dir": tmp_path, **NETWORK, **ESTIMATING}
