@@ -243,6 +243,11 @@ class Config:
                 "the labelled images. If not, give --p_unlabeled=estimate, "
                 f"--p_unlabeled=CLASS=WEIGHT,… or --no{switch}."
             )
+        if self.surveys_pool and own.get("threshold_warmup"):
+            found.append(
+                f"{self.algorithm_name} counts the images that a survey leaves out as unlearnt, "
+                "which can keep its thresholds low to the end. Give --nothreshold_warmup."
+            )
         if own.get("window") and not self.data.dataset:
             found.append(
                 f"{self.algorithm_name} assumes that the pool's classes are equally common. If "

@@ -1,5 +1,7 @@
 """What a job tells the user before its run trains, and when it exports."""
 
+import numpy as np
+
 from remixmatch_tf.algorithms.common.prior import listed_shares
 from remixmatch_tf.console import say, warn
 from remixmatch_tf.job.job import Job
@@ -73,9 +75,10 @@ def _tell_of_survey(task: Task) -> None:
     elif survey.rows is None:
         say("Pool: it looks like the labelled images, so the run expects their class proportions.")
     else:
+        never = len(task.inputs.unlabeled) - len(np.unique(survey.rows))
         say(
             "Pool: it differs from the labelled images, so those least like them are drawn less "
-            "often. Rough class shares of the draws: "
+            f"often, and {never:,} of them never. Rough class shares of the draws: "
             f"{listed_shares(survey.shares, task.data.class_names, digits=2)}."
         )
 

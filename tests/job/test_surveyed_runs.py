@@ -7,6 +7,7 @@ from tiny import NETWORK, assert_identical, final_state, make_trainer, trained
 import remixmatch_tf as rm
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.survey.survey import survey_pool
 from remixmatch_tf.job.task import Task
 
 ESTIMATING = {"p_unlabeled": "estimate", "strong": "none", "w_rot": 0}
@@ -52,12 +53,21 @@ def test_only_a_run_that_aligns_surveys(algorithm, switch):
     assert not configure(algorithm, ESTIMATING | {switch: False}).surveys_pool
 
 
+def test_flexmatch_is_warned_that_images_left_out_prolong_its_warm_up():
+    flags = {"p_unlabeled": "estimate", "align": True}
+    assert "--nothreshold_warmup" in configure("flexmatch", flags).cautions()[0]
+    assert not configure("flexmatch", flags | {"threshold_warmup": False}).cautions()
+    assert not configure("flexmatch", flags | {"align": False}).cautions()
+
+
 @pytest.mark.slow
 def test_a_run_tells_of_its_survey_and_resumes_exactly(tmp_path, capsys):
     flags = {"batch": 8, "debias": 1, "train_dir": tmp_path, **NETWORK, **ESTIMATING}
     flags |= {"data": dark_and_bright([190, 10]), "warmup_pos": 0, "compare": False}
     rm.train("quickmatch", run_dir=tmp_path / "whole", train_steps=6, **flags)
-    assert "Pool: it differs from the labelled images" in capsys.readouterr().out
+    left_out = 200 - len(set(survey_pool(flags["data"]).rows))
+    assert left_out > 0
+    assert f"drawn less often, and {left_out} of them never." in capsys.readouterr().out
     rm.train("quickmatch", run_dir=tmp_path / "parts", train_steps=3, **flags)
     rm.train("quickmatch", run_dir=tmp_path / "parts", train_steps=6, extend=True, **flags)
     assert_identical(final_state(tmp_path / "whole"), final_state(tmp_path / "parts"))
