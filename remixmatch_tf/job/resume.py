@@ -137,7 +137,9 @@ def check_new_length(
     budget = next((name for name in _BUDGETS if getattr(schedule, name)), None)
     is_ahead = bool(budget) or schedule.updates > done
     if not (extend and is_ahead):
-        wanted = f"--{budget}={getattr(schedule, budget)}" if budget else schedule.updates
+        # Two plans may differ, and still end at the same update.
+        flag = budget or ("train_plan" if schedule.train_plan else None)
+        wanted = f"--{flag}={getattr(schedule, flag)}" if flag else schedule.updates
         was = next(
             f"--{name}={stored.settings[name]}" for name in LENGTH_FLAGS if name in stored.settings
         )

@@ -11,12 +11,12 @@ import remixmatch_tf as rm
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.job import time_budget
+from remixmatch_tf.job import resume, time_budget
 from remixmatch_tf.job.replanning import Replanner
 from remixmatch_tf.job.time_budget import Costs
 from remixmatch_tf.reporting import results
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.folder import Record, RunFolder
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.evaluation import Evaluator
 from remixmatch_tf.training.trainer import Trainer
@@ -162,6 +162,14 @@ def test_a_plan_is_one_of_the_lengths_and_has_to_fit_the_rounds():
     assert not configure("supervised", {"train_plan": "0:5", "train_steps": 3}).schedule.train_plan
 
 
+def test_another_plan_with_the_same_end_is_refused_by_name(tmp_path):
+    stored = Record({"train_plan": "0:9,3:8"}, [], 8, {}, "", [8, 8, 3], [], {})
+    other = Schedule(train_plan="0:20,3:8")
+    assert not resume.has_same_length(stored, other)
+    with pytest.raises(rm.UserError, match=r"not --train_plan=0:20,3:8\. It began with .*0:9,3:8"):
+        resume.check_new_length(stored, other, tmp_path, extend=False, done=5)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("slowness", [2 / 3, 3 / 2])
 def test_a_run_ends_on_time_and_its_flagfile_repeats_it(machine, tmp_path, slowness):
@@ -195,10 +203,10 @@ def test_a_kill_between_a_plan_and_a_checkpoint_loses_neither(machine, tmp_path)
 
     # The recorded plans stand on a machine of any speed, and even for a flagfile that lacks some.
     machine.slowness = 3
-    for resume in (lambda: machine.train(run, time_budget="2m"), lambda: machine.rerun(stale, run)):
+    for go_on in (lambda: machine.train(run, time_budget="2m"), lambda: machine.rerun(stale, run)):
         for path in checkpoints.listing(run / "tf")[-3:]:
             path.unlink()
-        resume()
+        go_on()
         assert_identical(final_state(run), end)
 
     with pytest.raises(rm.UserError, match=r"began with --time_budget=2m\. Add --extend"):
