@@ -125,6 +125,20 @@ def test_a_run_on_deep_images_keeps_its_scaling_and_its_files(by_flagfile, tmp_p
     assert rm.load_data(**data).preparation.value_range == (0, 4095)
 
 
+@pytest.mark.slow
+def test_a_run_of_the_first_fast_recipe_keeps_that_recipe(tmp_path, command):
+    run = unpack(tmp_path, "mnist5k.*/QuickMatch_*", "1_fast")
+    expected = final_state(run)
+    checkpoints.listing(run / "tf")[-1].unlink()
+    shutil.rmtree(run / "export")
+    typed = words(dataset="mnist5k.1@20-10", image_size=8, filters=4, scales=1, train_steps=72)
+    refused = command("train", "--preset=fast_cpu", *typed, f"--run_dir={run}", status=2).err
+    assert f"To resume it, give --flagfile={run / 'flags.cfg'}" in refused
+    printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}")
+    assert "Resuming from update 64" in printed.out
+    assert_close(final_state(run), expected, 1e-3)
+
+
 def test_format_3_keeps_its_familiarity_and_its_audit_s_calibration(tmp_path, command):
     run = unpack(tmp_path, "audited", version=3)
     command("export", f"--model={run}", "--output=new")
