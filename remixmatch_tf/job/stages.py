@@ -14,11 +14,11 @@ from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import (
     announcements,
-    comparison,
     compute,
     features,
     guessing,
     judging,
+    length,
     report,
     sampled_images,
     self_training,
@@ -125,7 +125,7 @@ def _work(job: Job, is_last: bool = True) -> tuple[Checkpoint, Path | None]:
     job = guessing.add_guesses(job)
     sampled_images.keep_sample(job)
     trainer = job.run.trainer(job.task, job.devices, job.orders)
-    job = comparison.compare(job.within_flops(trainer), trainer)
+    job = length.settle_length(job.within_flops(trainer), trainer)
     sampled_images.share_sample(job)
     job.run.describe()
     announcements.introduce(job, trainer)
