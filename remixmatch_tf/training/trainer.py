@@ -17,6 +17,7 @@ from remixmatch_tf.networks.batch_norm import Groups
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
 from remixmatch_tf.training import flops, snapshots
+from remixmatch_tf.training.distributed import exchanges
 from remixmatch_tf.training.distributed.devices import Devices, place
 from remixmatch_tf.training.distributed.memory import check_fits_host, kept_bytes
 from remixmatch_tf.training.distributed.workers import Order, Orders
@@ -47,7 +48,8 @@ class Trainer:
         mode = Mode(config.run.precision, synchronized, Groups() if self.placement.xla else None)
         loss_exchanges = replicas > 1 and algorithm.reads_whole_batch()
         mode = dataclasses.replace(mode, compiled_alone=loss_exchanges and self.placement.xla)
-        self._step = Step(config, classifier, mode, _whole if loss_exchanges else tf.identity)
+        whole = exchanges.whole if loss_exchanges else tf.identity
+        self._step = Step(config, classifier, mode, whole)
         # Joined passes compute results that are never used, and each replica repeats the commit.
         is_plain = replicas == 1 and not (mode.groups and classifier.modes.takes_groups)
         self._counted_step = None if is_plain else Step(config, classifier, Mode())
@@ -199,7 +201,8 @@ class Trainer:
             # The values travel as one vector, and an algorithm's metrics may have any type.
             floats = tf.nest.map_structure(lambda each: tf.cast(each, tf.float32), own.averaged)
             averaged = context.all_reduce("MEAN", floats)
-            return self._assign(*commit(state, Proposal(averaged, _gathered(own.gathered))))
+            gathered = exchanges.gathered(own.gathered)
+            return self._assign(*commit(state, Proposal(averaged, gathered)))
 
         results = self._strategy.run(
             tf.autograph.experimental.do_not_convert(on_replica), (inputs, self._on_device)
@@ -241,40 +244,6 @@ class Trainer:
 
     def _first_copy(self, name: str) -> tf.Variable:
         return self._strategy.experimental_local_results(self.variables[name])[0]
-
-
-def _whole(rows: tf.Tensor) -> tf.Tensor:
-    """Joins every replica's rows in the middle of a loss.
-
-    Each puts its own among zeros, and these are summed. Unlike `all_gather`, that takes a single
-    exchange, and keeps the shape known while tracing.
-    """
-    context = tf.distribute.get_replica_context()
-    place = tf.one_hot(context.replica_id_in_sync_group, context.num_replicas_in_sync)
-    spread = tf.reshape(place[:, None] * tf.reshape(rows, [1, -1]), [-1, *rows.shape[1:]])
-    return tf.ensure_shape(context.all_reduce("SUM", spread), spread.shape)
-
-
-def _gathered(own: State) -> dict[str, tf.Tensor]:
-    """Joins every replica's rows. Their number stays known while tracing, as on one replica."""
-    if not own:
-        return {}
-    context = tf.distribute.get_replica_context()
-    joined = context.all_gather({name: _widened(rows) for name, rows in own.items()}, 0)
-    for name, rows in own.items():
-        values = joined[name] if rows.dtype.is_floating else tf.bitcast(joined[name], tf.int64)
-        joined[name] = tf.cast(values, rows.dtype)
-        if rows.shape.is_fully_defined():
-            joined[name].set_shape([rows.shape[0] * context.num_replicas_in_sync, *rows.shape[1:]])
-    return joined
-
-
-def _widened(rows: tf.Tensor) -> tf.Tensor:
-    """In a type that replicas can exchange, which bool, uint8 and bfloat16 are not."""
-    if not rows.dtype.is_floating:
-        # The exchange pads its rows, and a GPU cannot pad int64. So the bits travel as floats.
-        return tf.bitcast(tf.cast(rows, tf.int64), tf.float64)
-    return rows if rows.dtype == tf.float64 else tf.cast(rows, tf.float32)
 
 
 def _copied_to(devices: Devices, arrays: Mapping[str, np.ndarray]) -> dict[str, tf.Variable]:

@@ -11,9 +11,9 @@ from tiny import assert_close, make_trainer, random_data, trained
 from remixmatch_tf.algorithms.supervised import Supervised
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.training.distributed import exchanges
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.feeds.images import ImageFeed
-from remixmatch_tf.training.trainer import _gathered
 
 FIXMATCH = {"uratio": 2, "confidence": 0.4, "adepth": 1, "arch": "resnet", "repeat": 1}
 SHAPE = (8, 8, 3)
@@ -115,7 +115,7 @@ def test_gathered_rows_keep_their_type_and_every_bit():
 
     def on_replica():
         number = tf.distribute.get_replica_context().replica_id_in_sync_group
-        return _gathered(rows(tf.cast(number, tf.int64)))
+        return exchanges.gathered(rows(tf.cast(number, tf.int64)))
 
     strategy = claim_devices(configure("supervised", {"dataset": "", "replicas": 2})).strategy()
     exchange = tf.autograph.experimental.do_not_convert(on_replica)
