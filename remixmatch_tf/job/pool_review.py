@@ -71,6 +71,14 @@ class PoolReview:
     def guess_counts(self) -> np.ndarray:
         return np.bincount(self._guesses[self.own], minlength=self.probabilities.shape[1])
 
+    def weighted_guess_counts(self, drawn: np.ndarray) -> np.ndarray:
+        """The same, with each image weighed by how often it is among a survey's `drawn` rows."""
+        places, rows, _ = self.task.read_pool()
+        turns = np.zeros(len(self.task.data.unlabeled))
+        turns[rows] = np.bincount(drawn, minlength=len(places))[places]
+        weights = turns[self.rows[self.own]] / turns[rows].mean()
+        return np.bincount(self._guesses[self.own], weights, self.probabilities.shape[1])
+
     def votes(self) -> Opinions | None:
         """For each labelled image, the mean of the guesses for its most similar pool images."""
         if len(self.own) < VOTERS * self.probabilities.shape[1]:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import say, warn
 from remixmatch_tf.data.arrays import NO_LABEL, Data
 from remixmatch_tf.job import compute
 from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
+from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.judging import Judged, has_report
 from remixmatch_tf.job.pool_review import PoolReview, as_typed, picture
@@ -84,19 +86,34 @@ def _why_no_trial(data: Data) -> str:
     )
 
 
+def collapse_warnings(config: Config, review: PoolReview) -> list[str]:
+    """Compares the guesses for the pool with the best knowledge of its classes' shares."""
+    task, names = review.task, review.task.data.class_names
+    # A pool that a survey found uneven earns uneven guesses, so those for its draws decide.
+    if config.surveys_pool and (survey := task.survey).rows is not None:
+        drawn_counts = review.weighted_guess_counts(survey.rows)
+        if not collapse_warning(names, survey.shares, drawn_counts):
+            return []
+    expected_counts = task.data.label_counts()
+    if task.graph:
+        expected_counts = _graph_counts(task.graph, len(names))
+    elif config.data.protocol():  # its pool need not have the labels' proportions
+        hidden = task.data.unlabeled.labels
+        expected_counts = np.bincount(hidden[hidden != NO_LABEL], None, len(names))
+    return collapse_warning(names, expected_counts, review.guess_counts())
+
+
+def _graph_counts(graph: GraphTeacher, class_count: int) -> np.ndarray:
+    """The graph has estimated the shares, on all of the pool."""
+    return np.bincount(graph.guesses.guesses[~graph.guesses.foreign], None, class_count)
+
+
 def _with_pool(findings: Findings, job: Job, review: PoolReview) -> Findings:
-    guess_counts = review.guess_counts()
-    expected_counts, shown_counts = findings.label_counts, guess_counts
-    if job.config.data.protocol():  # its pool need not have the labels' proportions
-        hidden = job.task.data.unlabeled.labels
-        expected_counts = np.bincount(hidden[hidden != NO_LABEL], None, len(guess_counts))
-    if graph := job.task.graph:  # it has estimated the shares, on all of the pool
-        own = graph.guesses.guesses[~graph.guesses.foreign]
-        expected_counts = shown_counts = np.bincount(own, None, len(guess_counts))
+    graph, class_count = job.task.graph, len(findings.class_names)
     return dataclasses.replace(
         findings,
-        guess_counts=shown_counts,
-        warnings=collapse_warning(findings.class_names, expected_counts, guess_counts),
+        guess_counts=_graph_counts(graph, class_count) if graph else review.guess_counts(),
+        warnings=collapse_warnings(job.config, review),
         pool_map=review.map(),
         typical=review.typical(),
         foreign=review.foreign(),

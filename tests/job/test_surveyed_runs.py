@@ -8,7 +8,10 @@ import remixmatch_tf as rm
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.survey.survey import survey_pool
+from remixmatch_tf.job.pool_review import PoolReview
+from remixmatch_tf.job.report import collapse_warnings
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.reporting.findings import collapse_warning
 
 ESTIMATING = {"p_unlabeled": "estimate", "strong": "none", "w_rot": 0}
 
@@ -58,6 +61,18 @@ def test_flexmatch_is_warned_that_images_left_out_prolong_its_warm_up():
     assert "--nothreshold_warmup" in configure("flexmatch", flags).cautions()[0]
     assert not configure("flexmatch", flags | {"threshold_warmup": False}).cautions()
     assert not configure("flexmatch", flags | {"align": False}).cautions()
+
+
+@pytest.mark.parametrize(("are_right", "warnings"), [(True, 0), (False, 1)])
+def test_right_guesses_for_an_uneven_pool_are_no_collapse(are_right, warnings):
+    data = dark_and_bright([480, 20])
+    config = configure("quickmatch", {"dataset": "", **NETWORK, **ESTIMATING})
+    config = config.fitted(data.image_shape)
+    task, guesses = Task.of(config, data, None), data.unlabeled.labels * are_right
+    odds, labeled = np.eye(2)[guesses], np.eye(2)[data.labeled.labels]
+    review = PoolReview(task, np.arange(500), odds, odds, np.zeros(500, bool), labeled)
+    assert collapse_warning(data.class_names, data.label_counts(), review.guess_counts())
+    assert len(collapse_warnings(config, review)) == warnings
 
 
 @pytest.mark.slow
