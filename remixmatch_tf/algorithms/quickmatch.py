@@ -62,6 +62,7 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
         "With --align, 1 keeps the model from favouring classes that are commoner in the pool than "
         "among the labels. 0 lets it learn the pool's proportions.",
         at_least=0,
+        extension=True,
     )
     align: bool = align_setting(True)
     tracking: float = tracking_setting(0.95)

@@ -134,8 +134,7 @@ def test_a_run_of_the_first_fast_recipe_keeps_that_recipe(tmp_path, command):
     typed = words(dataset="mnist5k.1@20-10", image_size=8, filters=4, scales=1, train_steps=72)
     refused = command("train", "--preset=fast_cpu", *typed, f"--run_dir={run}", status=2).err
     assert f"To resume it, give --flagfile={run / 'flags.cfg'}" in refused
-    printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}")
-    assert "Resuming from update 64" in printed.out
+    assert "Resuming from update 64" in command("train", f"--flagfile={run / 'flags.cfg'}").out
     assert_close(final_state(run), expected, 1e-3)
 
 
