@@ -100,3 +100,11 @@ def test_places_in_class():
 def test_a_survey_stays_as_the_runs_that_resume_with_it_had_it():
     survey = survey_pool(stripes([8, 8], [110, 10], (8, 8, 1)))
     assert survey.shares[0] == pytest.approx(0.8713, abs=2e-3)
+
+
+def test_a_pool_from_another_source_is_not_narrowed_to_a_few_images():
+    data = clusters([10] * 4, [100] * 4)
+    data.unlabeled.images[:] += 3
+    survey = survey_pool(data)
+    assert "another source" in survey.obstacle
+    assert survey.rows is None

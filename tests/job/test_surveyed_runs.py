@@ -29,7 +29,7 @@ def dark_and_bright(pool, labels=(6, 6)):
 
 @pytest.mark.parametrize("algorithm", ["quickmatch", "remixmatch"])
 def test_the_estimate_is_the_prior_of_the_images_that_are_drawn(algorithm):
-    data = dark_and_bright([190, 10], labels=(4, 12))
+    data = dark_and_bright([170, 30], labels=(4, 12))
     config = configure(algorithm, {"dataset": "", "batch": 512, **NETWORK, **ESTIMATING})
     config = config.fitted(data.image_shape)
     feed = Task.of(config, data, None).feed(config, 1)

@@ -23,6 +23,7 @@ _SAMPLED_LABELS = 2000
 _SAMPLED_POOL = 3000
 _PATCH_SOURCES = 300
 _TURNS = 4  # of an average image in the list of rows to draw
+_LEAST_MEAN_WEIGHT = 0.1  # below it, a few odd images would get most of the draws
 _SAME_IMAGE = 0.9999  # the cosine between its features
 
 
@@ -62,8 +63,11 @@ def survey_pool(data: Data) -> Survey:
     if not (predictions.contradict_labeled_shares() or differ_in_mean(points, pool, generator)):
         return alike
     likeness = Likeness.of(points, labels, pool)
-    weights = np.concatenate([likeness(embed(x)) for x in batches(data.unlabeled.images, 512)])
     labeled_weights, fitted = np.split(likeness.held_out, [len(points)])
+    if fitted.mean() < _LEAST_MEAN_WEIGHT:
+        obstacle = "nearly all of it looks unlike the labelled images, as if from another source"
+        return dataclasses.replace(alike, obstacle=obstacle)
+    weights = np.concatenate([likeness(embed(x)) for x in batches(data.unlabeled.images, 512)])
     weights[pool_rows[: len(fitted)]] = fitted
     return Survey(predictions.shares(labeled_weights, weights[pool_rows]), _repeated(weights))
 
