@@ -63,6 +63,10 @@ def train(arguments: Sequence[Argument], started: float) -> None:
         warn(notice)
     if resolved.command.dry_run:
         print(flagfile_text(resolved.config.values()), end="")
+        try:
+            resolved.config.check_complete()
+        except UserError as refusal:
+            warn(f"A real run would be refused. {refusal}")
     elif resolved.command.eval_ckpt:
         print(evaluate_checkpoint(resolved.config, Path(resolved.command.eval_ckpt).expanduser()))
     else:

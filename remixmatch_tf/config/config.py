@@ -86,6 +86,11 @@ class Config:
                 "--algorithm=graph compares images by a pretrained backbone's features. Give "
                 "--preset=photos, or a --backbone."
             )
+        if self.algorithm.views().labeled and self.transfer.is_cached:
+            raise UserError(
+                f"{self.algorithm_name} needs further views of the labelled images, which cached "
+                "features don't have. Give --backbone_mode=frozen or finetune, or an --arch."
+            )
 
     def _check_update_size(self) -> None:
         """Merely tracing a far larger update would take minutes and gigabytes."""
@@ -118,11 +123,6 @@ class Config:
     @property
     def plan(self) -> Plan:
         views = self.algorithm.views()
-        if views.labeled and self.transfer.is_cached:
-            raise UserError(
-                f"{self.algorithm_name} needs further views of the labelled images, which cached "
-                "features don't have. Give --backbone_mode=frozen or finetune, or an --arch."
-            )
         return self.augmentation.plan(
             views.number,
             self.set_name,

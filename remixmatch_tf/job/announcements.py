@@ -3,7 +3,7 @@
 import numpy as np
 
 from remixmatch_tf.algorithms.common.prior import listed_shares
-from remixmatch_tf.console import say, warn
+from remixmatch_tf.console import counted, say, warn
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs.checkpoints import Checkpoint
@@ -32,7 +32,7 @@ def introduce(job: Job, trainer: Trainer) -> None:
     if config.surveys_pool:
         _tell_of_survey(task)
     if taught := task.taught_images:
-        say(f"Model-labelled: {taught:,} images of the pool")
+        say(f"Model-labelled: {counted(taught, 'image')} of the pool")
     say(
         f"Training: {config.algorithm_name}, {task.classifier.weights.size:,} parameters, "
         f"{length} updates in {config.run.precision} on {trainer.placement}"

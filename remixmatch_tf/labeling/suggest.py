@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.console import Progress, warn
+from remixmatch_tf.console import Progress, counted, warn
 from remixmatch_tf.data.images import choice, image_files
 from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.images.preparation import ImageFlags, Preparation
@@ -162,7 +162,7 @@ def _pick(
     is_open = _open_candidates(rows, pixels)
     if count > is_open.sum():
         raise UserError(
-            f"{images} has {is_open.sum():,} different images without a label or a role. "
+            f"{images} has {counted(is_open.sum(), 'different image')} without a label or a role. "
             "Lower --count."
         )
 

@@ -129,7 +129,9 @@ def _name(variants: list[_Variant], plain: _Variant) -> None:
     for variant in variants:
         ranks = {name: _rank(name, variant, plain) for name in variant.differences(plain)}
         best = min(ranks.values(), default=0)
-        variant.named = [name for name in ranks if ranks[name] == best][:_NAMED_SETTINGS]
+        likeliest = [name for name in ranks if ranks[name] == best]
+        given = [name for name in likeliest if variant.values[name] is not None]
+        variant.named = (given or likeliest)[:_NAMED_SETTINGS]
     while True:
         by_name = grouped(variants, lambda variant: tuple(variant.spelled(variant.named)))
         if len(by_name) == len(variants):

@@ -141,7 +141,13 @@ def run_folders(root: Path, notes: list[str]) -> Iterator[Path]:
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         if os.path.exists(folder / "run.json") or os.path.exists(folder / "stats/history.json"):
             subfolders[:] = [name for name in subfolders if not name.startswith("round_")]
-            yield folder
+            yield _under_its_own_name(folder, root)
+
+
+def _under_its_own_name(folder: Path, root: Path) -> Path:
+    """A link such as `latest` will soon lead to another run."""
+    real, real_root = folder.resolve(), root.resolve()
+    return root / real.relative_to(real_root) if real.is_relative_to(real_root) else folder
 
 
 def _read(folder: Path) -> Run:

@@ -56,7 +56,7 @@ def test_simpro_survives_a_class_without_labels_and_a_period_without_guesses():
 
 def test_simpro_refuses_cached_features():
     with pytest.raises(UserError, match=r"simpro needs further views.*--backbone_mode=frozen"):
-        configure("simpro", {"dataset": "", "backbone": "any"}).plan  # noqa: B018
+        configure("simpro", {"dataset": "", "backbone": "any"}).check_complete()
 
 
 def test_abc_takes_a_class_without_labels_for_the_rarest():

@@ -291,3 +291,9 @@ def test_the_flags_that_a_run_records_also_decide_its_baseline(line):
     recorded = config.values()
     reread = configure(recorded.pop("algorithm"), recorded)
     assert reread.labels_only().values() == config.labels_only().values()
+
+
+@pytest.mark.parametrize("algorithm", ["simpro", "defixmatch"])
+def test_a_dry_run_tells_of_the_refusal_that_a_real_one_would_meet(algorithm, command):
+    flags = ["--preset=photos", "--labeled=x", f"--algorithm={algorithm}", "--dry_run"]
+    assert f"would be refused. {algorithm} needs further views" in command("train", *flags).err

@@ -8,7 +8,7 @@ import pytest
 
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting import methods
-from remixmatch_tf.reporting.results import collect
+from remixmatch_tf.reporting.results import collect, run_folders
 from remixmatch_tf.reporting.table import summarize
 from remixmatch_tf.runs.folder import FORMAT
 
@@ -240,6 +240,18 @@ def test_a_linked_run_counts_once(write_run, tmp_path):
     (tmp_path / "latest").symlink_to(write_run(90))
     (tmp_path / "deep" / "up").symlink_to(tmp_path)
     assert "90.00 (1 run)" in summarize(tmp_path).render()
+
+
+def test_a_linked_run_is_listed_under_its_own_name(write_run, tmp_path):
+    run = write_run(90)
+    (tmp_path / "a_link").symlink_to(run)
+    assert list(run_folders(tmp_path, [])) == [run]
+
+
+def test_a_budget_names_its_row_without_the_length_that_it_lacks(write_run, tmp_path):
+    write_run(90)
+    write_run(80, time_budget="30s")
+    assert names(tmp_path) == ["remixmatch", "remixmatch time_budget=30s"]
 
 
 def test_names_stay_text(write_run, tmp_path):

@@ -11,6 +11,7 @@ from tiny import NETWORK, random_data
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.survey.survey import Survey
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
@@ -138,11 +139,18 @@ def on_features(config, data, network):
     return Task(head, data, features=features)
 
 
+def surveyed(config, data, network):
+    task = Task.of(config, data, network)
+    vars(task)["survey"] = Survey(np.ones(3) / 3, np.arange(9) // 2)
+    return task
+
+
 @pytest.mark.slow
 @compiled_or_not
-@pytest.mark.parametrize("make_task", [taught, on_features])
+@pytest.mark.parametrize("make_task", [taught, on_features, surveyed])
 def test_the_other_feeds(make_task, xla):
-    assert step_faults("fixmatch", make_task, uratio=1, strong="none", xla=xla) == []
+    flags = {"align": True, "p_unlabeled": "estimate"} if make_task is surveyed else {}
+    assert step_faults("fixmatch", make_task, uratio=1, strong="none", xla=xla, **flags) == []
 
 
 @pytest.mark.slow
