@@ -49,6 +49,7 @@ def measures(data: Data) -> list[float]:
     drawn = labels if survey.rows is None else labels[survey.rows]
     return [
         survey.rows is not None,
+        survey.is_easy,
         misplaced(counts / counts.sum(), labels),
         misplaced(survey.shares, drawn),
         100 * np.mean(labels == NO_LABEL),
@@ -59,15 +60,15 @@ def measures(data: Data) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir", type=Path)
-    parser.add_argument("--splits", type=int, default=5, help="surveys splits 1 to this")
+    parser.add_argument("--splits", type=int, nargs="+", default=[1, 2, 3])
     options = parser.parse_args()
-    print("| Case | Found to differ | Prior's error, before and after | Strangers drawn |")
-    print("|---" * 4 + "|")
+    print("| Case | Found to differ | Easy | Prior's error, before and after | Strangers drawn |")
+    print("|---" * 5 + "|")
     for name, flags in CASES.items():
-        splits = (flags.format(split + 1).split() for split in range(options.splits))
+        splits = (flags.format(split).split() for split in options.splits)
         results = [measures(loaded([*each, f"--data_dir={options.data_dir}"])) for each in splits]
-        found, before, after, strangers, drawn = np.mean(results, 0)
-        cells = [name, f"{found * options.splits:.0f} of {options.splits}"]
+        found, easy, before, after, strangers, drawn = np.mean(results, 0)
+        cells = [name, *(f"{x * len(results):.0f} of {len(results)}" for x in (found, easy))]
         cells += [f"{before:.0f}% → {after:.0f}%"]
         cells += [f"{strangers:.0f}% → {drawn:.0f}%" if strangers else ""]
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -143,9 +143,12 @@ class Config:
 
     @property
     def surveys_pool(self) -> bool:
-        # Unlike --noalign, ReMixMatch's --nouse_dm leaves the prior among the recorded values.
         values = self.values()
-        return values.get("p_unlabeled") == ESTIMATE and values.get("use_dm", True)
+        return values.get("p_unlabeled") == ESTIMATE and values.get(self._alignment_switch, False)
+
+    @property
+    def _alignment_switch(self) -> str:
+        return "use_dm" if "use_dm" in self.algorithm.flags() else "align"
 
     @property
     def has_graph_teacher(self) -> bool:
@@ -235,9 +238,8 @@ class Config:
             found.append(
                 f"The learning rate rises, from {optimizer.lr} to --lr_end={optimizer.lr_end}."
             )
-        own = self.algorithm.values()
-        switch = next((name for name in ("use_dm", "align") if own.get(name)), None)
-        if own.get("p_unlabeled") == FROM_LABELS and switch:
+        own, switch = self.algorithm.values(), self._alignment_switch
+        if own.get("p_unlabeled") == FROM_LABELS and own.get(switch):
             found.append(
                 f"{self.algorithm_name} assumes that the pool's classes have the proportions of "
                 "the labelled images. If not, give --p_unlabeled=estimate, "
@@ -275,6 +277,10 @@ class Config:
 
     def with_prior(self, weights: str) -> Self:
         change: dict[str, Any] = {"p_unlabeled": weights}
+        return dataclasses.replace(self, algorithm=dataclasses.replace(self.algorithm, **change))
+
+    def unaligned(self) -> Self:
+        change: dict[str, Any] = {self._alignment_switch: False}
         return dataclasses.replace(self, algorithm=dataclasses.replace(self.algorithm, **change))
 
     def fitted(self, image_shape: tuple[int, int, int]) -> Self:

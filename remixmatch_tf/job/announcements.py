@@ -81,6 +81,8 @@ def _tell_of_survey(task: Task) -> None:
             f"often, and {never:,} of them never. Rough class shares of the draws: "
             f"{listed_shares(survey.shares, task.data.class_names, digits=2)}."
         )
+        if survey.is_easy:
+            say("The classes are easy to tell apart, so the guesses are not aligned to the shares.")
 
 
 def _warn_of_slow_averages(job: Job) -> None:

@@ -104,7 +104,8 @@ class Task:
     def trainer(self, config: Config, devices: Devices, orders: Orders | None = None) -> Trainer:
         feed = self.feed(config, devices.replicas)
         if config.surveys_pool and self.survey.rows is not None:
-            config = config.with_prior(",".join(map(str, self.survey.shares)))
+            shares = ",".join(map(str, self.survey.shares))
+            config = config.unaligned() if self.survey.is_easy else config.with_prior(shares)
         return Trainer(config, feed, self.classifier, devices, orders)
 
     def evaluator(self) -> Evaluator:

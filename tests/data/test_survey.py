@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.survey.class_shares import Predictions
 from remixmatch_tf.data.survey.ridge import places_in_class
 from remixmatch_tf.data.survey.survey import survey_pool
 
 
-def clusters(labels, pool, seed=0):
+def clusters(labels, pool, seed=0, spread=0.7):
     """Features around one centre a class. Classes that only `pool` counts are strangers."""
     generator = np.random.default_rng(seed)
-    centres = 0.7 * generator.normal(size=(len(pool), 24))
+    centres = spread * generator.normal(size=(len(pool), 24))
 
     def part(counts):
         classes = np.repeat(np.arange(len(counts)), counts)
@@ -91,6 +92,20 @@ def test_too_little_data_leaves_the_labels_proportions_and_says_why(labels, pool
     assert cause in survey.obstacle
     assert survey.rows is None
     np.testing.assert_allclose(survey.shares, np.divide(labels, sum(labels)))
+
+
+@pytest.mark.parametrize(
+    ("labels", "spread", "is_easy"), [(10, 1, True), (10, 0.4, False), (200, 0.4, False)]
+)
+def test_classes_are_easy_if_a_few_labels_tell_them_apart(labels, spread, is_easy):
+    survey = survey_pool(clusters([labels] * 4, [500, 130, 40, 10], spread=spread))
+    assert survey.rows is not None
+    assert survey.is_easy == is_easy
+
+
+def test_skill_weighs_the_classes_alike_and_discounts_chance():
+    labels, guesses = np.array([0, 0, 0, 0, 1, 1]), np.eye(2)[[0, 0, 0, 0, 0, 1]]
+    assert Predictions(labels, guesses, guesses).skill() == 0.5
 
 
 def test_places_in_class():

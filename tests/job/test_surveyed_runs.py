@@ -7,6 +7,7 @@ from tiny import NETWORK, assert_identical, final_state, make_trainer, trained
 import remixmatch_tf as rm
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.data.survey.class_shares import Predictions
 from remixmatch_tf.data.survey.survey import survey_pool
 from remixmatch_tf.job.pool_review import PoolReview
 from remixmatch_tf.job.report import collapse_warnings
@@ -28,7 +29,8 @@ def dark_and_bright(pool, labels=(6, 6)):
 
 
 @pytest.mark.parametrize("algorithm", ["quickmatch", "remixmatch"])
-def test_the_estimate_is_the_prior_of_the_images_that_are_drawn(algorithm):
+def test_the_estimate_is_the_prior_of_the_images_that_are_drawn(algorithm, monkeypatch):
+    monkeypatch.setattr(Predictions, "skill", lambda _: 0)
     data = dark_and_bright([170, 30], labels=(4, 12))
     config = configure(algorithm, {"dataset": "", "batch": 512, **NETWORK, **ESTIMATING})
     config = config.fitted(data.image_shape)
@@ -37,6 +39,11 @@ def test_the_estimate_is_the_prior_of_the_images_that_are_drawn(algorithm):
     prior = make_trainer(algorithm, data, **ESTIMATING).state()["algorithm/p_data"]
     assert np.mean(drawn) > 0.2
     assert prior[1] == pytest.approx(np.mean(drawn), abs=0.1)
+
+
+def test_the_guesses_for_an_uneven_pool_of_easy_classes_are_not_aligned():
+    trainer = make_trainer("quickmatch", dark_and_bright([170, 30]), debias=1, **ESTIMATING)
+    assert not [name for name in trained(trainer, 1) if name.startswith("algorithm/")]
 
 
 def test_a_pool_like_the_labels_trains_exactly_as_with_their_proportions():
@@ -54,6 +61,7 @@ def test_a_pool_like_the_labels_trains_exactly_as_with_their_proportions():
 def test_only_a_run_that_aligns_surveys(algorithm, switch):
     assert configure(algorithm, ESTIMATING).surveys_pool
     assert not configure(algorithm, ESTIMATING | {switch: False}).surveys_pool
+    assert configure(algorithm, ESTIMATING).unaligned().values()[switch] is False
 
 
 def test_flexmatch_is_warned_that_images_left_out_prolong_its_warm_up():
@@ -76,13 +84,17 @@ def test_right_guesses_for_an_uneven_pool_are_no_collapse(are_right, warnings):
 
 
 @pytest.mark.slow
-def test_a_run_tells_of_its_survey_and_resumes_exactly(tmp_path, capsys):
+@pytest.mark.parametrize("skill", [0, 1])
+def test_a_run_tells_of_its_survey_and_resumes_exactly(tmp_path, capsys, monkeypatch, skill):
+    monkeypatch.setattr(Predictions, "skill", lambda _: skill)
     flags = {"batch": 8, "debias": 1, "train_dir": tmp_path, **NETWORK, **ESTIMATING}
     flags |= {"data": dark_and_bright([190, 10]), "warmup_pos": 0, "compare": False}
     rm.train("quickmatch", run_dir=tmp_path / "whole", train_steps=6, **flags)
     left_out = 200 - len(set(survey_pool(flags["data"]).rows))
     assert left_out > 0
-    assert f"drawn less often, and {left_out} of them never." in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert f"drawn less often, and {left_out} of them never." in printed
+    assert ("the guesses are not aligned" in printed) == bool(skill)
     rm.train("quickmatch", run_dir=tmp_path / "parts", train_steps=3, **flags)
     rm.train("quickmatch", run_dir=tmp_path / "parts", train_steps=6, extend=True, **flags)
     assert_identical(final_state(tmp_path / "whole"), final_state(tmp_path / "parts"))

@@ -44,6 +44,12 @@ class Predictions:
         pool = scipy.special.softmax(scale * ridge(pool_points), 2).mean(0)
         return cls(labels, scipy.special.softmax(scale * ridge.held_out, 1), pool)
 
+    def skill(self) -> float:
+        """Returns the held-out mean recall, on a scale from 0 for guessing to 1 for no mistake."""
+        hits = np.bincount(self.labels, self.labeled.argmax(1) == self.labels)
+        recall, chance = np.mean(hits / np.bincount(self.labels)), 1 / len(hits)
+        return float((recall - chance) / (1 - chance))
+
     def contradict_labeled_shares(self) -> bool:
         """Whether chance can hardly explain the pool's predictions at the labels' proportions."""
         means, counts = self._in_noise_units(), np.bincount(self.labels)

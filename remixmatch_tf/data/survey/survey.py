@@ -24,6 +24,9 @@ _SAMPLED_POOL = 3000
 _PATCH_SOURCES = 300
 _TURNS = 4  # of an average image in the list of rows to draw
 _LEAST_MEAN_WEIGHT = 0.1  # below it, a few odd images would get most of the draws
+# With many labels the weak classifier also does well on hard classes, whose guesses need aligning.
+_EASY_LABELS = 10  # in each class
+_EASY_SKILL = 0.7
 _SAME_IMAGE = 0.9999  # the cosine between its features
 
 
@@ -37,6 +40,8 @@ class Survey:
     """The pool's rows to draw from, each repeated in proportion to its weight."""
     obstacle: str = ""
     """Why no survey could be made, if none was."""
+    is_easy: bool = False
+    """Whether a network will err less than `shares` do, so that aligning to them would hurt."""
 
 
 def survey_pool(data: Data) -> Survey:
@@ -69,7 +74,10 @@ def survey_pool(data: Data) -> Survey:
         return dataclasses.replace(alike, obstacle=obstacle)
     weights = np.concatenate([likeness(embed(x)) for x in batches(data.unlabeled.images, 512)])
     weights[pool_rows[: len(fitted)]] = fitted
-    return Survey(predictions.shares(labeled_weights, weights[pool_rows]), _repeated(weights))
+    shares = predictions.shares(labeled_weights, weights[pool_rows])
+    few = places_in_class(labels) < _EASY_LABELS
+    skill = Predictions.of(points[few], labels[few], pool).skill()
+    return Survey(shares, _repeated(weights), is_easy=skill >= _EASY_SKILL)
 
 
 def _labeled_sample(labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:
