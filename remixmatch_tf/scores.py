@@ -50,11 +50,11 @@ class Scores:
         if not is_known.any():
             return cls()
         accuracy = 100 * int(np.sum(guesses == labels)) / int(is_known.sum())
-        mean_recall = _mean_recall(labels[is_known], guesses[is_known])
+        mean_recall = mean_recall_of(labels[is_known], guesses[is_known])
         if is_known.all():
             return cls(accuracy, mean_recall)
         is_refused = unknown_scores > UNKNOWN_ABOVE if is_refused is None else is_refused
-        open_recall = _mean_recall(np.maximum(labels, -1), np.where(is_refused, -1, guesses))
+        open_recall = mean_recall_of(np.maximum(labels, -1), np.where(is_refused, -1, guesses))
         auroc = _auroc(unknown_scores[is_known], unknown_scores[~is_known])
         return cls(accuracy, mean_recall, auroc, open_recall)
 
@@ -64,7 +64,8 @@ class Scores:
         return {name: value for name, value in values if name != "accuracy" and value is not None}
 
 
-def _mean_recall(labels: np.ndarray, guesses: np.ndarray) -> float:
+def mean_recall_of(labels: np.ndarray, guesses: np.ndarray) -> float:
+    """In percent, over the classes that occur in `labels`."""
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     # Rounded, so that equal means are equal whichever classes the hits fall in.
     return round(100 * float(np.mean(np.bincount(classes, guesses == labels) / sizes)), 10)

@@ -12,6 +12,7 @@ import scipy.optimize
 import scipy.special
 
 from remixmatch_tf.data.survey.ridge import Ridge, dealt_out
+from remixmatch_tf.scores import mean_recall_of
 
 _FOLDS = 10
 _PENALTY = 0.1
@@ -46,9 +47,9 @@ class Predictions:
 
     def skill(self) -> float:
         """Returns the held-out mean recall, on a scale from 0 for guessing to 1 for no mistake."""
-        hits = np.bincount(self.labels, self.labeled.argmax(1) == self.labels)
-        recall, chance = np.mean(hits / np.bincount(self.labels)), 1 / len(hits)
-        return float((recall - chance) / (1 - chance))
+        recall = mean_recall_of(self.labels, self.labeled.argmax(1)) / 100
+        chance = 1 / self.labeled.shape[1]
+        return (recall - chance) / (1 - chance)
 
     def contradict_labeled_shares(self) -> bool:
         """Whether chance can hardly explain the pool's predictions at the labels' proportions."""
