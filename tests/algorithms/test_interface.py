@@ -305,4 +305,4 @@ def test_on_cached_features_a_blend_replaces_the_first_weak_view():
 
 def test_cached_features_refuse_further_labelled_views():
     with pytest.raises(rm.UserError, match="--backbone_mode=frozen"):
-        config_for(Views(1, labeled=("strong",)), backbone="any").plan  # noqa: B018
+        config_for(Views(1, labeled=("strong",)), backbone="any").check_complete()
