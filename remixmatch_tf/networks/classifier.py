@@ -110,6 +110,9 @@ class Classifier:
             [variable.shape for variable in self._trainable],
             leading=[variable.name.endswith("kernel") for variable in self._trainable],
         )
+        hidden = {id(kernel) for kernel in self.heads.hidden_kernels}
+        self.hidden_kernels = {at for at, x in enumerate(self._trainable) if id(x) in hidden}
+        """Which of the `weights` belong to the hidden dense layers of heads."""
         self.statistics = Layout([variable.shape for variable in self._tracked])
 
     def initial_state(self) -> dict[str, np.ndarray]:

@@ -82,6 +82,13 @@ class Heads:
         """Whether all are plain dense layers, which treat each row of a batch by itself."""
         return len(self._widths) == len(self.layers)
 
+    @property
+    def hidden_kernels(self) -> list[keras.Variable]:
+        """The kernels of each Sequential head's dense layers, but for its last one."""
+        chains = (x.layers for x in self.layers.values() if isinstance(x, keras.Sequential))
+        dense = ([x for x in chain if isinstance(x, keras.layers.Dense)] for chain in chains)
+        return [layer.kernel for chain in dense for layer in chain[:-1]]
+
     def path(self, name: str | None) -> list[str]:
         """Names the heads that lead from the embedding to this one's output, in that order."""
         return [] if name is None else [*self.path(self._places[name].input), name]

@@ -10,9 +10,13 @@ _ITERATIONS = 4
 _ADAM_SIZE = 0.2  # root mean square of a typical Adam step, as in arXiv 2502.16982
 
 
-def takes(shape: tuple[int, ...]) -> bool:
-    """Convolutions alone. Dense layers, biases and BatchNorm are left to Adam."""
-    return len(shape) == 4
+def takes(shape: tuple[int, ...], is_hidden_in_head: bool) -> bool:
+    """Convolutions and heads' hidden layers. Other dense layers, biases and BatchNorm get Adam.
+
+    An embedding is mostly positive, so Adam's equal steps add up in a hidden unit that reads it.
+    At Muon's learning rates, they switch a head's ReLUs off for good.
+    """
+    return len(shape) == 4 or is_hidden_in_head
 
 
 def direction(momentum: tf.Tensor) -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -124,7 +124,11 @@ class Optimizer(Settings):
         return {"momentum": zeros, "squares": zeros, "count": np.zeros((), np.int64)}
 
     def direction(
-        self, gradient: tf.Tensor, slots: Mapping[str, tf.Tensor], layout: Layout
+        self,
+        gradient: tf.Tensor,
+        slots: Mapping[str, tf.Tensor],
+        layout: Layout,
+        hidden_kernels: Container[int] = (),
     ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
         """What to subtract from the weights per unit of learning rate, and the new slots."""
         if self.optimizer == "sgd":
@@ -145,5 +149,8 @@ class Optimizer(Settings):
 
         ahead = self.beta1 * momentum + (1 - self.beta1) * gradient
         pairs = zip(layout.unpack(adam), layout.unpack(ahead), strict=True)
-        steps = [muon.direction(own) if muon.takes(own.shape) else other for other, own in pairs]
+        steps = [
+            muon.direction(own) if muon.takes(own.shape, at in hidden_kernels) else other
+            for at, (other, own) in enumerate(pairs)
+        ]
         return layout.pack(steps), updated

@@ -124,8 +124,12 @@ class Step:
             metrics[TOTAL_LOSS] += optimizer.wd * metrics["losses/wd"]
             gradient += optimizer.wd * kernels
 
-        layout = self._classifier.weights
-        direction, slots = optimizer.direction(gradient, _under("optimizer/", state), layout)
+        direction, slots = optimizer.direction(
+            gradient,
+            _under("optimizer/", state),
+            self._classifier.weights,
+            self._classifier.hidden_kernels,
+        )
         changes["weights"] = weights - self._weight_rates(state) * direction
         changes["statistics"] = self._statistics(state, averaged["statistics"])
         changes |= _prefixed("optimizer/", slots) | _prefixed("algorithm/", averaged["algorithm"])

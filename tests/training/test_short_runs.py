@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from tiny import assert_close, make_trainer, trained
+from tiny import NETWORK, assert_close, make_trainer, random_data, trained
 
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.flat import Layout
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.optim import muon
 from remixmatch_tf.optim.optimizer import Optimizer
 
@@ -28,7 +29,7 @@ def test_muon_stays_bounded_on_gradients_of_low_rank_or_none():
     assert not muon.direction(tf.zeros([3, 3, 2, 2])).numpy().any()
 
 
-def test_muon_leaves_all_but_convolutions_to_adam():
+def test_muon_leaves_a_network_s_other_weights_to_adam():
     layout = Layout([(5,), (3, 3, 2, 4), (4, 5)], leading=[False, True, True])
     gradient = tf.random.stateless_normal([layout.size], [1, 2])
     own, adam = (
@@ -37,6 +38,21 @@ def test_muon_leaves_all_but_convolutions_to_adam():
     )
     assert [np.array_equal(*pair) for pair in zip(own, adam, strict=True)] == [True, False, True]
     np.testing.assert_allclose(own[1], muon.direction(layout.unpack(gradient)[1]), atol=1e-4)
+
+
+def test_muon_also_takes_the_hidden_layer_of_a_head():
+    shared = {"lr": 0.01, "wd": 0, "lr_schedule": "constant", "uratio": 1, "strong": "none"}
+    config = configure("iomatch", {"dataset": "", **NETWORK}).fitted((8, 8, 3))
+    layout = Task.of(config, random_data(), None).classifier.weights
+
+    def dense_kernels(optimizer):
+        trainer = make_trainer("iomatch", optimizer=optimizer, **shared)
+        weights = layout.unpack(trained(trainer, 1)["weights"])
+        return [each for each in weights if each.ndim == 2]
+
+    pairs = zip(dense_kernels("muon"), dense_kernels("adam"), strict=True)
+    # The classes, the projection's hidden and last layers, one against all, and the open head.
+    assert [np.allclose(*pair) for pair in pairs] == [True, False, True, True, True]
 
 
 @pytest.mark.parametrize(("length", "decay"), [(5, 0), (40, 0.75), (10**6, 0.99)])
