@@ -17,10 +17,10 @@ from remixmatch_tf.config.options import budget_seconds
 
 CASES = (
     "--time_budget=10m",
-    "--time_budget=10m",
-    "--time_budget=5m",
+    "--time_budget=4m",
     "--time_budget=2m",
-    "--time_budget=10m --rounds=2",
+    "--time_budget=1m",
+    "--time_budget=4m --rounds=2",
 )
 TOLERANCE = 0.05
 
