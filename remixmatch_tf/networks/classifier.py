@@ -18,7 +18,7 @@ from remixmatch_tf.augment.pixels import to_float
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.flat import Layout
 from remixmatch_tf.networks import models
-from remixmatch_tf.networks.grouped import ungrouping
+from remixmatch_tf.networks.convolutions import ungrouping
 from remixmatch_tf.networks.heads import Heads, OnFeatureMap, ServedModel, unknown_head
 from remixmatch_tf.networks.layers import Chain, layers_in
 from remixmatch_tf.networks.modes import Mode, Modes

@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from remixmatch_tf.networks.batch_norm import BatchNorm, Groups
+from remixmatch_tf.networks.convolutions import unstriding
 from remixmatch_tf.networks.heads import Heads
 from remixmatch_tf.networks.layers import Chain, layers_in
 from remixmatch_tf.networks.precision import POLICIES, lowered_layers
@@ -35,6 +36,7 @@ class Modes:
         self._task = (model, input_shape, class_count)
         self._lowered: dict[str, list[tuple[keras.Layer, keras.DTypePolicy]]] = {}
         layers = layers_in([*model.layers, *heads.layers.values()])
+        self._layers = layers
         kinds = (BatchNorm, keras.layers.BatchNormalization)
         self._norms = [(layer, layer.synchronized) for layer in layers if isinstance(layer, kinds)]
         self._own_norms = [layer for layer in layers if isinstance(layer, BatchNorm)]
@@ -60,10 +62,11 @@ class Modes:
         for layer in self._own_norms:
             layer.groups = mode.groups
         try:
-            yield
-            if mode.synchronized:
-                # Replicas then trace in turns, and none may switch back while another is mid-pass.
-                tf.distribute.get_replica_context().merge_call(lambda _: None)
+            with unstriding(self._layers):
+                yield
+                if mode.synchronized:
+                    # Replicas then trace in turns. None may switch back while another is mid-pass.
+                    tf.distribute.get_replica_context().merge_call(lambda _: None)
         finally:
             for layer, policy in policies:
                 layer.dtype_policy = policy

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from remixmatch_tf.augment.pixels import to_float
 from remixmatch_tf.networks.classifier import Classifier
-from remixmatch_tf.networks.grouped import ungrouping
+from remixmatch_tf.networks.convolutions import ungrouping
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.serving.export import served_model
 from remixmatch_tf.serving.saved_model import Predictor, write_saved_model
