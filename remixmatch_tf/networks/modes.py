@@ -1,4 +1,4 @@
-"""Switches a model's layers to mixed precision or another BatchNorm while a pass is traced."""
+"""Switches the layers' precision, BatchNorm and narrow convolutions while a pass is traced."""
 
 import contextlib
 import dataclasses
@@ -35,8 +35,7 @@ class Modes:
     ) -> None:
         self._task = (model, input_shape, class_count)
         self._lowered: dict[str, list[tuple[keras.Layer, keras.DTypePolicy]]] = {}
-        layers = layers_in([*model.layers, *heads.layers.values()])
-        self._layers = layers
+        self._layers = layers = layers_in([*model.layers, *heads.layers.values()])
         kinds = (BatchNorm, keras.layers.BatchNormalization)
         self._norms = [(layer, layer.synchronized) for layer in layers if isinstance(layer, kinds)]
         self._own_norms = [layer for layer in layers if isinstance(layer, BatchNorm)]
