@@ -9,6 +9,7 @@ import pytest
 import remixmatch_tf as rm
 from remixmatch_tf.data.own.class_doubts import doubts
 from remixmatch_tf.data.own.hints import Hints
+from remixmatch_tf.data.own.label_table import Row
 from remixmatch_tf.data.own.listing import list_labeled, read_labeled
 
 
@@ -68,7 +69,7 @@ def test_images_called_unlabelled_join_the_pool(make, capsys, name):
         assert data.class_names == ("a", "b")
         assert len(data.unlabeled) == 1
         assert capsys.readouterr().err.count(f"{name} is taken to") == 1
-    assert read_labeled(Path("set")) == [(paths[0], "a"), (paths[1], "b")]
+    assert read_labeled(Path("set")) == [Row(paths[0], "a"), Row(paths[1], "b")]
 
 
 @pytest.mark.parametrize("pool", ["set/heap", "set/heap/2024", "set/a/heap", "link"])

@@ -8,6 +8,7 @@ from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.data.images import file_reader
 from remixmatch_tf.data.images.preparation import ImageFlags
 from remixmatch_tf.data.own import listing, own_images
+from remixmatch_tf.data.own.label_table import Row
 from remixmatch_tf.errors import UserError
 
 FILES = "labeled/cat/1 labeled/cat/2 labeled/犬/3 pool/4 pool/deep/5 valid/cat/6 test/犬/7"
@@ -163,7 +164,26 @@ def test_the_audit_and_the_cache_add_their_warnings():
 
 
 def test_read_labeled_takes_folders_and_tables(capsys):
-    expected = [(Path("test/犬/7.png"), "犬")]
+    expected = [Row(Path("test/犬/7.png"), "犬")]
     assert listing.read_labeled(Path("test")) == expected
     assert listing.read_labeled(Path(table("test/犬/7.png,犬 pool/4.png,"))) == expected
     assert "Left out 1 row" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("heading", ["group", "Patient ID", "subject", "video_name"])
+def test_groups_are_read_from_every_table(heading):
+    tables = {
+        "labeled": "labeled/cat/1.png,cat,a labeled/cat/2.png,cat,NA labeled/犬/3.png,犬,b",
+        "unlabeled": "pool/4.png,,a pool/deep/5.png,,",
+        "test": "test/犬/7.png,犬,b",
+    }
+    for part, text in tables.items():
+        Path(f"{part}.csv").write_text(f"path,kind,{heading}\n" + text.replace(" ", "\n"), "utf-8")
+    own = load(**{part: f"{part}.csv" for part in tables})
+    assert {int(path.stem): x for path, x in own.groups.items()} == {1: "a", 3: "b", 4: "a", 7: "b"}
+    assert [row.group for row in listing.read_labeled(Path("test.csv"))] == ["b"]
+
+
+def test_the_only_column_beside_the_paths_is_the_label_and_no_group():
+    Path("t.csv").write_text("path,subject\npool/4.png,art\npool/deep/5.png,art\n")
+    assert {(x.label, x.group) for x in listing.read_labeled(Path("t.csv"))} == {("art", "")}

@@ -22,6 +22,9 @@ AUDIT, SKIP = "audit", "skip"
 _PATH_HEADINGS = {"path", "file", "filename", "filepath", "image", "imagepath", "photo"}
 _LABEL_HEADINGS = {"label", "labels", "class", "classname", "category"}
 _CAPTION_HEADINGS = {"caption", "captions", "text", "description", "prompt"}
+# What several images may show. Of two such columns, the earlier one here has the larger groups.
+_GROUP_WORDS = ("group", "patient", "subject", "participant", "person", "animal", "individual")
+_GROUP_WORDS += ("case", "study", "specimen", "slide", "lesion", "video", "clip", "sequence")
 _INDEX_HEADINGS = {"", "unnamed0"}  # what pandas and R write above their row numbers
 
 _ID_COLUMNS = 20  # looking for a file for every cell of a wide table would take minutes
@@ -38,6 +41,8 @@ class Row:
     label: str
     role: str = ""
     """AUDIT, SKIP or empty."""
+    group: str = ""
+    """Images that share a group, such as a patient, stay on one side of every split."""
 
 
 def read(
@@ -69,7 +74,11 @@ def read(
     labels = spelling.read_labels(table, [f"line {x.number}" for x in lines], cells, hints, note)
     paths = finder.locate([line.cell(path_column) for line in lines])
     receipts.cancel(table)
-    return list(map(Row, paths, labels, _roles(header, lines)))
+    group = next((i for i in _group_columns(header) if i not in (path_column, *columns)), None)
+    if group is not None and header[group] != "group":
+        note(f"In {table}, rows with the same {titles[group]} count as one group of images.")
+    groups = ["" if x.cell(group) in spelling.PLACEHOLDERS else x.cell(group) for x in lines]
+    return list(map(Row, paths, labels, _roles(header, lines), groups))
 
 
 def records(table: Path) -> list[dict[str, str]]:
@@ -142,6 +151,11 @@ def _evidence(finds: Callable[[str], bool], rows: list[list[str]]) -> Evidence:
 
 def _role_column(header: Sequence[str]) -> int | None:
     return header.index("role") if "role" in header else None
+
+
+def _group_columns(header: Sequence[str]) -> list[int]:
+    words = [re.sub(r"(id|no|nr|num|number|name|code)$", "", heading) for heading in header]
+    return [words.index(word) for word in _GROUP_WORDS if word in words]
 
 
 def _roles(header: Sequence[str], lines: Sequence[Line]) -> list[str]:
@@ -226,7 +240,11 @@ def _label_columns(
         return [_only(table, lines, named, "label")]
     filled = {i for line in lines for i, cell in enumerate(line.cells) if cell}
     filled -= {path_column}
-    columns = sorted(filled - _index_column(header) - {_role_column(header)} or filled)
+    # A one-hot column may be called person, but then it holds only marks.
+    groups = {
+        i for i in _group_columns(header) if any(x.cell(i).casefold() not in _MARKS for x in lines)
+    }
+    columns = sorted(filled - _index_column(header) - {_role_column(header)} - groups or filled)
     if not columns:
         return []
     if len(columns) > 1 and columns[-1] < len(header) and all(header[i] for i in columns):

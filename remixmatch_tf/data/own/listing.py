@@ -33,6 +33,8 @@ class Listing:
     audit: list[Row] = dataclasses.field(default_factory=list)
     """A random sample to score a model on. Some may still wait for their labels."""
     skipped: list[Row] = dataclasses.field(default_factory=list)
+    groups: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The group of each file that has one, by its real path."""
 
     @property
     def paths(self) -> list[Path]:
@@ -48,11 +50,12 @@ class Listing:
             self.rows + [row for row in self.audit if row.label],
             self.without_label + [row.path for row in self.audit if not row.label],
             self.class_names,
+            groups=self.groups,
         )
 
 
-def read_labeled(path: Path, hints: Hints = NO_HINTS) -> list[tuple[Path, str]]:
-    """The files and class names to score a model on, less any rows without a label.
+def read_labeled(path: Path, hints: Hints = NO_HINTS) -> list[Row]:
+    """The rows to score a model on, less any rows without a label.
 
     If a table has an audit, that alone is scored, since its other rows are for training.
     """
@@ -70,7 +73,7 @@ def read_labeled(path: Path, hints: Hints = NO_HINTS) -> list[tuple[Path, str]]:
         raise UserError(f"{path} has labels only in rows with the role skip. Label other images.")
     if listing.without_label:
         warn(left_out_warning(path, listing))
-    return [(row.path, row.label) for row in listing.rows]
+    return listing.rows
 
 
 @contextlib.contextmanager
@@ -125,7 +128,12 @@ def list_labeled(source: Path, hints: Hints = NO_HINTS, *, roles_suffice: bool =
         tuple(sorted(names)),
         [row for row in rows if row.role == AUDIT],
         [row for row in rows if row.role == SKIP],
+        groups_of(rows),
     )
+
+
+def groups_of(rows: Sequence[Row]) -> dict[str, str]:
+    return {os.path.realpath(row.path): row.group for row in rows if row.group}
 
 
 def _check_one_role(table: Path, rows: Sequence[Row]) -> None:
@@ -141,10 +149,14 @@ def _check_one_role(table: Path, rows: Sequence[Row]) -> None:
 
 
 def list_pool(source: Path, hints: Hints = NO_HINTS) -> list[Path]:
+    return [row.path for row in pool_rows(source, hints)]
+
+
+def pool_rows(source: Path, hints: Hints) -> list[Row]:
     source = source.expanduser()
     if source.is_dir() or not source.exists() or image_files.has_image_suffix(source.name):
-        return image_files.find_images(source)
-    return [row.path for row in _read_table(source, hints, with_labels=False) if not row.role]
+        return [Row(path, "") for path in image_files.find_images(source)]
+    return [row for row in _read_table(source, hints, with_labels=False) if not row.role]
 
 
 def _read_table(table: Path, hints: Hints, *, with_labels: bool) -> list[Row]:

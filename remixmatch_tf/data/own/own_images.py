@@ -1,6 +1,7 @@
 """From --labeled, --unlabeled, --valid and --test to the images of an experiment."""
 
 import dataclasses
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -21,9 +22,11 @@ from remixmatch_tf.data.own.listing import (
     cache_key,
     distinct,
     drawn,
+    groups_of,
     left_out_warning,
     list_labeled,
     list_pool,
+    pool_rows,
     skipped_warning,
 )
 from remixmatch_tf.errors import UserError, did_you_mean
@@ -36,6 +39,8 @@ class OwnImages:
     data: Data
     summary: str
     warnings: list[str]
+    groups: dict[Path, str]
+    """The group that a table gives a file, keyed as in `Data.paths` and `Audit.paths`."""
 
 
 def load(
@@ -59,7 +64,9 @@ def load(
     sources = {"labeled": labeled, "valid": valid, "test": test}
     listings, warnings = _list_parts(sources, hints)
     with blaming("unlabeled"):
-        listed = list_pool(unlabeled, hints) if unlabeled else []
+        in_pool = pool_rows(unlabeled, hints) if unlabeled else []
+    listed, named = [row.path for row in in_pool], groups_of(in_pool)
+    named |= {real: group for each in listings.values() for real, group in each.groups.items()}
     warnings += _left_out(sources | {"unlabeled": unlabeled})
     is_legacy, too_new = flags.value_range == LEGACY, list[Path]()
     if is_legacy:
@@ -104,12 +111,14 @@ def load(
     parts["unlabeled"] = Part(batch.images, np.full(len(batch.paths), NO_LABEL, np.int32))
     paths["unlabeled"] = batch.paths
     warnings += filter(None, [skipped_warning(batch.unreadable), cache.warning])
+    files = [path for each in (*paths.values(), audit.paths if audit else []) for path in each]
+    groups = {x: named[real] for x in files if named and (real := os.path.realpath(x)) in named}
 
     data = Data(
         **parts, class_names=known.class_names, paths=paths, audit=audit, preparation=preparation
     )
     summary = _summary(data, len(own) if labeled_in_pool else 0, len(known.skipped))
-    return OwnImages(data, summary, warnings + checks.check(data, paths))
+    return OwnImages(data, summary, warnings + checks.check(data, paths), groups)
 
 
 @dataclasses.dataclass(frozen=True)
