@@ -38,7 +38,7 @@ from remixmatch_tf.serving import evaluate as evaluation
 from remixmatch_tf.serving import predict as prediction
 from remixmatch_tf.serving.abstention import Abstention
 from remixmatch_tf.serving.export import export_run, open_model
-from remixmatch_tf.serving.learnt import training_files
+from remixmatch_tf.serving.learnt import learnt_by
 from remixmatch_tf.serving.saved_model import Predictor
 
 AnyPath = str | os.PathLike[str]
@@ -163,8 +163,7 @@ def evaluate(
         image_root = image_root or folder.record().locations.get("image_root")
     start = _optional_path(image_root, "image_root")
     if test := test or _own_test_files(folder, start):
-        runs = [folder, RunFolder(against)] if against else [folder]
-        learnt = {run.path: training_files(run) for run in runs}
+        learnt = [learnt_by(path) for path in (folder.path, against) if path]
         return evaluation.evaluate(predictor, _path(test, "test"), abstention, other, start, learnt)
     own = _own_test_set(folder, data_dir)
     return evaluation.evaluate_part(predictor, own, abstention, other)

@@ -83,6 +83,10 @@ class Data:
     """No part of the fingerprint, so that labelling an audit doesn't make a run start again."""
     preparation: Preparation | None = dataclasses.field(default=None, repr=False)
     """How files became these pixels; None for a program's own arrays."""
+    groups: Mapping[Path, str] = dataclasses.field(default_factory=dict, repr=False)
+    """What a table's column `group` says of the files in `paths` and in the audit."""
+    is_named: bool = dataclasses.field(default=False, repr=False)
+    """Whether this is a --dataset, which is scored on all its test images as in the papers."""
 
     @classmethod
     def from_arrays(
@@ -166,6 +170,17 @@ class Data:
         """A copy whose labelled part has only these rows."""
         kept = Part(self.labeled.images[rows], self.labeled.labels[rows])
         return dataclasses.replace(self, labeled=kept, paths={})
+
+    def with_rows(self, name: str, rows: np.ndarray) -> "Data":
+        """A copy whose part `valid`, `test` or `audit` has only these rows."""
+        part, paths = getattr(self, name), dict(self.paths)
+        if isinstance(part, Audit):
+            names, files = tuple(part.names[n] for n in rows), [part.paths[n] for n in rows]
+            return dataclasses.replace(self, audit=Audit(part.images[rows], names, files))
+        if name in paths:
+            paths[name] = [paths[name][row] for row in rows]
+        kept: dict[str, Any] = {name: Part(part.images[rows], part.labels[rows])}
+        return dataclasses.replace(self, paths=paths, **kept)
 
     def fingerprint(self) -> str:
         """A hash of every pixel, label and class name, and of the part that each image is in."""

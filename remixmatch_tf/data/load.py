@@ -211,10 +211,10 @@ class DataOptions(Settings):
                 tell(own.summary)
             for warning in own.warnings:
                 warn(warning)
-            return own.data
+            return dataclasses.replace(own.data, groups=own.groups)
         if self.name is None:
             raise UserError("--dataset is empty. Name a data set, such as mnist5k.1@40-1.")
-        return catalog.load(
+        named = catalog.load(
             self.name,
             Path(self.data_dir),
             Storage(Path(self.cache_dir), self.stream),
@@ -223,3 +223,4 @@ class DataOptions(Settings):
             protocol=self.protocol(),
             tell=tell,
         )
+        return dataclasses.replace(named, is_named=True)

@@ -1,6 +1,7 @@
 """The trainings that tell how good a run is: on the labels alone, and by cross-validation."""
 
 import dataclasses
+import hashlib
 import math
 import shutil
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import say, warn
+from remixmatch_tf.data import twins
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
@@ -19,13 +21,16 @@ from remixmatch_tf.training import loop
 FEWEST_LABELS = 20
 """With fewer, cross-validation's 95% interval would span over 30 points."""
 
+_FEWEST_GROUPS = 10
 
-def fold_numbers(labels: np.ndarray, folds: int) -> np.ndarray:
-    """The fold that holds out each image. Every class is dealt out evenly among the folds."""
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    numbers = np.empty(len(labels), int)
-    numbers[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % folds
-    return numbers
+
+def fold_numbers(labels: np.ndarray, folds: int, groups: np.ndarray | None = None) -> np.ndarray:
+    """The fold that holds out each image. Every class's groups are dealt out evenly, each whole."""
+    first_rows = np.arange(len(labels)) if groups is None else twins.firsts(groups)
+    leaders, places = np.unique(first_rows, return_inverse=True)
+    shuffled = np.random.default_rng(0).permutation(len(leaders))
+    by_class = shuffled[np.argsort(labels[leaders][shuffled], kind="stable")]
+    return (np.argsort(by_class) % folds)[places]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,11 +47,25 @@ class Comparison:
     @property
     def folds(self) -> int:
         """The number of folds, or 0 if the job does no cross-validation."""
-        data, config = self.job.task.data, self.job.config
-        is_needed = not (config.data.dataset or len(data.valid) or len(data.test))
-        is_possible = len(data.labeled) >= FEWEST_LABELS and not self.job.devices.cluster
+        task, config = self.job.task, self.job.config
+        held_out = sum(len(task.verdicts(part).groups) for part in ("valid", "test"))
+        is_needed = not (config.data.dataset or held_out)
+        is_possible = self.has_enough_labels and not self.job.devices.cluster
         is_fair = not config.self_training.is_student
         return config.run.folds if is_needed and is_possible and is_fair else 0
+
+    @property
+    def has_enough_labels(self) -> bool:
+        fewest_groups = max(_FEWEST_GROUPS, self.job.config.run.folds)
+        return len(self._groups) >= FEWEST_LABELS and len(np.unique(self._groups)) >= fewest_groups
+
+    @property
+    def fold_numbers(self) -> np.ndarray:
+        return fold_numbers(self.job.task.data.labeled.labels, self.folds, self._groups)
+
+    @property
+    def _groups(self) -> np.ndarray:
+        return self.job.task.verdicts("labeled").groups
 
     @property
     def trainings(self) -> int:
@@ -86,10 +105,9 @@ class Comparison:
 
     def out_of_fold(self, config: Config) -> Opinions:
         """For each labelled image, the opinion of the fold that didn't see its label."""
-        labels = self.job.task.data.labeled.labels
-        numbers = fold_numbers(labels, self.folds)
+        labels, numbers = self.job.task.data.labeled.labels, self.fold_numbers
         by_fold = Opinions.joined(
-            _read_fold(self.job.state.folds[self._name(config, fold)], labels[numbers == fold])
+            _read_fold(self.job.state.folds[self._key(config, fold)], labels[numbers == fold])
             for fold in range(self.folds)
         )
         return by_fold[np.argsort(np.argsort(numbers, kind="stable"))]
@@ -113,28 +131,33 @@ class Comparison:
         self.job.save_state()
 
     def _train_fold(self, config: Config, task: Task, fold: int) -> None:
-        job, name = self.job, self._name(config, fold)
-        if name in job.state.folds:
+        job, key = self.job, self._key(config, fold)
+        if key in job.state.folds:
             return
         schedule = config.schedule.lasting(math.ceil(config.schedule.updates / self.folds))
         config = dataclasses.replace(config, schedule=dataclasses.replace(schedule, keep_ckpt=2))
+        name = f"{config.algorithm_name}, fold {fold + 1} of {self.folds}"
         say(f"Cross-validation: {name}, {schedule.updates:,} updates.")
-        held_out = fold_numbers(task.data.labeled.labels, self.folds) == fold
+        held_out = self.fold_numbers == fold
         trainer = task.with_labeled(~held_out).trainer(config, job.devices)
-        folder = job.folder.folds / f"{config.algorithm_name}_{fold + 1}_of_{self.folds}"
+        folder = job.folder.folds / key.replace(", fold", "").replace(" ", "_")
         if saved := checkpoints.newest(folder, warn):
             trainer.restore(saved.state)
         try:
             loop.train(trainer, config, folder, job.clock)
             part = task.inputs.with_labeled(held_out).labeled
             opinions = task.evaluator().opinions(trainer.state(), part.images, part.labels)
-            job.state.folds[name] = {k: v.round(6).tolist() for k, v in vars(opinions).items()}
+            job.state.folds[key] = {k: v.round(6).tolist() for k, v in vars(opinions).items()}
         finally:
             job.save_state()
         shutil.rmtree(folder)
 
-    def _name(self, config: Config, fold: int) -> str:
-        return f"{config.algorithm_name}, fold {fold + 1} of {self.folds}"
+    def _key(self, config: Config, fold: int) -> str:
+        """It names any groups too, since the user may edit those and keep the run."""
+        key, groups = f"{config.algorithm_name}, fold {fold + 1} of {self.folds}", self._groups
+        if len(np.unique(groups)) == len(groups):
+            return key
+        return f"{key} {hashlib.sha256(twins.firsts(groups).tobytes()).hexdigest()[:8]}"
 
 
 def _read_fold(stored: dict[str, list] | list[list[float]], labels: np.ndarray) -> Opinions:

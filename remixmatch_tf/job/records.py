@@ -34,7 +34,7 @@ def record_of(config: Config, task: Task) -> Record:
         changed=[name for name in settings if settings[name] != defaults.get(name)],
         updates=config.schedule.updates,
         locations={k: v for k in _PLACES if (v := getattr(config.data, k))},
-        data_fingerprint=data.fingerprint(),
+        data_fingerprint=task.fingerprint(),
         image_shape=list(data.image_shape),
         class_names=list(data.class_names),
         heads=classifier.describe_heads(),

@@ -10,7 +10,7 @@ import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.console import say, warn
-from remixmatch_tf.data.arrays import NO_LABEL, Data
+from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.job import compute
 from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
 from remixmatch_tf.job.graph_teacher import GraphTeacher
@@ -21,7 +21,6 @@ from remixmatch_tf.reporting.advice import next_steps
 from remixmatch_tf.reporting.findings import Findings, collapse_warning
 from remixmatch_tf.reporting.page import write_page
 from remixmatch_tf.reporting.suspects import VOTERS, can_judge, suspect_rows
-from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.training import flops
 
 _MOST_SUSPECTS_SHOWN = 48
@@ -49,16 +48,17 @@ def _findings(job: Job, judged: Judged) -> Findings:
     has_own_pool = len(data.unlabeled) > len(data.labeled) and os.path.isfile(options.labeled)
     pool = options.unlabeled or (options.labeled if has_own_pool else "")
     return Findings(
-        method=job.config.algorithm_name,
+        method="labels only" if judged.harm else job.config.algorithm_name,
         class_names=data.class_names,
         label_counts=data.label_counts(),
         trials=judged.trials,
-        why_no_trial=_why_no_trial(data),
+        why_no_trial=_why_no_trial(job),
+        left_out=job.task.screening.remarks() if job.task.screening else [],
         uses_pool=job.config.uses_pool,
         reports_recall=job.config.reports_recall,
         calibrated_on=judged.calibrated_on,
-        why_labels_only=_why_labels_only(job),
-        facts=_facts(job, judged.checkpoint),
+        why_labels_only=_why_labels_only(job, judged),
+        facts=_facts(job, judged),
         waiting_audit=audited.count(""),
         missing_classes=collections.Counter(name for name in audited if name not in known),
         is_own_data=not options.dataset,
@@ -72,12 +72,18 @@ def _is_free(name: str) -> bool:
     return not os.path.lexists(name)
 
 
-def _why_no_trial(data: Data) -> str:
-    if data.audit:
+def _why_no_trial(job: Job) -> str:
+    task, count = job.task, len(np.unique(job.task.verdicts("labeled").groups))
+    if task.data.audit and task.data.audit.names:
         return "The model will be scored once nine tenths of the audit are labelled."
-    if len(data.labeled) < FEWEST_LABELS:
+    if task.screening and any(each.is_seen.any() for each in task.screening.verdicts.values()):
         return (
-            f"{len(data.labeled)} labelled images are too few to tell how well the model does. "
+            "Accuracy is not measured, because the held-out images show what the labelled ones "
+            "show. Hold out images of other subjects or videos."
+        )
+    if not Comparison(job).has_enough_labels:
+        return (
+            f"{count} labelled images are too few to tell how well the model does. "
             f"Label at least {FEWEST_LABELS}, or an audit, or give --valid or --test."
         )
     return (
@@ -139,7 +145,13 @@ def _with_suspects(findings: Findings, job: Job, review: PoolReview) -> Findings
     )
 
 
-def _why_labels_only(job: Job) -> str:
+def _why_labels_only(job: Job, judged: Judged) -> str:
+    if harm := judged.harm:
+        return (
+            "The unlabelled images hurt, so the exported model learnt the labels alone. On "
+            f"{harm.images} it scores {harm.accuracy(harm.labels_only).value:.1f}%, and the model "
+            f"that used them {harm.accuracy().value:.1f}%."
+        )
     if not (graph := job.task.graph) or graph.teaches:
         return ""
     if not (evidence := graph.guesses.evidence).hurts:
@@ -151,8 +163,9 @@ def _why_labels_only(job: Job) -> str:
     )
 
 
-def _facts(job: Job, exported: Checkpoint) -> dict[str, str]:
+def _facts(job: Job, judged: Judged) -> dict[str, str]:
     config, task, transfer = job.config, job.task, job.config.transfer
+    exported = judged.checkpoint
     used = len(task.inputs.unlabeled) if config.plan.views else task.taught_images
     readings = {}
     if task.graph and task.graph.teaches and task.classifier.backbone:
@@ -170,7 +183,7 @@ def _facts(job: Job, exported: Checkpoint) -> dict[str, str]:
         "Network": job.run.record.settings.get("arch") or pretrained,
         "Image size": "×".join(map(str, task.data.image_shape[:2])),
         "Labelled images": f"{len(task.data.labeled):,}",
-        "Pool images used": f"{used:,} of {len(task.data.unlabeled):,}",
+        "Pool images used": f"{0 if judged.harm else used:,} of {len(task.data.unlabeled):,}",
         **readings,
         "Updates": updates,
         **({"Training compute": flops.described(spent)} if spent else {}),

@@ -9,6 +9,7 @@ from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.own.checks import pixel_hash
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.runs import learnt
 from remixmatch_tf.runs.own_sample import OwnSample
 from remixmatch_tf.serving.familiarity import appearance
 from remixmatch_tf.serving.saved_model import eval_batch
@@ -31,6 +32,13 @@ def share_sample(job: Job) -> None:
     baseline = job.folder.labels_only
     if baseline.is_run and (sample := OwnSample.load(job.folder.own_sample)):
         sample.save(baseline.own_sample)
+
+
+def keep_outlines(job: Job) -> None:
+    """From these, `evaluate` knows the twins of the images whose labels were learnt."""
+    for folder in (job.folder, job.folder.labels_only):
+        if job.task.screening and folder.is_run:
+            learnt.save(job.task.screening.labeled, folder.learnt)
 
 
 def sample_size(task: Task) -> int:

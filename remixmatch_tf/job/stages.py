@@ -26,12 +26,11 @@ from remixmatch_tf.job import (
 from remixmatch_tf.job.folder_choice import opened_run
 from remixmatch_tf.job.image_size import for_arrays, with_image_size
 from remixmatch_tf.job.job import Job
+from remixmatch_tf.job.judging import Judged
 from remixmatch_tf.job.records import record_of
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import ModelMaker
-from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.runs.history import History
 from remixmatch_tf.serving.export import export_checkpoint, is_exported
 from remixmatch_tf.training.distributed import workers
 from remixmatch_tf.training.distributed.cluster import Cluster, explaining_losses
@@ -96,7 +95,10 @@ def _load(request: Request) -> tuple[Config, Task]:
         data = config.data.load(tell=say)
     config = features.within_pool(config, data).fitted(data.image_shape)
     config = config.for_classes(data.class_names, tell=say)
-    return config, Task.of(config, data, request.network)
+    task = Task.of(config, data, request.network)
+    for remark in task.screening.remarks() if task.screening else []:
+        say(remark)
+    return config, task
 
 
 def _lead(
@@ -110,16 +112,15 @@ def _lead(
             with job.earlier_round(self_training.begin_round(job, number), number) as earlier:
                 _work(earlier, is_last=False)
             job = self_training.after_round(job, number)
-        exported, page = _work(job)
-    test = History(run.folder.stats, exported.step).last_test_scores()
-    model = task.classifier.adopt(exported.state)
+        judged, page = _work(job)
+    test, model = judged.test_scores(), judged.classifier.adopt(judged.checkpoint.state)
     flops = compute.spent_by(run.folder)
     made = run.folder.path, run.folder.export, test.accuracy, model, page
     return Result(*made, mean_recall=test.mean_recall, auroc=test.auroc, flops=flops)
 
 
-def _work(job: Job, is_last: bool = True) -> tuple[Checkpoint, Path | None]:
-    """Returns the exported checkpoint and the report. Each stage skips what is already done."""
+def _work(job: Job, is_last: bool = True) -> tuple[Judged, Path | None]:
+    """Returns the exported model and the report. Each stage skips what is already done."""
     job = self_training.add_teacher_labels(job)
     job = features.add_features(job)
     job = guessing.add_guesses(job)
@@ -127,17 +128,19 @@ def _work(job: Job, is_last: bool = True) -> tuple[Checkpoint, Path | None]:
     trainer = job.run.trainer(job.task, job.devices, job.orders)
     job = length.settle_length(job.within_flops(trainer), trainer)
     sampled_images.share_sample(job)
+    sampled_images.keep_outlines(job)
     job.run.describe()
     announcements.introduce(job, trainer)
     job = job.trained(trainer)
     judged = judging.judge(job)
-    _export(job, judged.checkpoint)
-    return judged.checkpoint, report.write_report(job, judged, advises=is_last)
+    _export(job, judged)
+    return judged, report.write_report(job, judged, advises=is_last)
 
 
-def _export(job: Job, chosen: Checkpoint) -> None:
+def _export(job: Job, judged: Judged) -> None:
+    chosen = judged.checkpoint
     if not is_exported(job.folder, chosen.step):
-        export_checkpoint(job.task.classifier, chosen, job.folder, job.folder.export)
+        export_checkpoint(judged.classifier, chosen, job.folder, job.folder.export)
     announcements.warn_of_lagging_average(job, chosen)
 
 

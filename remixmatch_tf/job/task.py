@@ -9,6 +9,7 @@ import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.data.screening import Screening, Verdicts
 from remixmatch_tf.data.survey.survey import Survey, survey_pool
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.graph_teacher import GraphTeacher
@@ -38,10 +39,14 @@ class Task:
     """The data's features, once they are computed, if the classifier is a head that reads them."""
     teacher_labels: TeacherLabels | None = None
     graph: GraphTeacher | None = None
+    screening: Screening | None = None
+    """What was left out of the held-out parts of `data`; None for a named data set."""
 
     @classmethod
     def of(cls, config: Config, data: Data, network: keras.Model | ModelMaker | None) -> Self:
         _check_usable(config, data)
+        screening = None if data.is_named else Screening.of(data)
+        data = screening.applied_to(data) if screening else data
         task = (
             data.image_shape,
             len(data.class_names),
@@ -50,8 +55,20 @@ class Task:
         )
         crop = config.augmentation.crop
         if network is not None:
-            return cls(Classifier(network, *task, crop=crop), data, is_own_network=True)
-        return cls(build_classifier(config.architecture, config.transfer, *task, crop), data)
+            classifier = Classifier(network, *task, crop=crop)
+        else:
+            classifier = build_classifier(config.architecture, config.transfer, *task, crop)
+        return cls(classifier, data, is_own_network=network is not None, screening=screening)
+
+    def fingerprint(self) -> str:
+        return self.screening.fingerprint if self.screening else self.data.fingerprint()
+
+    def verdicts(self, part: str) -> Verdicts:
+        """For a part of the data as it was given."""
+        if self.screening:
+            return self.screening.verdicts[part]
+        count = len(getattr(self.data, part))
+        return Verdicts(np.arange(count), np.zeros(count, bool), np.zeros(count, bool))
 
     @property
     def inputs(self) -> Data:

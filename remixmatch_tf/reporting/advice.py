@@ -37,6 +37,7 @@ def next_steps(findings: Findings) -> list[Step]:
     if not findings.is_own_data:
         return []
     rules = (
+        _labels_only,
         _missing_classes,
         _waiting_audit,
         _lone_labels,
@@ -47,6 +48,17 @@ def next_steps(findings: Findings) -> list[Step]:
         _more_labels_or_ship,
     )
     return [step for rule in rules for step in rule(findings)]
+
+
+def _labels_only(findings: Findings) -> Iterator[Step]:
+    """An audit or validation images would have decided this. A test must decide nothing."""
+    if findings.trial and (gain := findings.trial.gain()) and gain.high < 0:
+        model = f"--model={findings.run_dir}/labels_only"
+        yield Step(
+            "Export the model that learnt the labels alone, and use that one.",
+            f"The unlabelled images hurt: {gain.as_change()}.",
+            shlex.join(["remixmatch", "export", model, "--output=labels_only_model"]),
+        )
 
 
 def _missing_classes(findings: Findings) -> Iterator[Step]:

@@ -53,6 +53,8 @@ class Findings:
     trials: list[Trial]
     """The most trustworthy first."""
     why_no_trial: str = ""
+    left_out: Sequence[str] = ()
+    """Sentences that count the images which screening keeps from the scores."""
     uses_pool: bool = True
     reports_recall: bool = False
     """Whether the summary gives the measures beyond accuracy. The page always does."""
@@ -94,7 +96,7 @@ class Findings:
     def thresholds(self) -> list[Threshold]:
         if not self.trial or len(self.trial.labels) < _FEWEST_FOR_THRESHOLDS:
             return []
-        return thresholds(self.trial.own.confidence, self.trial.hits)
+        return thresholds(self.trial.own.confidence, self.trial.hits, self.trial.groups)
 
     @property
     def threshold(self) -> Threshold | None:
@@ -130,7 +132,7 @@ class Findings:
         if gain.low > 0:
             return f"The unlabelled images helped: {change}."
         if gain.high < 0:
-            return f"The unlabelled images hurt: {change}. Export the labels_only folder instead."
+            return f"The unlabelled images hurt: {change}. The run in labels_only is better."
         return f"Too close to tell whether the unlabelled images helped: {change}."
 
     def summary(self) -> str:

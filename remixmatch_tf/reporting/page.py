@@ -3,6 +3,7 @@
 import base64
 import collections
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -29,27 +30,32 @@ def write_page(findings: Findings, output: Path) -> None:
     )
     environment.filters["data_url"] = _data_url
     environment.filters["colour"] = _colour
-    confusion = findings.trial.confusion() if findings.trial else collections.Counter()
+    names, trial = findings.class_names, findings.trial
+    confusion = trial.confusion(names) if trial else collections.Counter()
     page = environment.get_template("report.html").render(
         findings=findings,
-        trial=findings.trial,
+        trial=trial,
         steps=next_steps(findings),
-        names=findings.class_names,
-        matrix=_matrix(confusion, len(findings.class_names)),
+        names=names,
+        matrix=_matrix(confusion, names),
         confusions=_commonest(confusion),
     )
     files.write_text(output, page)
 
 
-def _matrix(confusion: collections.Counter[tuple[int, int]], classes: int) -> np.ndarray | None:
-    if classes > _MOST_CLASSES_IN_MATRIX:
+def _matrix(
+    confusion: collections.Counter[tuple[str, str]], names: Sequence[str]
+) -> dict[str, list[int]] | None:
+    """The guesses for each true class. Classes that the model lacks come last."""
+    if len(names) > _MOST_CLASSES_IN_MATRIX:
         return None
-    return np.array([[confusion[i, j] for j in range(classes)] for i in range(classes)])
+    truths = [*names, *(truth for truth, _ in confusion)]
+    return {truth: [confusion[truth, guess] for guess in names] for truth in dict.fromkeys(truths)}
 
 
-def _commonest(confusion: collections.Counter[tuple[int, int]]) -> list[tuple[int, int, int]]:
+def _commonest(confusion: collections.Counter[tuple[str, str]]) -> list[tuple[int, str, str]]:
     """(images, true class, guess) for the commonest mistakes."""
-    mistakes = [(count, i, j) for (i, j), count in confusion.most_common() if i != j]
+    mistakes = [(count, *pair) for pair, count in confusion.most_common() if pair[0] != pair[1]]
     return mistakes[:_LISTED_CONFUSIONS]
 
 

@@ -184,6 +184,9 @@ def _read(folder: Path) -> Run:
         for name, value in given.items()
         if name not in _NOT_METHOD_SETTINGS
     }
+    # Runs of other code, or from other pretrained weights, are no repeats of one experiment.
+    digests = {"code": record.get("code_digest"), "weights": record.get("backbone_digest")}
+    settings |= {name: digest for name, digest in digests.items() if digest}
     changed = frozenset(record["changed"]).intersection(settings)
     chosen = None if given["dataset"] else _chosen(reports, given["select_by"])
     return Run(str(given["algorithm"]), task, split, settings, changed, curve, chosen=chosen)

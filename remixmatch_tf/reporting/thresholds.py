@@ -28,13 +28,16 @@ class Threshold(NamedTuple):
         return np.format_float_positional(self.confidence, trim="-")
 
 
-def thresholds(confidence: np.ndarray, hits: np.ndarray) -> list[Threshold]:
+def thresholds(
+    confidence: np.ndarray, hits: np.ndarray, groups: np.ndarray | None = None
+) -> list[Threshold]:
     """From labelling every image to labelling about half."""
     quantiles = np.quantile(confidence, 1 - np.array(_COVERAGES), method="higher")
     rows: dict[int, Threshold] = {}
     for least in [0.0, *map(_rounded_down, quantiles)]:
         is_kept = confidence >= least
-        row = Threshold(least, 100 * float(is_kept.mean()), Share.of(~hits[is_kept]))
+        error = Share.of(~hits[is_kept], None if groups is None else groups[is_kept])
+        row = Threshold(least, 100 * float(is_kept.mean()), error)
         rows.setdefault(int(is_kept.sum()), row)
     return list(rows.values())
 

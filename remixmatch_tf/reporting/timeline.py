@@ -59,7 +59,7 @@ def _read(folder: RunFolder) -> DatedRun:
         datetime.datetime.fromisoformat(own.date).astimezone(),
         classes,
         own.labels,
-        own.accuracy,
+        baseline.accuracy if baseline and own.pool_hurt else own.accuracy,
         baseline.accuracy if baseline else None,
     )
 

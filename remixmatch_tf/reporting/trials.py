@@ -3,10 +3,12 @@
 import collections
 import dataclasses
 import enum
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from remixmatch_tf.console import counted
 from remixmatch_tf.data.arrays import NO_LABEL
 from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.scores import TITLES, Scores
@@ -65,6 +67,10 @@ class Trial:
     labels_only_scores: Scores | None = None
     unknown: int = 0
     """Further images, of classes that were withheld on purpose. Only the scores count them."""
+    groups: np.ndarray | None = None
+    """Images that share a number, such as one patient's, count once towards an interval."""
+    lacking: Sequence[str] = ()
+    """The class of each image that has NO_LABEL."""
 
     @classmethod
     def held_out(
@@ -73,20 +79,24 @@ class Trial:
         labels: np.ndarray,
         own: tuple[Opinions, Scores],
         baseline: tuple[Opinions, Scores] | None,
+        groups: np.ndarray,
+        lacking: Sequence[str] = (),
     ) -> Self:
         """An audit keeps its images of other classes, since those will be met in use."""
         if kind is Kind.AUDIT:
-            return cls(kind, labels, own[0], baseline[0] if baseline else None)
+            alone = baseline[0] if baseline else None
+            return cls(kind, labels, own[0], alone, groups=groups, lacking=lacking)
         known = labels != NO_LABEL
         alone, alone_scores = (baseline[0][known], baseline[1]) if baseline else (None, None)
-        return cls(
-            kind, labels[known], own[0][known], alone, own[1], alone_scores, int(np.sum(~known))
-        )
+        scores, unknown = (own[1], alone_scores), int(np.sum(~known))
+        return cls(kind, labels[known], own[0][known], alone, *scores, unknown, groups[known])
 
     @property
     def images(self) -> str:
         """How many images there are and of what kind, in words."""
         noun = "image" if len(self.labels) == 1 else "images"
+        if self.groups is not None and (count := len(np.unique(self.groups))) < len(self.labels):
+            noun += f" in {counted(count, 'group')}"
         if self.kind is Kind.FOLDS:
             return f"{len(self.labels):,} labelled {noun}, by cross-validation"
         return f"{len(self.labels):,} {self.kind.value} {noun}" + (
@@ -113,30 +123,33 @@ class Trial:
     def hits(self) -> np.ndarray:
         return self.own.guesses == self.labels
 
-    def accuracy(self, opinions: Opinions | None = None) -> Share:
-        return Share.of((opinions or self.own).guesses == self.labels)
+    def accuracy(self, opinions: Opinions | None = None, rows: np.ndarray | None = None) -> Share:
+        among = slice(None) if rows is None else rows
+        hits = (opinions or self.own).guesses[among] == self.labels[among]
+        return Share.of(hits, None if self.groups is None else self.groups[among])
 
     def recalls(self, opinions: Opinions | None = None) -> dict[int, Share]:
         """The accuracy on each of the model's classes that has enough images to measure it."""
         order = np.argsort(self.labels, kind="stable")
         classes, starts = np.unique(self.labels[order], return_index=True)
-        hits = np.split(((opinions or self.own).guesses == self.labels)[order], starts[1:])
         return {
-            number: Share.of(own)
-            for number, own in zip(classes.tolist(), hits, strict=True)
-            if len(own) >= FEWEST_TO_MEASURE and number != NO_LABEL
+            number: self.accuracy(opinions, rows)
+            for number, rows in zip(classes.tolist(), np.split(order, starts[1:]), strict=True)
+            if len(rows) >= FEWEST_TO_MEASURE and number != NO_LABEL
         }
 
     def gain(self) -> Share | None:
         """Points above labels-only."""
         if self.labels_only is None:
             return None
-        return Share.gain(self.hits, self.labels_only.guesses == self.labels)
+        return Share.gain(self.hits, self.labels_only.guesses == self.labels, self.groups)
 
-    def confusion(self) -> collections.Counter[tuple[int, int]]:
+    def confusion(self, class_names: Sequence[str]) -> collections.Counter[tuple[str, str]]:
         """The number of images with each pair of a true class and a guess."""
-        pairs = zip(self.labels.tolist(), self.own.guesses.tolist(), strict=True)
-        return collections.Counter(sorted(pair for pair in pairs if pair[0] != NO_LABEL))
+        lacking = iter(self.lacking)
+        truths = (next(lacking) if n == NO_LABEL else class_names[n] for n in self.labels)
+        guesses = (class_names[number] for number in self.own.guesses)
+        return collections.Counter(sorted(zip(truths, guesses, strict=True)))
 
     def calibration(self) -> list[Bin]:
         confidence = self.own.confidence
@@ -147,7 +160,7 @@ class Trial:
                 100 * _CONFIDENCE_BINS[place + 1],
                 int(np.sum(places == place)),
                 100 * confidence[places == place].mean(),
-                Share.of(self.hits[places == place]),
+                self.accuracy(rows=places == place),
             )
             for place in np.unique(places)
         ]

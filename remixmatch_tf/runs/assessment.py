@@ -7,8 +7,9 @@ from typing import Self
 
 from remixmatch_tf import files
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.shares import Share
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Estimate:
     images: int
     measured_on: str
     """One of test, audit, validation and cross-validation."""
+
+    @classmethod
+    def of(cls, accuracy: Share, images: int, measured_on: str) -> Self:
+        percent, low, high = (round(each, 4) for each in accuracy)
+        return cls(percent, low, high, images, measured_on)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Assessment:
     """The most trustworthy estimate that the run has."""
     temperature: float | None = None
     """The divisor of the logits, if the run was calibrated after its training."""
+    pool_hurt: bool = False
+    """Whether an audit or the validation images chose the labels-only run to be exported."""
 
     def save(self, path: Path) -> None:
         files.write_json(path, {"format": FORMAT, **dataclasses.asdict(self)})

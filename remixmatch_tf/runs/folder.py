@@ -132,6 +132,10 @@ class RunFolder:
         return self.path / "own_sample.npz"
 
     @property
+    def learnt(self) -> Path:
+        return self.stats / "learnt.npz"
+
+    @property
     def assessment(self) -> Path:
         return self.stats / "assessment.json"
 

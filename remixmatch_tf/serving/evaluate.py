@@ -1,7 +1,7 @@
 """Scores an exported model on labelled images, alone or beside another."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,12 @@ from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.listing import read_labeled
+from remixmatch_tf.data.screening import Outlines, screen
+from remixmatch_tf.data.twins import thumbnails
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.scores import Scores, unknown_score
 from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.evaluation import Contest, Evaluation
-from remixmatch_tf.serving.learnt import flattery_warnings
 from remixmatch_tf.serving.saved_model import SCORES, Predictor, eval_batch
 
 _LISTED_CLASSES = 10
@@ -28,16 +29,15 @@ def evaluate(
     abstention: Abstention = NEVER,
     other: Predictor | None = None,
     image_root: Path | None = None,
-    learnt: Mapping[Path, set[str]] | None = None,
+    learnt: Sequence[Outlines | None] = (None, None),
 ) -> Evaluation:
     """Scores class folders or a CSV. Images of a class that the model lacks are strangers.
 
-    `learnt` has the files whose labels each model's run was trained on.
+    `learnt` has each model's labelled images, if they are known. Their twins are left out.
     """
     hints = Hints(image_root, frozenset(predictor.class_names))
-    paths, names = zip(*read_labeled(test, hints), strict=True)
-    for warning in flattery_warnings(paths, learnt or {}):
-        warn(warning)
+    rows = read_labeled(test, hints)
+    paths, names = [row.path for row in rows], [row.label for row in rows]
     if left_out := image_files.left_out_warning(test, has_classes=True):
         warn(left_out)
     if strangers := sorted(set(names) - set(predictor.class_names)):
@@ -48,7 +48,20 @@ def evaluate(
             f"The model lacks {listed}, so {counted(count, 'image')} of {test} count as strangers, "
             f"which it should refuse.{did_you_mean(strangers[0], predictor.class_names)}"
         )
-    return _scored(predictor, other, abstention, names, lambda model: _read(paths, model))
+    answers = _answers(predictor, other, abstention, names, lambda model: _read(paths, model))
+    verdicts = []
+    for each, labeled in zip(answers, learnt, strict=False):
+        outlines = Outlines.of(each.thumbnails, names, (row.group for row in rows))
+        verdicts.append(screen(labeled or Outlines.of(each.thumbnails[:0], []), outlines)[1])
+    is_seen = np.any([each.is_seen for each in verdicts], 0)
+    verdict = dataclasses.replace(verdicts[0], is_seen=is_seen)
+    if not len(kept := verdict.scored):
+        raise UserError(
+            f"{verdict.remark('image')} Give a --test of images that are new to the model."
+        )
+    scored = _scored([each[kept] for each in answers], abstention, verdict.groups[kept])
+    count, remark = len(rows) - len(kept), verdict.remark("image")
+    return dataclasses.replace(scored, left_out=count, why_left_out=remark)
 
 
 def evaluate_arrays(
@@ -76,75 +89,91 @@ def evaluate_part(
 ) -> Evaluation:
     """Scores a part of the model's own data. Its images of unknown classes are strangers."""
     names = ["" if label == NO_LABEL else predictor.class_names[label] for label in part.labels]
-    return _scored(
-        predictor,
-        other,
-        abstention,
-        names,
-        lambda model: batches(part.images, eval_batch(model.image_shape)),
-    )
+
+    def images_for(model: Predictor) -> Iterator[np.ndarray]:
+        return batches(part.images, eval_batch(model.image_shape))
+
+    answers = _answers(predictor, other, abstention, names, images_for)
+    return _scored(answers, abstention, np.arange(len(part)))
 
 
 @dataclasses.dataclass(frozen=True)
 class _Answers:
     """What one model makes of the images. `labels` are by its own numbering of the classes."""
 
+    class_names: tuple[str, ...]
     labels: np.ndarray
     guesses: np.ndarray
     is_refused: np.ndarray
     unknown_scores: np.ndarray
+    thumbnails: np.ndarray
 
     @classmethod
     def of(
         cls, model: Predictor, names: Sequence[str], images: Iterable[np.ndarray], rule: Abstention
     ) -> "_Answers":
-        numbers = {name: number for number, name in enumerate(model.class_names)}
-        guesses, is_refused, unknown_scores = [], [], []
+        numbers, by_batch = {name: number for number, name in enumerate(model.class_names)}, []
         for batch in images:
             outputs = model.outputs(batch, ["class_ids", "probabilities", *SCORES])
-            guesses.append(outputs["class_ids"])
-            is_refused.append(rule.refuses(outputs))
-            unknown_scores.append(unknown_score(outputs))
+            answers = outputs["class_ids"], rule.refuses(outputs), unknown_score(outputs)
+            by_batch.append((*answers, thumbnails(batch)))
         labels = np.array([numbers.get(name, NO_LABEL) for name in names])
-        return cls(labels, *map(np.concatenate, (guesses, is_refused, unknown_scores)))
+        return cls(model.class_names, labels, *map(np.concatenate, zip(*by_batch, strict=True)))
+
+    def __getitem__(self, rows: np.ndarray) -> "_Answers":
+        names, *columns = vars(self).values()
+        return _Answers(names, *(column[rows] for column in columns))
 
     @property
     def hits(self) -> np.ndarray:
         return self.guesses == self.labels
 
+    def is_comparable(self, other: "_Answers") -> np.ndarray:
+        """A guess that neither the labels nor the other model know may be a class's former name."""
+        is_shared = np.isin(self.class_names, other.class_names)
+        is_shared[self.labels[self.labels != NO_LABEL]] = True
+        return (self.labels != NO_LABEL) & is_shared[self.guesses]
 
-def _scored(
+
+def _answers(
     predictor: Predictor,
     other: Predictor | None,
     abstention: Abstention,
     names: Sequence[str],
     images_for: Callable[[Predictor], Iterable[np.ndarray]],
-) -> Evaluation:
+) -> list[_Answers]:
     abstention.check(predictor)
-    own = _Answers.of(predictor, names, images_for(predictor), abstention)
-    is_known, contest = own.labels != NO_LABEL, None
-    if other:
-        theirs = _Answers.of(other, names, images_for(other), NEVER)
-        is_fair = is_known | (theirs.labels != NO_LABEL)
-        if not is_fair.any():
-            raise UserError("Neither model has any class of these images. Give another --test.")
-        contest = Contest.of(own.hits[is_fair], theirs.hits[is_fair])
-    confusion = np.zeros((len(predictor.class_names),) * 2, np.int64)
+    rules = [(predictor, abstention), *([(other, NEVER)] if other else [])]
+    return [_Answers.of(model, names, images_for(model), rule) for model, rule in rules]
+
+
+def _scored(answers: Sequence[_Answers], abstention: Abstention, groups: np.ndarray) -> Evaluation:
+    own, is_known = answers[0], answers[0].labels != NO_LABEL
+    confusion = np.zeros((len(own.class_names),) * 2, np.int64)
     np.add.at(confusion, (own.labels[is_known], own.guesses[is_known]), 1)
     refusals = None if abstention == NEVER else own.is_refused
     scores = Scores.of(own.labels, own.guesses, own.unknown_scores, refusals)
     return Evaluation(
-        predictor.class_names,
+        own.class_names,
         confusion,
         may_abstain=abstention != NEVER,
         refused=int(np.sum(own.is_refused & is_known)),
         refused_right=int(np.sum(own.is_refused & own.hits)),
         strangers=int(np.sum(~is_known)),
         strangers_refused=int(np.sum(own.is_refused & ~is_known)),
-        against=contest,
+        against=_contest(own, answers[1], groups) if answers[1:] else None,
         auroc=scores.auroc,
         open_recall=scores.open_recall,
     )
+
+
+def _contest(own: _Answers, theirs: _Answers, groups: np.ndarray) -> Contest:
+    """A class that was added, renamed or merged makes neither model better than the other."""
+    is_fair = own.is_comparable(theirs) & theirs.is_comparable(own)
+    if not is_fair.any():
+        raise UserError("The two models share no class of these images. Give another --test.")
+    left_out = int(np.sum(~is_fair))
+    return Contest.of(own.hits[is_fair], theirs.hits[is_fair], groups[is_fair], left_out)
 
 
 def _read(paths: Sequence[Path], model: Predictor) -> Iterator[np.ndarray]:

@@ -14,24 +14,31 @@ from remixmatch_tf.shares import Share
 
 @dataclasses.dataclass(frozen=True)
 class Contest:
-    """Two models on the images whose class either of them has. Neither may abstain."""
+    """Two models on the images whose class both of them have. Neither may abstain."""
 
     count: int
     accuracy: float
     other_accuracy: float
     gain: Share
     """The first model's lead in points, with its paired 95% interval."""
+    left_out: int = 0
+    """Further images, on which the models cannot be compared because their classes differ."""
 
     @classmethod
-    def of(cls, own_hits: np.ndarray, other_hits: np.ndarray) -> Self:
+    def of(
+        cls, own_hits: np.ndarray, other_hits: np.ndarray, groups: np.ndarray, left_out: int
+    ) -> Self:
         own, other = (100 * float(hits.mean()) for hits in (own_hits, other_hits))
-        return cls(len(own_hits), own, other, Share.gain(own_hits, other_hits))
+        return cls(len(own_hits), own, other, Share.gain(own_hits, other_hits, groups), left_out)
 
     def __str__(self) -> str:
         verdict = "Too close to tell which is better"
         if self.gain.low > 0 or self.gain.high < 0:
             verdict = f"--model is {'better' if self.gain.low > 0 else 'worse'}"
-        return (
+        differing = (
+            f"The models' classes differ, which leaves out {counted(self.left_out, 'image')}.\n"
+        )
+        return (differing if self.left_out else "") + (
             f"On the same {counted(self.count, 'image')}, --model has {self.accuracy:.2f}% and "
             f"--against {self.other_accuracy:.2f}%.\n{verdict}: {self.gain.as_change()}."
         )
@@ -59,6 +66,9 @@ class Evaluation:
     """With strangers, the chance in percent that one seems stranger than another image does."""
     open_recall: float | None = None
     """With strangers, the mean recall when they are one more class, whose answer is a refusal."""
+    left_out: int = 0
+    """Images that count nowhere, as twins of labelled images or of each other."""
+    why_left_out: str = ""
 
     @property
     def count(self) -> int:
@@ -107,7 +117,8 @@ class Evaluation:
         return self._labels_given - (self.correct - self.refused_right)
 
     def __str__(self) -> str:
-        lines = self._accuracy_lines() if self.count else []
+        lines = [self.why_left_out] if self.why_left_out else []
+        lines += self._accuracy_lines() if self.count else []
         if self.may_abstain or self.strangers:
             lines += self._coverage_lines()
         if self.auroc is not None:

@@ -94,7 +94,7 @@ def restore(
     folder: RunFolder, network: keras.Model | ModelMaker | None = None
 ) -> tuple[Classifier, Checkpoint]:
     """A run's classifier and chosen checkpoint, without its data."""
-    record, checkpoint = folder.record(), chosen_checkpoint(folder)
+    record, checkpoint = served_run(folder).record(), chosen_checkpoint(folder)
     height, width, channels = record.image_shape
     task = ((height, width, channels), len(record.class_names), record.heads)
     crop = record.settings["crop"]
@@ -165,7 +165,7 @@ def familiarity_of(
 def _origin(folder: RunFolder, step: int) -> dict[str, Any]:
     """What an export's JSON says of its run. An unfinished one is dated by its last checkpoint."""
     name = os.fsencode(folder.path.resolve().name).decode(errors="backslashreplace")
-    if assessment := Assessment.load(folder.assessment, step):
+    if assessment := Assessment.load(served_run(folder).assessment, step):
         stored = dataclasses.asdict(assessment)
         return {"run": name, **{key: stored[key] for key in _ASSESSED}}
     return {"run": name, **dict.fromkeys(_ASSESSED), "date": checkpoints.date(folder.tf)}
@@ -177,7 +177,7 @@ def is_exported(folder: RunFolder, step: int) -> bool:
     # A `Data` of square images resumes its run under another framing, as the pixels are the same.
     if stored.get("preparation") not in (None, wanted.to_json()):
         return False
-    if stored.get("step") != step or not Assessment.load(folder.assessment, step):
+    if stored.get("step") != step or not Assessment.load(served_run(folder).assessment, step):
         return stored.get("step") == step
     return all(stored.get(key) == _origin(folder, step)[key] for key in _ASSESSED)
 
@@ -198,8 +198,18 @@ def open_model(path: Path) -> Predictor:
         return Predictor(Path(scratch, "model"))
 
 
+def served_run(folder: RunFolder) -> RunFolder:
+    """The run itself; or its labels-only run, if that has beaten the weights that it has now."""
+    assessment = Assessment.load(folder.assessment)
+    is_beaten = (
+        assessment and assessment.pool_hurt and assessment.step == best_or_newest(folder).step
+    )
+    return folder.labels_only if is_beaten else folder
+
+
 def chosen_checkpoint(folder: RunFolder) -> Checkpoint:
     """The checkpoint that a run serves, with any calibration that it got after training."""
+    folder = served_run(folder)
     checkpoint = best_or_newest(folder)
     assessment = Assessment.load(folder.assessment, checkpoint.step)
     return checkpoint.calibrated(assessment.temperature if assessment else None)

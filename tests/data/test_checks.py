@@ -23,13 +23,13 @@ def test_repeats_within_the_training_images_are_no_fault():
 def test_shared_images_are_named_with_their_twins():
     valid, test, both = check(
         labeled=[(1, 0), (2, 1)],
-        unlabeled=[(2, -1), (3, -1)],
-        valid=[(2, 1), (4, 0)],
+        unlabeled=[(2, -1), (3, -1), (5, -1)],
+        valid=[(2, 1), (4, 0), (5, 0)],
         test=[(3, 0)] * 7 + [(4, 0)],
     )
-    assert valid.startswith("--valid shares 1 image with the training images")
-    assert valid.endswith("valid0 = labeled1")
-    assert test.startswith("--test shares 7 images with the training images")
+    assert valid.startswith("--valid shares 1 image with the pool")
+    assert valid.endswith("valid2 = unlabeled2")
+    assert test.startswith("--test shares 7 images with the pool")
     assert test.endswith("test4 = unlabeled1\n  and 2 more")
     assert both.endswith("test7 = valid1")
 

@@ -56,6 +56,7 @@ def test_an_audit_is_scored_once_it_is_labelled_and_never_trained_on(write_table
     printed = command(*TRAIN).out
     assert "Accuracy on 40 audit images: 95.0%" in printed
     assert "Next: Label five images of “green”" in printed
+    assert "<tr><th><bdi>green</bdi>" in Path("run/report.html").read_text().split("Confusion")[1]
     assert_identical(final_state("run"), state)
     after, model = description(), rm.load_model("run/export/1")
     assert after["date"] == before["date"]
@@ -72,10 +73,8 @@ def test_an_audit_is_scored_once_it_is_labelled_and_never_trained_on(write_table
     assert "95.0% (83.1 to 99.4)  audit, 40 images" in command("summarize", ".").out
 
     Path("seen.csv").write_text("path,label\nheap/0.png,red\nheap/20.png,red")
-    assert (
-        "learnt the labels of 1 of these 2"
-        in command("evaluate", "--model=run", "--test=seen.csv").err
-    )
+    seen = rm.evaluate("run", "seen.csv")
+    assert (seen.count, seen.left_out) == (1, 1)
 
     printed = command("suggest", "--model=run", "--images=heap", "--classes=blue", "--count=3").out
     assert "the command that trained run" in printed

@@ -32,7 +32,7 @@ def test_the_gains_interval_covers_the_truth():
 def test_confusion_and_calibration():
     own = Opinions.of(np.array([[0.6, 0.4, 0], [0.35, 0.65, 0], [0, 1, 0]]))
     trial = Trial(Kind.TEST, np.array([0, 0, 1]), own, None)
-    assert trial.confusion() == {(0, 0): 1, (0, 1): 1, (1, 1): 1}
+    assert trial.confusion("abc") == {("a", "a"): 1, ("a", "b"): 1, ("b", "b"): 1}
     bins = [(each.images, each.confidence, each.accuracy.value) for each in trial.calibration()]
     assert bins == [(2, 62.5, 50), (1, 100, 100)]
 

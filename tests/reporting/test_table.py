@@ -304,3 +304,12 @@ def test_each_protocol_has_its_own_cell_and_a_row_of_other_measures(write_run, t
     assert f"remixmatch {skewed} 60.00" in rows
     header, _, line, _ = (each.split(",") for each in table.render("csv").splitlines())
     assert dict(zip(header, line, strict=True))["auroc"] == "75.0000"
+
+
+@pytest.mark.parametrize("digest", ["code_digest", "backbone_digest"])
+def test_runs_of_other_code_or_weights_are_not_averaged_as_seeds(write_run, tmp_path, digest):
+    for seed, (accuracy, value) in enumerate([(90, "aa"), (92, "aa"), (50, "bb")]):
+        path = write_run(accuracy, seed=seed) / "run.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {digest: value}))
+    rows = summarize(tmp_path).rows.values()
+    assert sorted(cell.mean for row in rows for cell in row.values()) == [50, 91]

@@ -5,12 +5,14 @@ from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.serving.saved_model import Predictor, Served, write_saved_model
 
 
-def write_color_model(output, step=640, has_familiarity=False, names=("=red", "grün", "青")):
-    """Its three logits are the mean red, green and blue, on a scale of 0 to 4.
+def write_color_model(
+    output, step=640, has_familiarity=False, names=("=red", "grün", "青"), mixing=None
+):
+    """Its three logits are the mean red, green and blue, on a scale of 0 to 4, or a `mixing` of them.
 
     Its familiarity, if it has one, is the brightest of them on a scale of 0 to 1.
     """
-    scale = tf.Variable(tf.eye(3) * 4 / 255)
+    scale = tf.Variable(tf.cast(mixing or tf.eye(3), tf.float32) * 4 / 255)
 
     def network(images):
         # This reshape fails on an empty batch, as some layers do.

@@ -6,6 +6,7 @@ import pytest
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.serving.abstention import Abstention
 from remixmatch_tf.serving.evaluate import evaluate, evaluate_arrays
+from remixmatch_tf.serving.saved_model import Predictor
 
 GREEN, BLUE = (0, 255, 0), (0, 0, 255)
 
@@ -39,7 +40,7 @@ def test_a_class_that_the_model_lacks_is_named_and_counts_as_strangers(
 @pytest.fixture
 def mixed_test(save_plain, tmp_path):
     """Two sure hits, a sure miss, an unsure miss and a dark hit; a dark and a bright stranger."""
-    for number, color in enumerate([GREEN, GREEN, BLUE, (250, 240, 0), (0, 60, 0)]):
+    for number, color in enumerate([GREEN, (0, 250, 0), BLUE, (250, 240, 0), (0, 60, 0)]):
         save_plain(tmp_path / "test" / "grün" / f"{number}.png", color)
     for number, color in enumerate([(0, 0, 0), BLUE]):
         save_plain(tmp_path / "test" / "junk" / f"{number}.png", color)
@@ -77,15 +78,34 @@ def test_a_model_without_familiarity_cannot_abstain_by_it(predictor, mixed_test)
         evaluate(predictor, mixed_test, Abstention(unfamiliar=0.05))
 
 
-def test_two_models_are_paired_by_class_name(predictor, wary_predictor, save_plain, tmp_path):
+def test_two_models_are_paired_by_class_name(predictor, write_model, save_plain, tmp_path):
     for number in range(12):
-        save_plain(tmp_path / "red" / f"{number}.png", (255, 0, 0))  # the other says "=red"
-    save_plain(tmp_path / "青" / "1.png", BLUE)
-    save_plain(tmp_path / "neither" / "1.png", BLUE)
-    contest = evaluate(wary_predictor, tmp_path, other=predictor).against
+        save_plain(tmp_path / "test" / "grün" / f"{number}.png", (0, 255 - number, 0))
+    save_plain(tmp_path / "test" / "青" / "1.png", BLUE)
+    write_model(tmp_path / "other", names=("grün", "=red", "青"))
+    contest = evaluate(predictor, tmp_path / "test", other=Predictor(tmp_path / "other")).against
     assert (contest.count, contest.accuracy) == (13, 100)
     assert contest.other_accuracy == pytest.approx(100 / 13)
     assert "--model is better: +92.3 points" in str(contest)
+
+
+@pytest.mark.parametrize("merged_name", ["warm", "red"])
+@pytest.mark.parametrize("is_test_merged", [True, False])
+def test_merging_classes_makes_neither_model_better(
+    write_model, save_plain, tmp_path, merged_name, is_test_merged
+):
+    names, merged = ("red", "green", "blue"), (merged_name, merged_name, "blue")
+    for number in range(30):
+        colour = tuple((255 - number) * np.eye(3, dtype=int)[number % 3])
+        name = (merged if is_test_merged else names)[number % 3]
+        save_plain(tmp_path / "test" / name / f"{number}.png", colour)
+    write_model(tmp_path / "old", names=names)
+    write_model(tmp_path / "new", names=merged[1:], mixing=[[1, 0], [1, 0], [0, 1]])
+    old, new = Predictor(tmp_path / "old"), Predictor(tmp_path / "new")
+    for model, other in [(old, new), (new, old)]:
+        contest = evaluate(model, tmp_path / "test", other=other).against
+        assert (contest.accuracy, contest.other_accuracy, contest.gain.value) == (100, 100, 0)
+        assert contest.count + contest.left_out == 30
 
 
 def test_an_unreadable_image_is_an_error_not_a_smaller_test_set(predictor, save_plain, tmp_path):

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import shutil
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,7 @@ def test_both_signatures_and_the_description_have_the_range_and_framing(job, exp
         model.signatures["serving_default"](shallow[None])
 
 
-def test_predict_takes_a_list_and_evaluate_agrees(job, expected, capsys):
+def test_predict_takes_a_list_and_evaluate_agrees(job, expected):
     result, paths, _ = job
     os.mkfifo("x.jpg")
     summary = rm.predict(result.export_dir, [*map(str, paths), "x.jpg", "lost.png"], "out.csv")
@@ -83,9 +84,10 @@ def test_predict_takes_a_list_and_evaluate_agrees(job, expected, capsys):
     np.testing.assert_allclose(confidence, expected.max(1), atol=1e-5)
     assert "x.jpg: it is a named pipe" in str(summary)
     assert "lost.png: No such file" in str(summary)
-    assert rm.evaluate(result.run_dir, paths[0].parents[1]).accuracy == 100
-    [note] = capsys.readouterr().err.splitlines()
-    assert "learnt the labels of 8 of these 8 images" in note
+    shutil.copytree(result.export_dir, "model")
+    assert rm.evaluate("model", paths[0].parents[1]).accuracy == 100
+    with pytest.raises(rm.UserError, match="8 with a twin"):
+        rm.evaluate(result.run_dir, paths[0].parents[1])
 
 
 def test_deep_arrays_and_pillow_images_get_the_range(job, expected):

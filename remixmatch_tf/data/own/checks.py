@@ -23,13 +23,16 @@ def check(data: Data, paths: Mapping[str, Sequence[Path]]) -> list[str]:
         part: list(zip(map(pixel_hash, getattr(data, part).images), paths[part], strict=True))
         for part in ("labeled", "unlabeled", "valid", "test")
     }
-    training = files["labeled"] + files["unlabeled"]
+    # Screening leaves the twins of labelled images out of every score.
+    labeled = {digest for digest, _ in files["labeled"]}
+    pool, valid = (
+        [x for x in files[part] if x[0] not in labeled] for part in ("unlabeled", "valid")
+    )
     return [
-        *_shared("--valid", files["valid"], "the training images", training),
-        *_shared("--test", files["test"], "the training images", training),
-        *_shared("--test", files["test"], "--valid", files["valid"]),
-        *_shared("The audit", _audited(data), "the labelled images", files["labeled"]),
-        *_shared("The audit", _audited(data), "--valid", files["valid"]),
+        *_shared("--valid", valid, "the pool", pool),
+        *_shared("--test", files["test"], "the pool", pool),
+        *_shared("--test", files["test"], "--valid", valid),
+        *_shared("The audit", _audited(data), "--valid", valid),
         *_conflicts(data, files),
         *_classes_without_labels(data),
     ]
