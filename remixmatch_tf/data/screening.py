@@ -87,8 +87,6 @@ class Screening:
 
     verdicts: Mapping[str, Verdicts]
     labeled: Outlines
-    fingerprint: str
-    """Of the data as it was given, so that no verdict makes a run start again."""
 
     @classmethod
     def of(cls, data: Data) -> Self:
@@ -103,7 +101,7 @@ class Screening:
         if data.audit:
             parts["audit"] = outlines(data.audit, data.audit.names, data.audit.paths)
         verdicts = dict(zip(parts, screen(*parts.values()), strict=True))
-        return cls(verdicts, parts["labeled"], data.fingerprint())
+        return cls(verdicts, parts["labeled"])
 
     def applied_to(self, data: Data) -> Data:
         """The data with only those held-out images that may be scored."""

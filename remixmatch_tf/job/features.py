@@ -123,7 +123,7 @@ def _compute(
 def _pool_order(config: Config, data: Data) -> np.ndarray:
     """The rows to read. They are shuffled, so that the part which fits is a fair sample."""
     given = config.transfer.cached_pool
-    # A labels-only run is standardised by as much of the pool as the run that it is compared with.
+    # A labels-only run is familiar with as much of the pool as the run that it is compared with.
     # A stand-alone one reads no pool, and records 1, which is the flag's minimum.
     reads_pool = config.uses_pool or (given or 1) > 1
     most = given or (_MOST_GUESSED_POOL if config.has_graph_teacher else _MOST_POOL)

@@ -15,6 +15,7 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.networks.classifier import Classifier, ModelMaker
 from remixmatch_tf.pretrained.classifiers import build_classifier
+from remixmatch_tf.pretrained.labels_alone import head_moments
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.workers import Orders
@@ -41,12 +42,13 @@ class Task:
     graph: GraphTeacher | None = None
     screening: Screening | None = None
     """What was left out of the held-out parts of `data`; None for a named data set."""
+    given: Data | None = None
+    """The data before that, whose fingerprint is the run's: no verdict makes a run start again."""
 
     @classmethod
     def of(cls, config: Config, data: Data, network: keras.Model | ModelMaker | None) -> Self:
         _check_usable(config, data)
         screening = None if data.is_named else Screening.of(data)
-        data = screening.applied_to(data) if screening else data
         task = (
             data.image_shape,
             len(data.class_names),
@@ -58,10 +60,11 @@ class Task:
             classifier = Classifier(network, *task, crop=crop)
         else:
             classifier = build_classifier(config.architecture, config.transfer, *task, crop)
-        return cls(classifier, data, is_own_network=network is not None, screening=screening)
+        kept = screening.applied_to(data) if screening else data
+        return cls(classifier, kept, network is not None, screening=screening, given=data)
 
     def fingerprint(self) -> str:
-        return self.screening.fingerprint if self.screening else self.data.fingerprint()
+        return (self.given or self.data).fingerprint()
 
     def verdicts(self, part: str) -> Verdicts:
         """For a part of the data as it was given."""
@@ -107,6 +110,10 @@ class Task:
                 self.graph.for_head() if features else (None, self.graph.for_images())
             )
             share = self.graph.guesses.teacher_share
+        elif features and not config.plan.views and (backbone := self.classifier.backbone):
+            labeled = features.labeled[:, 0], self.data.labeled.labels
+            moments = head_moments(*labeled, backbone.reading_widths)
+            features = dataclasses.replace(features, moments=moments)
         feed: Feed
         if features:
             feed = FeatureFeed(config, features, replicas)

@@ -14,7 +14,7 @@ import numpy as np
 
 from remixmatch_tf.pretrained.foreign import find_foreign, label_distances
 from remixmatch_tf.pretrained.graph import neighbor_graph
-from remixmatch_tf.pretrained.metric import learn_metric, reading_scales
+from remixmatch_tf.pretrained.metric import HEAD_VARIANCE, learn_metric, reading_scales
 from remixmatch_tf.pretrained.neighbors import unit
 from remixmatch_tf.pretrained.pool_check import PoolEvidence, check_pool, check_validation
 from remixmatch_tf.pretrained.spreading import LABEL_WEIGHT, beliefs, student_scores, trust
@@ -23,7 +23,6 @@ _SAMPLED_POOL = 3000
 _REDRAWINGS = 2
 _SCORE_WEIGHT = 1.2  # of the linear model's scores in a redrawn graph, beside a unit vector
 _EVEN_SHARE = 0.25  # of the head's input, split evenly, so that labels can draw on any reading
-_HEAD_VARIANCE = 384  # in all, so that one weight decay suits every backbone
 _TAUGHT_PER_IMAGE, _MOST_TAUGHT = 4, 2**16
 _MOST_TEACHER_SHARE = 0.9
 
@@ -90,7 +89,7 @@ def guess_pool(
     sizes = np.bincount(guesses[places][~is_foreign], minlength=class_count)
     return PoolGuesses(
         mean=seen.mean(0),
-        std=1 / reading_scales(seen, reading_widths, _HEAD_VARIANCE * weights),
+        std=1 / reading_scales(seen, reading_widths, HEAD_VARIANCE * weights),
         reading_weights=outcome.reading_weights,
         taught_rows=fresh[taught],
         taught_labels=guesses[count:][taught],

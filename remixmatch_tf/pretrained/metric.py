@@ -16,6 +16,9 @@ from remixmatch_tf.pretrained.graph import Graph, neighbor_graph
 from remixmatch_tf.pretrained.neighbors import directions
 from remixmatch_tf.pretrained.spreading import votes
 
+HEAD_VARIANCE = 384
+"""Of all the features that a head reads, so that one weight decay suits every backbone."""
+
 # The class token, then the mean patch token after half, three quarters and all of the blocks.
 _TRANSFORMER_MIXES = ((1, 0, 0, 0), (1, 0, 0, 1), (1, 0, 1, 0), (1, 2, 4, 0))
 _TEMPERATURE = 0.05  # in nats: mixes whose votes are about this close share the weight
@@ -45,7 +48,7 @@ class Metric:
 def learn_metric(features: np.ndarray, labels: np.ndarray, widths: Sequence[int]) -> Metric:
     """`features` holds the labelled images and then a few thousand of the pool at most."""
     class_count = int(labels.max()) + 1
-    mixes = _candidate_mixes(len(widths))
+    mixes = candidate_mixes(len(widths))
     readings = [directions(each, each) for each in np.split(features, np.cumsum(widths)[:-1], 1)]
     graphs = [neighbor_graph(_joined(readings, mix), class_count) for mix in mixes]
     clarity = np.array([_clarity(votes(graph, labels)) for graph in graphs])
@@ -69,7 +72,7 @@ def reading_scales(features: np.ndarray, widths: Sequence[int], weights: np.ndar
     return np.repeat(np.sqrt(weights / variances), widths).astype(np.float32)
 
 
-def _candidate_mixes(reading_count: int) -> np.ndarray:
+def candidate_mixes(reading_count: int) -> np.ndarray:
     mixes = np.array(_TRANSFORMER_MIXES, np.float32)
     if reading_count != mixes.shape[1]:  # the first reading alone, and with each of the others
         mixes = np.eye(reading_count, dtype=np.float32)

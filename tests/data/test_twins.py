@@ -101,14 +101,12 @@ def test_the_few_survivors_of_a_wide_leak_give_no_figure(leaked, new, scored):
     assert len(screen(outlines(images[:30], "a" * 30), test)[1].scored) == scored
 
 
-def test_screening_changes_neither_the_training_images_nor_the_fingerprint():
+def test_screening_leaves_the_training_images_alone():
     images, labels = scenes(20), np.arange(20) % 2
     held_out = {"valid": (images[6:12], labels[6:12]), "test": (images[7:], labels[7:])}
     data = rm.Data.from_arrays(images[:8], labels[:8], **held_out)
-    screening = Screening.of(data)
-    kept = screening.applied_to(data)
+    kept = Screening.of(data).applied_to(data)
     assert (len(kept.labeled), len(kept.valid), len(kept.test)) == (8, 4, 12)
-    assert screening.fingerprint == data.fingerprint()
 
 
 def test_a_group_stays_in_one_fold_and_the_folds_get_every_class():

@@ -8,7 +8,7 @@ from remixmatch_tf.serving.saved_model import Predictor, Served, write_saved_mod
 def write_color_model(
     output, step=640, has_familiarity=False, names=("=red", "grün", "青"), mixing=None
 ):
-    """Its three logits are the mean red, green and blue, on a scale of 0 to 4, or a `mixing` of them.
+    """Its three logits are the mean red, green and blue, from 0 to 4, or a `mixing` of them.
 
     Its familiarity, if it has one, is the brightest of them on a scale of 0 to 1.
     """
