@@ -99,7 +99,7 @@ def test_classes_that_are_links_into_the_pool_stay(make):
 
 @pytest.mark.parametrize("target", [".", ".."])
 def test_a_link_back_to_the_root_is_no_class(make, capsys, target):
-    make("set/a", "set/b")
+    make("set/a", "set/b", "elsewhere")
     Path("set/loop").symlink_to(target)
     assert list_labeled(Path("set")).class_names == ("a", "b")
     assert "loop is a link to a folder that holds it" in capsys.readouterr().err
@@ -128,11 +128,6 @@ def test_captions_stop_the_run(make, heading, pattern):
         list_labeled(table(make, [pattern.format(n) for n in range(4)], heading))
 
 
-def test_another_column_with_a_value_for_each_image_gets_a_note(make, capsys):
-    assert len(list_labeled(table(make, ["x1", "y2", "z3"], "serial")).rows) == 3
-    assert "'serial' is used, in which every image is its own class" in capsys.readouterr().err
-
-
 def doubted(labels):
     return "\n".join(doubts(sorted(set(labels)), labels))
 
@@ -140,11 +135,7 @@ def doubted(labels):
 @pytest.mark.parametrize(
     ("further", "warning"),
     [
-        (["bar ring"], "'bar ring' joins the classes bar and ring"),
-        (["bar;dot"], "'bar;dot' joins the classes bar and dot"),
-        (["ring, bar"] * 2, "joins the classes ring and bar"),
-        (['["bar", "dot"]'], "joins the classes bar and dot"),
-        (["bar,dot", "dot,star"], "'bar,dot' joins the classes bar and dot"),
+        (["bar ring"], "'bar ring' joins several classes"),
         (["rnig"], "typo, correct it:\n  'rnig', beside 'ring' with 2 images"),
         (["bars"], "'bars', beside 'bar'"),
         (["chrysanthemum"] * 2 + ["crysanthamum"], "'crysanthamum', beside 'chrysanthemum'"),

@@ -162,26 +162,21 @@ def written(save):
 @pytest.mark.parametrize(
     ("name", "content", "kind"),
     [
-        ("photos.zip", zipped("cat/1.jpg"), "a zip archive.*Unpack"),
-        ("labels.csv", zipped("cat/1.jpg"), "a zip archive"),
-        ("labels.xlsx", zipped("customXml/item1.xml"), "a workbook.*CSV UTF-8"),
-        ("labels.csv", zipped("[Content_Types].xml"), "a workbook"),
-        ("labels.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "a workbook"),
-        ("photos.tar", tarfile.TarInfo("cat/1.jpg").tobuf(), "a tar archive"),
-        ("photos.tgz", gzip.compress(b"x", mtime=0), "a compressed file"),
-        ("train.parquet", b"PAR1\x15\x04", "a Parquet"),
-        ("x.npy", written(lambda file: np.save(file, np.zeros(3))), "a file of arrays"),
-        ("x.npz", written(lambda file: np.savez(file, np.zeros(3))), "a NumPy archive"),
-        ("data_batch_1", pickle.dumps({}), "a Python pickle"),
-        ("train.tfrecord-00000", b"\x10\0\0", "a TFRecord file"),
-        ("notes.pdf", b"%PDF-1.4", "a file of the kind PDF"),
-        ("train.csv", f"label,pixel0\n7,{PIXELS}\n", "a table of pixels.*from_arrays"),
-        ("fer.csv", f"emotion,pixels\n0,{PIXELS.replace(',', ' ')}\n", "a table of pixels"),
-        ("hub.csv", f"image,label\n/9j/{'A' * 99},cat\n", "a table of pixels"),
+        ("photos.zip", zipped("cat/1.jpg"), "an archive.*Unpack"),
+        ("photos.tar", tarfile.TarInfo("cat/1.jpg").tobuf(), "an archive"),
+        ("photos.tgz", gzip.compress(b"x", mtime=0), "an archive"),
+        ("labels.xlsx", zipped("customXml/item1.xml"), "not a folder or a CSV.*CSV UTF-8"),
+        ("labels.csv", zipped("[Content_Types].xml"), "not a folder or a CSV"),
+        ("labels.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "not a folder or a CSV"),
+        ("train.parquet", b"PAR1\x15\x04\x15\0", "not a folder or a CSV"),
+        ("x.npy", written(lambda file: np.save(file, np.zeros(3))), "not a .*from_arrays"),
+        ("x.npz", written(lambda file: np.savez(file, np.zeros(3))), "not a .*from_arrays"),
+        ("data_batch_1", pickle.dumps({}), "not a .*from_arrays"),
+        ("train.tfrecord-00000", b"\x10\0\0", "not a .*from_arrays"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
-def test_other_files_are_named_from_their_start(name, content, kind, size):
+def test_other_files_are_refused_from_their_start(name, content, kind, size):
     file = saved(content, name)
     os.truncate(file, max(size, len(content)))  # a hole, which takes no room
     for reader in (list_labeled, list_pool):
@@ -189,8 +184,21 @@ def test_other_files_are_named_from_their_start(name, content, kind, size):
             reader(file)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"label,pixel0\n7,{PIXELS}\n",
+        f"emotion,pixels\n0,{PIXELS.replace(',', ' ')}\n",
+    ],
+    ids=["columns", "cell"],
+)
+def test_a_table_of_pixels_is_refused(text):
+    with pytest.raises(rm.UserError, match="from_arrays"):
+        read(text, None)
+
+
 def test_a_huge_table_and_a_pipe_are_not_read():
-    os.truncate(saved("path,label\n"), 2 * 10**9)
+    os.truncate(saved("path,label\n" * 100), 2 * 10**9)
     with pytest.raises(rm.UserError, match=r"2\.0 GB, and a table may have 1 GB"):
         list_labeled(Path("table.csv"))
     os.mkfifo("pipe.csv")

@@ -178,7 +178,7 @@ def test_groups_are_read_from_every_table(heading):
         "test": "test/犬/7.png,犬,b",
     }
     for part, text in tables.items():
-        Path(f"{part}.csv").write_text(f"path,kind,{heading}\n" + text.replace(" ", "\n"), "utf-8")
+        Path(f"{part}.csv").write_text(f"path,label,{heading}\n" + text.replace(" ", "\n"), "utf-8")
     own = load(**{part: f"{part}.csv" for part in tables})
     assert {int(path.stem): x for path, x in own.groups.items()} == {1: "a", 3: "b", 4: "a", 7: "b"}
     assert [row.group for row in listing.read_labeled(Path("test.csv"))] == ["b"]

@@ -16,7 +16,7 @@ def classes(tmp_path):
         (tmp_path / name).mkdir()
         Image.new("RGB", (2, 2)).save(tmp_path / name / "1.png")
     (tmp_path / "empty").mkdir()
-    (tmp_path / "empty" / "notes.json").touch()
+    (tmp_path / "empty" / ".gitkeep").touch()
     return {"cat": [tmp_path / "cat/1.png"], "dog": [tmp_path / "dog/1.png"], "empty": []}
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,10 +20,13 @@ _SUFFIXES = (*LEGACY_SUFFIXES, ".mpo", ".hif", ".pnm", ".pbm")
 # These begin as a TIFF or a JPEG does, but what follows is a thumbnail or a sensor's raw values.
 _RAW_SUFFIXES = (".dng", ".nef", ".nrw", ".cr2", ".cr3", ".arw", ".pef", ".srw", ".3fr", ".iiq")
 _SIDECAR_SUFFIXES = (".thm", ".ovr", ".msk")
-_LITTER = {
-    *("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"),
-    *("Thumbs.db", "desktop.ini", "Icon\r"),
-}
+# Hidden files, and what systems and network drives add. A class may be called recycle, or #1.
+_LITTER = re.compile(
+    r"\..*|[#@$~](recycle|(recently-)?snapshot|eaDir|sharebin|tmp|_+thumb).*|__MACOSX|found\.\d{3}|"
+    r"recycler|lost\+found|System Volume Information|Network Trash Folder|Thumbs\.db|desktop\.ini|"
+    r"Icon\r",
+    re.IGNORECASE | re.DOTALL,
+)
 _NOT_PICTURES = (None, "zip", "NumPy", "PDF", "HTML, XML or SVG")
 _MOST_NESTED_LINKS = 16  # the system follows only 32 or 40 in one path
 
@@ -75,7 +79,7 @@ def entries(folder: Path) -> tuple[list[str], list[str]]:
     try:
         with os.scandir(folder) as found:
             for entry in found:
-                if not entry.name.startswith(".") and entry.name not in _LITTER:
+                if not _LITTER.fullmatch(entry.name):
                     # Asking the entry about a link that points at itself would raise an error.
                     is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
                     (folders if is_folder else files).append(entry.name)

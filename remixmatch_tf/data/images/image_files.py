@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.console import Progress, counted, warn
-from remixmatch_tf.data.images import file_reader, folder_walk, product_files, value_range
+from remixmatch_tf.data.images import file_reader, folder_walk, value_range
 from remixmatch_tf.data.images.decoding import fit, recolor
 from remixmatch_tf.data.images.file_kinds import READABLE_NAMES
 from remixmatch_tf.data.images.file_reader import Unreadable
@@ -28,6 +28,7 @@ MAX_NATIVE_SIDE = 512
 
 _ANY_SHAPE = Preparation((0, 0, 0))
 _METADATA_TABLES = ("metadata.jsonl", "metadata.csv", "_classes.csv")  # Hugging Face, Roboflow
+_KEPT_EMPTY = {".DS_Store", ".gitkeep", ".keep", "Thumbs.db", "desktop.ini"}
 _SIZED_IMAGES = 15
 _SAMPLE_SIZE = 100
 _LISTED_FILES = 20
@@ -60,17 +61,14 @@ def iter_images(root: Path) -> Iterator[Path]:
     paths = folder_walk.images_among(folder_walk.walk(root)) if root.is_dir() else iter([root])
     first = next(paths, None)
     if first is None:
-        raise UserError(
-            f"{root} holds no images{_only(folder_walk.walk(root))}. "
-            f"Give a folder with {READABLE_NAMES} files."
-        )
+        raise UserError(f"{root} holds no images{_only(root)}. Give {READABLE_NAMES} files.")
     return itertools.chain([first], paths)
 
 
 def find_labeled(root: Path) -> dict[str, list[Path]]:
     """Each class folder's name and images, sorted by name.
 
-    A folder without images is still a class, unless it holds this product's output.
+    An empty folder is still a class. One that holds only other files, such as a run, is not.
     """
     layout = f"Give one folder for each class, as in {root / 'cat' / '1.jpg'}."
     if not root.is_dir():
@@ -82,7 +80,7 @@ def find_labeled(root: Path) -> dict[str, list[Path]]:
     classes: dict[str, list[Path]] = collections.defaultdict(list)
     for folder in folders:
         images = list(folder_walk.images_among(folder_walk.walk(root / folder, root)))
-        if not images and product_files.holds_output(root / folder):
+        if not images and set(os.listdir(root / folder)) - _KEPT_EMPTY:
             continue
         try:
             folder.encode()
@@ -90,9 +88,8 @@ def find_labeled(root: Path) -> dict[str, list[Path]]:
             raise UserError(f"The name {folder!a} in {root} is not UTF-8. Rename it.") from None
         classes[folder_walk.composed(folder)] += images
     if not any(classes.values()):
-        others = _only(_in_class_folders(root))
         raise UserError(
-            f"{root} has no class folders with {READABLE_NAMES} files{others}. {layout}"
+            f"{root} has no class folders with {READABLE_NAMES} files{_only(root)}. {layout}"
         )
     if loose:
         raise UserError(
@@ -109,8 +106,11 @@ def left_out_warning(root: Path, has_classes: bool) -> str | None:
     """
     if not os.path.isdir(root):
         return None
-    paths = _in_class_folders(root) if has_classes else folder_walk.walk(root)
-    if not (kinds := folder_walk.other_kinds(paths, pictures_only=not has_classes)):
+    kinds: collections.Counter[str] = collections.Counter()
+    for folder in [root / name for name in folder_walk.entries(root)[0]] if has_classes else [root]:
+        is_class = has_classes and any(folder_walk.images_among(folder_walk.walk(folder, root)))
+        kinds += folder_walk.other_kinds(folder_walk.walk(folder, root), pictures_only=not is_class)
+    if not kinds:
         return None
     return (
         f"Left out {counted(kinds.total(), 'file')} in {root}: {_listed(kinds)}. "
@@ -259,15 +259,8 @@ def unreadable_error(files: Sequence[Unreadable]) -> UserError:
     return UserError("\n".join([f"Replace or remove {subject}, which cannot be read:", *lines]))
 
 
-def _in_class_folders(root: Path) -> Iterator[Path]:
-    for name in folder_walk.entries(root)[0]:
-        paths = list(folder_walk.walk(root / name, root))
-        if any(folder_walk.images_among(paths)) or not product_files.holds_output(root / name):
-            yield from paths
-
-
-def _only(paths: Iterable[Path]) -> str:
-    kinds = folder_walk.other_kinds(paths)
+def _only(root: Path) -> str:
+    kinds = folder_walk.other_kinds(folder_walk.walk(root))
     return f", only other files ({_listed(kinds)})" if kinds else ""
 
 

@@ -15,7 +15,6 @@ _VAGUE |= {"uncategorized", "uncategorised", "unsup"}
 _NO_LABEL_WITHIN = re.compile(
     r"(?<![a-z])((un|no[nt]?)[ _-]?(labell?ed|annotated)|(no|to)[ _-]?labels?(?![a-z]))"
 )
-_SEPARATORS = (r"[;|]", r"[,/+&]| and ", r"\s")
 _FEWEST_CLASSES_TO_JUDGE = 21  # with fewer, one label a class is a common start
 _USUAL_SIZE = 10  # beside classes this large, one with a single image stands out
 _MOST_COMPARISONS = 10**5
@@ -24,44 +23,15 @@ _MOST_COMPARISONS = 10**5
 def doubts(class_names: Sequence[str], labels: Sequence[str]) -> list[str]:
     """`class_names` are in the order of their numbers, and `labels` has one for each image."""
     counts = collections.Counter(labels)
-    uses = collections.Counter(x for name in counts for x in set(_split(name, _SEPARATORS[1])))
-    joined = {name: parts for name in counts if (parts := _parts(name, counts, uses))}
+    joined = sorted(spelling.joined(counts))
     single = [name for name, count in counts.items() if count == 1 and name not in joined]
     return [
-        *_joined(joined),
+        *(f"{name!r} joins several classes, but is trained as one." for name in joined[:5]),
         *_vague(class_names),
         *_twins(class_names),
         *(_one_each(single, counts) or _typos(single, counts)),
         *_order(class_names),
     ]
-
-
-def _parts(name: str, classes: Mapping[str, int], uses: Mapping[str, int]) -> list[str]:
-    """The labels in a cell that has several; else nothing.
-
-    `uses` counts the classes that have each part between commas. One may never occur alone.
-    """
-    is_list = name[0] + name[-1] == "[]"
-    for separator in _SEPARATORS:
-        parts = _split(name[1:-1] if is_list else name, separator)
-        is_plain_sign = is_list or separator == _SEPARATORS[0]
-        are_known = all(part in classes or uses.get(part, 0) > 1 for part in parts)
-        if len(parts) > 1 and (is_plain_sign or are_known):
-            return parts
-    return []
-
-
-def _split(text: str, separator: str) -> list[str]:
-    return list(filter(None, (piece.strip(" '\"") for piece in re.split(separator, text))))
-
-
-def _joined(joined: Mapping[str, list[str]]) -> Iterator[str]:
-    if joined:
-        yield listing(
-            "An image has one label, so each of these is trained as a class of its own. If that "
-            "is not meant, keep one label in each cell:",
-            [f"{name!r} joins the classes {' and '.join(parts)}" for name, parts in joined.items()],
-        )
 
 
 def _vague(names: Sequence[str]) -> Iterator[str]:
@@ -97,13 +67,11 @@ def _one_each(single: Sequence[str], counts: Mapping[str, int]) -> list[str]:
 
 def _typos(single: Sequence[str], counts: Mapping[str, int]) -> Iterator[str]:
     common = [name for name, count in counts.items() if count > 1]
-    by_key = {key: name for name in common for key in _with_a_letter_less(name)}
     stands_out = statistics.median(counts.values()) >= _USUAL_SIZE
     can_compare = len(single) * len(common) <= _MOST_COMPARISONS
     lines = []
     for name in single:
-        near = [by_key[key] for key in _with_a_letter_less(name) if key in by_key]
-        near += difflib.get_close_matches(name, common if can_compare else [], 1, cutoff=0.8)
+        near = difflib.get_close_matches(name, common if can_compare else [], cutoff=0.75)
         # Names such as type1 and type2 differ by design.
         if near := [x for x in near if re.sub(r"\d", "", x) != re.sub(r"\d", "", name)]:
             lines.append(f"{name!r}, beside {near[0]!r} with {counted(counts[near[0]], 'image')}")
@@ -115,14 +83,6 @@ def _typos(single: Sequence[str], counts: Mapping[str, int]) -> Iterator[str]:
             "typo, correct it:",
             lines,
         )
-
-
-def _with_a_letter_less(name: str) -> list[str]:
-    """Two names share one of these if a letter was dropped, added, changed or swapped."""
-    folded = name.casefold()
-    if not 3 <= len(folded) <= 40:
-        return []
-    return [folded, *(folded[:i] + folded[i + 1 :] for i in range(len(folded)))]
 
 
 def _order(names: Sequence[str]) -> Iterator[str]:

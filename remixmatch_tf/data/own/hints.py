@@ -1,8 +1,11 @@
-"""What a command's other flags tell about a folder or a table of labels."""
+"""What a command's other flags tell about a folder or a table, and what its user is told."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from pathlib import Path
+
+from remixmatch_tf.console import warn
 
 IMAGE_ROOT_HELP = (
     "The folder in which a table's relative paths or ids start. By default, the table's own."
@@ -25,3 +28,13 @@ class Hints:
 
 
 NO_HINTS = Hints()
+
+
+def note(source: Path, text: str) -> None:
+    """One command lists a source several times, but gives each note on it once."""
+    _warn_once(text, source.resolve(), source.stat().st_mtime_ns)
+
+
+@functools.cache
+def _warn_once(text: str, *version: object) -> None:
+    warn(text)

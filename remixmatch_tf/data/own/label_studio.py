@@ -4,23 +4,23 @@ import collections
 import dataclasses
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from remixmatch_tf.console import counted
 from remixmatch_tf.data.own import checks, label_table, spelling, table_lines
-from remixmatch_tf.data.own.hints import Hints
+from remixmatch_tf.data.own.hints import Hints, note
 from remixmatch_tf.data.own.label_studio_paths import find_files
-from remixmatch_tf.data.own.label_table import AUDIT, SKIP, Row
+from remixmatch_tf.data.own.label_table import AUDIT, ROLES, SKIP, Row
 from remixmatch_tf.data.own.table_paths import IMAGE_NAME
 from remixmatch_tf.errors import UserError
 
 # The names that `suggest` gives to a task's data and to the controls of its configuration.
-IMAGE, ROLE, AUDIT_SIZE = "image", "role", "audit_size"
+IMAGE, ROLE, GROUP, AUDIT_SIZE = "image", "role", "group", "audit_size"
 CHOICE, NEW_CLASS, SKIP_BOX = "choice", "new_class", "skip_image"
 
-_NO_CLASSES = {ROLE, AUDIT_SIZE, NEW_CLASS, SKIP_BOX, "id", "annotator", "annotation_id"}
+_NO_CLASSES = {ROLE, GROUP, AUDIT_SIZE, NEW_CLASS, SKIP_BOX, "id", "annotator", "annotation_id"}
 _NO_CLASSES |= {"created_at", "updated_at", "lead_time", "agreement", "history"}
 _JSON_START = re.compile(r'\s*(\[\s*[]{]|\{\s*")')
 _CSV_MARK = re.compile(r"^.*\bannotation_id\b|/data/local-files/?\?d=")
@@ -34,6 +34,7 @@ class _Answer:
     task: str
     address: str
     role: str
+    group: str
     audit_size: int
     label: str = ""
     skips: bool = False
@@ -47,9 +48,7 @@ def is_export(table: Path) -> bool:
     return bool(_JSON_START.match(head) or _CSV_MARK.search(head))
 
 
-def read(
-    export: Path, hints: Hints, *, with_labels: bool, note: Callable[[str], None]
-) -> list[Row]:
+def read(export: Path, hints: Hints, *, with_labels: bool) -> list[Row]:
     """A row for each image."""
     tasks = _json(export) if _JSON_START.match(_head(export)) else label_table.records(export)
     if not tasks:
@@ -68,14 +67,14 @@ def read(
                 f"{export}, {name} is not as Label Studio writes it. Export it again as JSON."
             ) from error
     places, cells = [x.task for x in answers], [x.label for x in answers]
-    labels = spelling.read_labels(export, places, cells, hints, note)
+    labels = spelling.read_labels(export, places, cells, hints)
     paths = find_files(export, [x.address for x in answers], hints.image_root)
     by_file = collections.defaultdict(list)
     for path, answer, label in zip(paths, answers, labels, strict=True):
         by_file[path].append(dataclasses.replace(answer, label=label))
     rows = [_settle(path, given) for path, given in by_file.items()]
     for text in _disagreements(export, rows, by_file) + _missing_audit(export, by_file):
-        note(text)
+        note(export, text)
     return rows
 
 
@@ -103,8 +102,9 @@ def _answers(name: str, task: Mapping[str, Any], with_labels: bool) -> list[_Ans
     image = _image_field(data)
     if table_lines.NO_TEXT.search(data[image]) or "%00" in data[image]:
         raise UserError(f"{data[image]!a} cannot be a file's name. Correct or delete the task.")
-    role = data[ROLE] if data.get(ROLE) in (AUDIT, SKIP) else ""
-    blank = _Answer(name, data[image], role, int(data.get(AUDIT_SIZE) or 0))
+    role = data[ROLE] if data.get(ROLE) in ROLES else ""
+    group = str(data.get(GROUP) or "")
+    blank = _Answer(name, data[image], role, group, int(data.get(AUDIT_SIZE) or 0))
     if not with_labels:
         return [blank]
     if not is_nested:
@@ -179,12 +179,12 @@ def _settle(path: Path, answers: Sequence[_Answer]) -> Row:
     answered = [x for x in answers if x.label or x.skips]
     deciding = [x for x in answered if x.is_ground_truth] or answered
     if deciding and all(x.skips for x in deciding):
-        return Row(path, deciding[0].label, SKIP)
+        return Row(path, deciding[0].label, SKIP, answers[0].group)
     votes = collections.Counter(x.label for x in deciding if not x.skips).most_common(2)
     is_clear = len(votes) == 1 or (len(votes) == 2 and votes[0][1] > votes[1][1])
-    roles = {x.role for x in answers}
-    role = AUDIT if AUDIT in roles else SKIP if SKIP in roles and not votes else ""
-    return Row(path, votes[0][0] if is_clear else "", role)
+    roles = {x.role for x in answers} - ({SKIP} if votes else set())
+    role = next((role for role in ROLES if role in roles), "")
+    return Row(path, votes[0][0] if is_clear else "", role, answers[0].group)
 
 
 def _disagreements(

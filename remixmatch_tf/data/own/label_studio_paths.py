@@ -7,9 +7,9 @@ import re
 import unicodedata
 import urllib.parse
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.images import folder_walk
 from remixmatch_tf.data.own import checks
 from remixmatch_tf.data.own.table_paths import Finder
 from remixmatch_tf.errors import UserError
@@ -19,7 +19,6 @@ _SITE = r"(?:[a-z][a-z0-9]*://[^/]*)"
 _LOCAL_FILE = re.compile(rf"{_SITE}?[^?]*/data/local-files/?\?d=(.+)")
 _UPLOAD = re.compile(rf"(?:{_SITE}[^?]*)?/?(?:data/)?upload/\d+/([0-9a-f]{{8}}-([^/]+))")
 _REMOTE = re.compile(rf"{_SITE}/([^?]+).*")
-_TRIED_FILES = 50  # enough to tell where the others start
 
 
 def document_root() -> Path:
@@ -40,7 +39,7 @@ def find_files(export: Path, addresses: Sequence[str], image_root: Path | None) 
         if (found := _UPLOAD.fullmatch(each)) and not os.path.exists(each):
             uploads[each] = _unquoted(found[1]), _unquoted(found[2])
         elif found := _LOCAL_FILE.fullmatch(each) or _REMOTE.fullmatch(each):
-            served[each] = _served_path(_unquoted(found[1]))
+            served[each] = _unquoted(found[1])
         else:
             plain.append(each)
     files = dict(zip(plain, Finder(export, image_root).locate(plain), strict=True))
@@ -56,48 +55,23 @@ def _unquoted(text: str) -> str:
     return os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(text)))
 
 
-def _served_path(text: str) -> PurePosixPath:
-    """A backslash comes from a server on Windows, unless a file here has it in its name."""
-    if "\\" in text and not os.path.exists(document_root() / text):
-        text = text.replace("\\", "/")
-    return PurePosixPath(text.lstrip("/"))
-
-
-def _served_files(
-    export: Path, paths: Sequence[PurePosixPath], image_root: Path | None
-) -> list[Path]:
-    """Finds the one folder from which most of the paths lead to files.
-
-    The server may have been another machine, so folders that all the paths begin with may be
-    absent here. One start serves all, so that no file can be taken for its namesake elsewhere.
-    """
+def _served_files(export: Path, paths: Sequence[str], image_root: Path | None) -> list[Path]:
     near = [export.resolve().parent, Path.cwd()]
     likely = [image_root or document_root(), document_root(), *near]
     starts = dict.fromkeys([*likely, *near[0].parents, *near[1].parents])
-    shared = len(Path(os.path.commonpath([path.parent for path in paths])).parts)
-    tried = paths[:: max(len(paths) // _TRIED_FILES, 1)]
-    hits = {
-        (start, cut): sum(os.path.exists(start.joinpath(*path.parts[cut:])) for path in tried)
-        for cut in range(shared + 1)
-        for start in starts
-    }
-    start, cut = max(hits, key=hits.__getitem__)
-    if not hits[start, cut]:
+    if not (files := Finder(export, image_root).moved(paths, list(starts))):
         raise UserError(
             f"Cannot find the images of {export}, such as {paths[0]}. Give the folder where that "
             f"path starts as --image_root, or set {_ROOT_VARIABLES[0]} to it."
         )
-    return [start.joinpath(*path.parts[cut:]) for path in paths]
+    return files
 
 
 def _uploaded_files(export: Path, uploads: Sequence[tuple[str, str]], folder: Path) -> list[Path]:
     """An upload keeps only its name, behind a random prefix. Each is given with and without it."""
     namesakes = collections.defaultdict(list)
-    try:
-        for path in image_files.iter_images(folder):
-            namesakes[_as_uploaded(path.name)].append(path)
-    except UserError:  # a folder without images gets the message below
-        pass
+    for path in folder_walk.images_among(folder_walk.walk(folder)):
+        namesakes[_as_uploaded(path.name)].append(path)
     matches = [
         namesakes[_as_uploaded(stored)] or namesakes[_as_uploaded(name)] for stored, name in uploads
     ]

@@ -4,27 +4,34 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from remixmatch_tf import receipts
-from remixmatch_tf.console import counted, warn
-from remixmatch_tf.data.own import spelling, table_lines
-from remixmatch_tf.data.own.hints import NO_HINTS, Hints
+from remixmatch_tf.console import counted
+from remixmatch_tf.data.own import spelling, splits, table_lines
+from remixmatch_tf.data.own.hints import NO_HINTS, Hints, note
+from remixmatch_tf.data.own.table_kinds import IF_PIXELS
 from remixmatch_tf.data.own.table_lines import SAMPLE_LINES, Evidence, Line
 from remixmatch_tf.data.own.table_paths import IMAGE_NAME, Finder
 from remixmatch_tf.errors import UserError
 
-AUDIT, SKIP = "audit", "skip"
-"""The values in a column named role that keep an image out of training."""
+AUDIT, TEST, VALID, SKIP = ROLES = "audit", "test", "valid", "skip"
+"""What keeps an image out of training. An audit is a random sample to score a model on."""
 
 # Headings as `_heading` spells them.
 _PATH_HEADINGS = {"path", "file", "filename", "filepath", "image", "imagepath", "photo"}
+_SPLIT_HEADINGS = {"role", "split", "partition", "set", "subset", "dataset", "usage", "phase"}
 _LABEL_HEADINGS = {"label", "labels", "class", "classname", "category"}
 _CAPTION_HEADINGS = {"caption", "captions", "text", "description", "prompt"}
-# What several images may show. Of two such columns, the earlier one here has the larger groups.
-_GROUP_WORDS = ("group", "patient", "subject", "participant", "person", "animal", "individual")
-_GROUP_WORDS += ("case", "study", "specimen", "slide", "lesion", "video", "clip", "sequence")
+# What several images may show, the larger groups first. A bare "animal" could be a species.
+_GROUP_HEADINGS = [
+    *(f"{x}(id|no|number|name)?" for x in ("group", "patient", "subject", "participant", "video")),
+    *(
+        f"{x}(id|no|number)"
+        for x in ("person", "animal", "case", "study", "slide", "lesion", "clip")
+    ),
+]
 _INDEX_HEADINGS = {"", "unnamed0"}  # what pandas and R write above their row numbers
 
 _ID_COLUMNS = 20  # looking for a file for every cell of a wide table would take minutes
@@ -40,18 +47,17 @@ class Row:
     path: Path
     label: str
     role: str = ""
-    """AUDIT, SKIP or empty."""
+    """One of ROLES, or empty."""
     group: str = ""
     """Images that share a group, such as a patient, stay on one side of every split."""
 
+    def in_split(self, split: str) -> "Row":
+        """The row as a role or a flag's name, such as "unlabeled", says to use it."""
+        label = "" if split == "unlabeled" else self.label
+        return Row(self.path, label, split if split in ROLES else "", self.group)
 
-def read(
-    table: Path,
-    hints: Hints = NO_HINTS,
-    *,
-    with_labels: bool = True,
-    note: Callable[[str], None] = warn,
-) -> list[Row]:
+
+def read(table: Path, hints: Hints = NO_HINTS, *, with_labels: bool = True) -> list[Row]:
     """The rows in the file's order. Without `with_labels`, no label is read or checked.
 
     If `predict` wrote the table, it will not replace it from now on.
@@ -59,7 +65,8 @@ def read(
     finder = Finder(table, hints.image_root)
     titles, lines, path_column = _parse(table, finder)
     header = list(map(_heading, titles))
-    columns = _label_columns(table, header, lines, path_column) if with_labels else []
+    roles = _split_columns(table, header, lines, path_column)
+    columns = _label_columns(table, header, lines, path_column, roles) if with_labels else []
     lines = [line for line in lines if any(map(line.cell, [path_column, *columns]))]
     if not lines:
         raise _no_images(table)
@@ -70,15 +77,16 @@ def read(
     for line, cell in zip(lines, cells, strict=True):
         _check_line(table, line, header, line.cell(path_column), cell)
     if len(columns) == 1 and not set(header) & _LABEL_HEADINGS:
-        _check_guessed(table, cells, Line(0, titles).cell(columns[0]), hints, note)
-    labels = spelling.read_labels(table, [f"line {x.number}" for x in lines], cells, hints, note)
+        _check_not_captions(table, cells, Line(0, titles).cell(columns[0]), hints)
+    labels = spelling.read_labels(table, [f"line {x.number}" for x in lines], cells, hints)
     paths = finder.locate([line.cell(path_column) for line in lines])
     receipts.cancel(table)
-    group = next((i for i in _group_columns(header) if i not in (path_column, *columns)), None)
-    if group is not None and header[group] != "group":
-        note(f"In {table}, rows with the same {titles[group]} count as one group of images.")
-    groups = ["" if x.cell(group) in spelling.PLACEHOLDERS else x.cell(group) for x in lines]
-    return list(map(Row, paths, labels, _roles(header, lines), groups))
+    groups = _groups(table, titles, lines, {path_column, *columns})
+    rows = []
+    for line, path, label, group in zip(lines, paths, labels, groups, strict=True):
+        named = (meant[line.cell(i)] for i, meant in roles.items() if line.cell(i) in meant)
+        rows.append(Row(path, label, group=group).in_split(next(named, "")))
+    return rows
 
 
 def records(table: Path) -> list[dict[str, str]]:
@@ -92,8 +100,6 @@ def _parse(table: Path, finder: Finder) -> tuple[list[str], list[Line], int]:
     finds = functools.cache(finder.finds)
     rest = table_lines.parse(table, functools.partial(_evidence, finds))
     sample = list(itertools.islice(rest, SAMPLE_LINES))
-    if not sample:
-        raise _no_images(table)
     has_names = any(_image_names(line.cells) for line in sample)
     names_in = _image_names if has_names else functools.partial(_ids, finds)
     has_heading = any(set(map(_heading, line.cells)) & _PATH_HEADINGS for line in sample)
@@ -125,7 +131,7 @@ def _no_path_column(table: Path, sample: Sequence[Line], finder: Finder) -> User
     remedy = finder.remedy([cell for line in sample for cell in line.cells[:_ID_COLUMNS]])
     return UserError(
         f"{table} has {rows} below its first, but no column of image files, by path or by id. "
-        f"{remedy}"
+        f"{remedy} {IF_PIXELS}"
     )
 
 
@@ -149,19 +155,41 @@ def _evidence(finds: Callable[[str], bool], rows: list[list[str]]) -> Evidence:
     )
 
 
-def _role_column(header: Sequence[str]) -> int | None:
-    return header.index("role") if "role" in header else None
+def _groups(table: Path, titles: list[str], lines: list[Line], taken: set[int]) -> list[str]:
+    free = {_heading(title): i for i, title in enumerate(titles) if i not in taken}
+    found = (i for pattern in _GROUP_HEADINGS for x, i in free.items() if re.fullmatch(pattern, x))
+    if (column := next(found, None)) is not None and column != free.get("group"):
+        note(table, f"In {table}, images with the same {titles[column]} count as one group.")
+    return ["" if x.cell(column) in spelling.PLACEHOLDERS else x.cell(column) for x in lines]
 
 
-def _group_columns(header: Sequence[str]) -> list[int]:
-    words = [re.sub(r"(id|no|nr|num|number|name|code)$", "", heading) for heading in header]
-    return [words.index(word) for word in _GROUP_WORDS if word in words]
-
-
-def _roles(header: Sequence[str], lines: Sequence[Line]) -> list[str]:
-    column = _role_column(header)
-    cells = (line.cell(column).casefold() for line in lines)
-    return [cell if cell in (AUDIT, SKIP) else "" for cell in cells]
+def _split_columns(
+    table: Path, header: Sequence[str], lines: Sequence[Line], path_column: int
+) -> dict[int, dict[str, str]]:
+    """The columns that say how to use each row, role first, with the split that each cell means."""
+    found, others = {}, {path_column, *_named_columns(header, "label", _LABEL_HEADINGS)}
+    headings = dict(enumerate(header or [""] * len(lines[0].cells)))
+    for i, heading in sorted(headings.items(), key=lambda column: column[1] != "role"):
+        cells = {x.cell(i) for x in lines if i not in others} - {"", *spelling.PLACEHOLDERS}
+        asked = splits.flag_of(heading[2:]) if heading[:2] == "is" else ""  # as in is_valid
+        if asked:
+            other = TEST if asked == "labeled" else "labeled"
+            known = dict.fromkeys([*_MARKS, "no"], other) | dict.fromkeys([*_HOT, "yes"], asked)
+            meant = {cell: known.get(cell.lower(), "") for cell in cells}
+        else:
+            meant = {x: x.lower() if x.lower() in ROLES else splits.flag_of(x) for x in cells}
+        # Headings such as set have other meanings too, and a column of splits may have any heading.
+        is_named = heading in _SPLIT_HEADINGS and any(meant.values())
+        is_named = is_named or bool(asked) or heading in ("split", "partition")
+        if cells and all(meant.values()) and (is_named or "labeled" in meant.values()):
+            found[i] = {cell: split for cell, split in meant.items() if split != "labeled"}
+        elif cells and is_named:
+            line = next(x for x in lines if meant.get(x.cell(i)) == "")
+            raise UserError(
+                f"{table}, line {line.number}: {line.cell(i)!r} does not say how to use the image. "
+                f"Write {'0 or 1' if asked else 'train, valid or test'}, or rename the column."
+            )
+    return found
 
 
 def _heading(cell: str) -> str:
@@ -233,18 +261,19 @@ def _index_column(header: Sequence[str]) -> set[int]:
 
 
 def _label_columns(
-    table: Path, header: Sequence[str], lines: Sequence[Line], path_column: int
+    table: Path,
+    header: Sequence[str],
+    lines: Sequence[Line],
+    path_column: int,
+    roles: Collection[int],
 ) -> list[int]:
     """None, the one that holds the labels, or else one-hot columns."""
     if named := _named_columns(header, "label", _LABEL_HEADINGS):
         return [_only(table, lines, named, "label")]
     filled = {i for line in lines for i, cell in enumerate(line.cells) if cell}
-    filled -= {path_column}
-    # A one-hot column may be called person, but then it holds only marks.
-    groups = {
-        i for i in _group_columns(header) if any(x.cell(i).casefold() not in _MARKS for x in lines)
-    }
-    columns = sorted(filled - _index_column(header) - {_role_column(header)} - groups or filled)
+    filled -= {path_column, *roles}
+    groups = {i for i, x in enumerate(header) if re.fullmatch("group|patient(id)?|subjectid", x)}
+    columns = sorted(filled - _index_column(header) - groups or filled)
     if not columns:
         return []
     if len(columns) > 1 and columns[-1] < len(header) and all(header[i] for i in columns):
@@ -283,23 +312,14 @@ def _hot_title(table: Path, line: Line, titles: Sequence[str], columns: Sequence
     return "".join(hot)
 
 
-def _check_guessed(
-    table: Path, cells: Sequence[str], title: str, hints: Hints, note: Callable[[str], None]
-) -> None:
-    """A column that is not named label may hold something that is different for each image."""
+def _check_not_captions(table: Path, cells: Sequence[str], title: str, hints: Hints) -> None:
     texts = [cell for cell in cells if cell and not hints.vouches_for(cell)]
-    if 2 * len(set(texts)) <= max(len(texts), 2):
-        return
-    if _heading(title) in _CAPTION_HEADINGS or spelling.are_sentences(texts):
+    are_varied = 2 * len(set(texts)) > max(len(texts), 2)
+    if are_varied and (_heading(title) in _CAPTION_HEADINGS or spelling.are_sentences(texts)):
         raise UserError(
             f"{table} has no column named label, and cells such as {texts[0][:80]!r} look like "
             "captions: nearly every image would be its own class. Add a column named label, or "
             "give the table as --unlabeled."
-        )
-    if title and len(set(texts)) == len(texts):
-        note(
-            f"{table} has no column named label, so {title!r} is used, in which every image is "
-            "its own class. If that is meant, name the column label."
         )
 
 

@@ -2,10 +2,9 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,8 @@ import numpy as np
 from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.own import checks, class_folders, label_studio, label_table, table_kinds
-from remixmatch_tf.data.own.hints import NO_HINTS, Hints
-from remixmatch_tf.data.own.label_table import AUDIT, SKIP, Row
+from remixmatch_tf.data.own.hints import NO_HINTS, Hints, note
+from remixmatch_tf.data.own.label_table import AUDIT, SKIP, TEST, VALID, Row
 from remixmatch_tf.data.own.table_paths import Finder
 from remixmatch_tf.errors import UserError
 
@@ -26,51 +25,54 @@ _COPY_NUMBER = r" ?\(\d+\)"
 class Listing:
     """What class folders or a table hold. An empty folder is still one of the `class_names`."""
 
-    rows: list[Row]
-    """The labelled images that have no role."""
-    without_label: list[Path]
-    class_names: tuple[str, ...]
-    audit: list[Row] = dataclasses.field(default_factory=list)
-    """A random sample to score a model on. Some may still wait for their labels."""
-    skipped: list[Row] = dataclasses.field(default_factory=list)
-    groups: dict[str, str] = dataclasses.field(default_factory=dict)
-    """The group of each file that has one, by its real path."""
+    every_row: list[Row]
+    class_names: tuple[str, ...] = ()
+
+    def with_role(self, *roles: str) -> list[Row]:
+        return [row for row in self.every_row if row.role in roles]
+
+    @property
+    def rows(self) -> list[Row]:
+        """The labelled images that have no role."""
+        return [row for row in self.with_role("") if row.label]
 
     @property
     def paths(self) -> list[Path]:
         return [row.path for row in self.rows]
 
-    def set_aside(self) -> set[str]:
-        """The real paths of the files that are neither trained on nor suggested."""
-        return {os.path.realpath(row.path) for row in (*self.audit, *self.skipped)}
+    @property
+    def without_label(self) -> list[Path]:
+        return [row.path for row in self.with_role("") if not row.label]
 
-    def for_scoring(self) -> "Listing":
-        """With the audit as ordinary rows, which is what they are where nothing is trained."""
-        return Listing(
-            self.rows + [row for row in self.audit if row.label],
-            self.without_label + [row.path for row in self.audit if not row.label],
-            self.class_names,
-            groups=self.groups,
-        )
+    @property
+    def audit(self) -> list[Row]:
+        return self.with_role(AUDIT)
+
+    @property
+    def skipped(self) -> list[Row]:
+        return self.with_role(SKIP)
+
+    def only(self, *roles: str) -> "Listing":
+        """The rows with these roles, as ordinary ones."""
+        return Listing([row.in_split("") for row in self.with_role(*roles)])
+
+    def first_role(self, *roles: str) -> str:
+        """The first of the roles that has labels, or else any rows; "" if none has."""
+        present = [role for role in roles if self.with_role(role)]
+        return next(iter([role for role in present if self.only(role).rows] or present), "")
 
 
 def read_labeled(path: Path, hints: Hints = NO_HINTS) -> list[Row]:
-    """The rows to score a model on, less any rows without a label.
-
-    If a table has an audit, that alone is scored, since its other rows are for training.
-    """
-    listing = list_labeled(path, hints)
-    if listing.audit and not any(row.label for row in listing.audit):
-        raise UserError(
-            f"The audit in {path} has no labels yet, and its other rows are for training. Label "
-            "the audit. If you did that in its page, give the table that the page saved."
-        )
-    if listing.rows and listing.audit:
-        warn(f"Scoring only the audit rows of {path}, since its other rows are for training.")
-        listing = Listing([], [], (), listing.audit)
-    listing = listing.for_scoring()
+    """The labelled rows to score a model on: those held out from training, if there are any."""
+    whole = list_labeled(path, hints)
+    listing = whole.only(role := whole.first_role(TEST, AUDIT, VALID))
     if not listing.rows:
-        raise UserError(f"{path} has labels only in rows with the role skip. Label other images.")
+        raise UserError(
+            f"The {role or 'unskipped'} rows of {path} have no labels yet, and no others may be "
+            "scored. Label them. If you did that in a page, give the table that the page saved."
+        )
+    if role and whole.rows:
+        warn(f"Scoring only the {role} rows of {path}, since its other rows are for training.")
     if listing.without_label:
         warn(left_out_warning(path, listing))
     return listing.rows
@@ -102,9 +104,7 @@ def list_labeled(source: Path, hints: Hints = NO_HINTS, *, roles_suffice: bool =
     """With `roles_suffice`, a table may have no label yet, provided that a row has a role."""
     source = source.expanduser()
     if source.is_dir():
-        classes = class_folders.read(source, hints, _noting(source))
-        rows = [Row(path, name) for name, paths in classes.items() for path in paths]
-        names = set(classes) - {""}
+        rows, names = class_folders.read(source, hints)
     elif source.exists() and not image_files.has_image_suffix(source.name):
         rows = _read_table(source, hints, with_labels=True)
         names = {row.label for row in rows if not row.role} - {""}
@@ -116,36 +116,17 @@ def list_labeled(source: Path, hints: Hints = NO_HINTS, *, roles_suffice: bool =
             "Give a folder with a subfolder for each class, or a CSV file of path and label."
         )
     # A file that is listed twice counts once, unless its labels conflict, which `checks` reports.
+    # One with a role may be listed again as a pool's row is, with neither a label nor a role.
+    aside = {os.path.realpath(row.path): row for row in reversed(rows) if row.role}
     once: dict[tuple[str, str, str], Row] = {}
     for row in rows:
-        once.setdefault((os.path.realpath(row.path), row.label, row.role), row)
-    rows = list(once.values())
-    _check_one_role(source, rows)
-    ordinary = [row for row in rows if not row.role]
-    return Listing(
-        [row for row in ordinary if row.label],
-        [row.path for row in ordinary if not row.label],
-        tuple(sorted(names)),
-        [row for row in rows if row.role == AUDIT],
-        [row for row in rows if row.role == SKIP],
-        groups_of(rows),
-    )
-
-
-def groups_of(rows: Sequence[Row]) -> dict[str, str]:
-    return {os.path.realpath(row.path): row.group for row in rows if row.group}
-
-
-def _check_one_role(table: Path, rows: Sequence[Row]) -> None:
-    """An image with a role may be listed again, as a pool's row is, but not with another label."""
-    aside = {os.path.realpath(row.path): row for row in reversed(rows) if row.role}
-    for row in rows if aside else ():
-        first = aside.get(os.path.realpath(row.path), row)
-        if first is not row and (row.label or row.role):
+        first = aside.get(real := os.path.realpath(row.path), row)
+        if (row.label, row.role) not in (("", ""), (first.label, first.role)):
             raise UserError(
-                f"{table} lists {row.path} twice, once with the role {first.role}. Delete one of "
-                "the two rows."
+                f"{source} has {row.path} twice, once with the role {first.role}. Keep only one."
             )
+        once.setdefault((real, row.label, row.role), row)
+    return Listing(list(once.values()), tuple(sorted(names)))
 
 
 def list_pool(source: Path, hints: Hints = NO_HINTS) -> list[Path]:
@@ -153,52 +134,32 @@ def list_pool(source: Path, hints: Hints = NO_HINTS) -> list[Path]:
 
 
 def pool_rows(source: Path, hints: Hints) -> list[Row]:
+    """A table's rows that have no role. One of nothing but test images gives those."""
     source = source.expanduser()
     if source.is_dir() or not source.exists() or image_files.has_image_suffix(source.name):
-        return [Row(path, "") for path in image_files.find_images(source)]
-    return [row for row in _read_table(source, hints, with_labels=False) if not row.role]
+        paths = image_files.find_images(source)
+        unwanted = class_folders.left_out(source, paths, hints)
+        return [Row(path, "") for path in paths if path not in unwanted]
+    table = Listing(_read_table(source, hints, with_labels=False))
+    return table.with_role("") or table.with_role(VALID, TEST)
 
 
 def _read_table(table: Path, hints: Hints, *, with_labels: bool) -> list[Row]:
-    table_kinds.check_is_table(table, may_hold_ids=hints.image_root is not None)
-    reader, note = label_studio if label_studio.is_export(table) else label_table, _noting(table)
-    rows = reader.read(table, hints, with_labels=with_labels, note=note)
-    for later in _later_downloads(table):
-        note(later)
-    if not any(os.path.exists(row.path) for row in rows):
-        remedy = Finder(table, hints.image_root).remedy(_as_written(table, hints, rows))
-        raise UserError(
-            f"None of the files in {table} exists; the first would be {rows[0].path}. {remedy}"
-        )
-    return rows
-
-
-def _as_written(table: Path, hints: Hints, rows: Sequence[Row]) -> list[str]:
-    start = hints.image_root or table.parent
-    paths = (row.path for row in rows)
-    return [str(x.relative_to(start) if x.is_relative_to(start) else x) for x in paths]
-
-
-def _later_downloads(table: Path) -> list[str]:
-    """A note, if a browser has since saved the table again under a name such as "x (1).csv"."""
+    table_kinds.check_is_table(table)
+    reader = label_studio if label_studio.is_export(table) else label_table
+    rows = reader.read(table, hints, with_labels=with_labels)
+    # A browser saves a table again under a name such as "x (1).csv".
     stem = re.sub(rf"{_COPY_NUMBER}$", "", table.stem)
     numbered = re.compile(re.escape(stem) + _COPY_NUMBER + re.escape(table.suffix))
     copies = [x for x in table.parent.glob("*)*") if numbered.fullmatch(x.name) and x.is_file()]
-    newest = max([table, *copies], key=lambda file: file.stat().st_mtime_ns)
-    if newest == table:
-        return []
-    return [f"{newest} is newer than {table.name}. If it has your latest labels, give it instead."]
-
-
-def _noting(source: Path) -> Callable[[str], None]:
-    """One command lists a source several times, but gives each note on it once."""
-    version = source.resolve(), source.stat().st_mtime_ns
-    return lambda note: _warn_once(note, version)
-
-
-@functools.cache
-def _warn_once(note: str, version: object) -> None:
-    warn(note)
+    if (newest := max([table, *copies], key=lambda file: file.stat().st_mtime_ns)) != table:
+        note(table, f"{newest} is newer than {table.name}. If it has your latest labels, give it.")
+    if not any(os.path.exists(row.path) for row in rows):
+        start = os.path.join(hints.image_root or table.parent, "")
+        written = [str(row.path).removeprefix(start) for row in rows]
+        remedy = Finder(table, hints.image_root).remedy(written)
+        raise UserError(f"None of the files in {table} exists, such as {rows[0].path}. {remedy}")
+    return rows
 
 
 def drawn(paths: Sequence[Path], count: int) -> list[Path]:
@@ -214,9 +175,7 @@ def distinct(paths: Sequence[Path]) -> dict[str, Path]:
     return first
 
 
-def cache_key(part: str, source: Path | None) -> str:
+def cache_key(part: str, source: Path) -> str:
     """A table counts as its folder, so that saving it under a new name costs no decoding."""
-    if source is None:
-        return part
     source = source.expanduser().resolve()
     return f"{part} {source if source.is_dir() else source.parent}"

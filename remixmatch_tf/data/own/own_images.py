@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +15,20 @@ from remixmatch_tf.data.images.preparation import LEGACY, ImageFlags
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.own import checks, class_doubts
 from remixmatch_tf.data.own.hints import NO_HINTS, Hints
-from remixmatch_tf.data.own.label_table import Row
+from remixmatch_tf.data.own.label_table import AUDIT, ROLES, TEST, VALID, Row
 from remixmatch_tf.data.own.listing import (
     Listing,
     blaming,
     cache_key,
     distinct,
     drawn,
-    groups_of,
     left_out_warning,
     list_labeled,
     list_pool,
     pool_rows,
     skipped_warning,
 )
+from remixmatch_tf.data.own.table_paths import OWN_FOLDERS
 from remixmatch_tf.errors import UserError, did_you_mean
 
 
@@ -62,15 +62,15 @@ def load(
     images alone.
     """
     sources = {"labeled": labeled, "valid": valid, "test": test}
-    listings, warnings = _list_parts(sources, hints)
+    listings, warnings = _list_parts(labeled, {VALID: valid, TEST: test}, hints)
     with blaming("unlabeled"):
         in_pool = pool_rows(unlabeled, hints) if unlabeled else []
-    listed, named = [row.path for row in in_pool], groups_of(in_pool)
-    named |= {real: group for each in listings.values() for real, group in each.groups.items()}
-    warnings += _left_out(sources | {"unlabeled": unlabeled})
-    is_legacy, too_new = flags.value_range == LEGACY, list[Path]()
-    if is_legacy:
-        listings, listed, too_new = _as_once_listed(sources, listings, unlabeled, listed)
+    every_row = in_pool + [row for each in listings.values() for row in each.every_row]
+    named = {os.path.realpath(row.path): row.group for row in every_row if row.group}
+    for part, source in (sources | {"unlabeled": unlabeled}).items():
+        if source and (x := image_files.left_out_warning(source.expanduser(), part != "unlabeled")):
+            warnings.append(x)
+    listed = [row.path for row in in_pool]
     known = listings["labeled"]
     if 0 < pool_sample < len(listed):
         warnings.append(
@@ -80,19 +80,16 @@ def load(
         listed = drawn(listed, pool_sample)
     offered = known.without_label + listed
     own = distinct(known.paths)
-    taken = own.keys() | known.set_aside()
+    taken = own.keys() | distinct([row.path for row in known.with_role(*ROLES)])
     others = [path for real, path in distinct(offered).items() if real not in taken]
-    if is_legacy and (skipped := set(filter(legacy.was_skipped, others))):
-        others, too_new = (
-            [path for path in others if path not in skipped],
-            [*too_new, *sorted(skipped)],
-        )
+    if too_new := set(filter(legacy.was_skipped, others if flags.value_range == LEGACY else ())):
+        others = [path for path in others if path not in too_new]
     pool = [*own.values(), *others] if labeled_in_pool else others
 
     held_out = [listings["valid"].paths, listings["test"].paths]
     with blaming("labeled"):  # the sample starts with a labelled image
         preparation, losses = choice.choose(flags, [list(own.values()), others], held_out)
-    warnings += legacy.warnings(too_new) + losses
+    warnings += legacy.warnings(sorted(too_new)) + losses
     count = len(pool) + sum(len(listing.rows) for listing in listings.values())
     storage = Storage(cache_dir.expanduser(), stream)
     cache = ImageCache(storage, preparation, storage.streams("this run", count, preparation.shape))
@@ -100,7 +97,7 @@ def load(
     parts, paths = {}, {}
     # The pool comes last: it takes longest, and no file in it can stop the run.
     for part, listing in listings.items():
-        batch = cache.read(cache_key(part, sources[part]), listing.paths)
+        batch = cache.read(cache_key(part, sources[part] or labeled), listing.paths)
         if batch.unreadable:
             raise UserError(f"--{part}: {image_files.unreadable_error(batch.unreadable)}")
         labels = np.array([numbers[row.label] for row in listing.rows], np.int32)
@@ -141,63 +138,63 @@ def survey(flag: str, source: Path, hints: Hints) -> Survey:
 
 
 def _list_parts(
-    sources: dict[str, Path | None], hints: Hints
+    labeled: Path, held_out: dict[str, Path | None], hints: Hints
 ) -> tuple[dict[str, Listing], list[str]]:
-    listings: dict[str, Listing] = {}
-    warnings = []
-    for part, source in sources.items():
-        if source is None:
-            listings[part] = Listing([], [], ())
-            continue
-        with blaming(part):
-            listing = list_labeled(source, hints)
-            listings[part] = listing = listing if part == "labeled" else listing.for_scoring()
-            if part == "labeled":
-                _check_enough(source, listing)
-                labels = [row.label for row in listing.rows]
-                warnings += class_doubts.doubts(listing.class_names, labels)
-                hints = dataclasses.replace(hints, class_names=frozenset(listing.class_names))
-            else:
-                names = sorted({row.label for row in listing.rows})
-                _check_known(source, names, listings["labeled"].class_names)
-                if part == "valid":
-                    _check_apart(source, listing, listings["labeled"])
-                if listing.without_label:
-                    warnings.append(left_out_warning(source, listing))
+    """A part that no flag gives is made of the rows of `labeled` with that role."""
+    with blaming("labeled"):
+        known = list_labeled(labeled, hints)
+        _check_enough(labeled, known)
+    listings = {"labeled": known}
+    warnings = class_doubts.doubts(known.class_names, [row.label for row in known.rows])
+    hints = dataclasses.replace(hints, class_names=frozenset(known.class_names))
+    for part, source in held_out.items():
+        listing = known.only(part)
+        with blaming(part if source else "labeled"):
+            if source:
+                whole = list_labeled(source, hints)
+                role = whole.first_role(part, VALID, TEST)
+                listing = whole.only(role) if role else whole.only("", AUDIT)
+            _check_held_out(part, source or labeled, listing, known, hints)
+        if listing.without_label:
+            warnings.append(left_out_warning(source or labeled, listing))
+        listings[part] = listing
     return listings, warnings
 
 
 def _check_enough(source: Path, listing: Listing) -> None:
-    names = sorted({row.label for row in listing.rows})
-    if not names:
-        raise UserError(
-            f"{source} has labels only in rows with the role audit or skip, which are never "
-            "trained on. Label other images too."
-        )
-    if len(names) < 2:
+    if len(names := {row.label for row in listing.rows}) < 2:
+        found = f"the one class {min(names)!r}" if names else "no class"
         is_nested = source.is_dir() and len({path.parent for path in listing.paths}) > 1
-        deeper = f" If the classes are its subfolders, give --labeled={source / names[0]}."
+        deeper = (
+            f" If they are its subfolders, give --labeled={source / min(names)}."
+            if is_nested
+            else ""
+        )
         raise UserError(
-            f"{source} has images of the one class {names[0]!r}. "
-            f"Label images of two or more classes.{deeper if is_nested else ''}"
+            f"{source} has training images of {found}; those with a role, such as test or audit, "
+            f"don't count. Label images of two or more classes.{deeper}"
         )
 
 
-def _check_apart(source: Path, valid: Listing, labeled: Listing) -> None:
-    audited = distinct([row.path for row in labeled.audit])
-    if shared := [path for real, path in distinct(valid.paths).items() if real in audited]:
+def _check_held_out(
+    part: str, source: Path, held_out: Listing, known: Listing, hints: Hints
+) -> None:
+    files, audited = distinct(held_out.paths), distinct([row.path for row in known.audit])
+    if part == VALID and (shared := [path for real, path in files.items() if real in audited]):
         raise UserError(
             f"{source} has images of the audit, such as {shared[0]}. They would choose the model "
             "that they then judge. Remove them, or leave out --valid."
         )
-
-
-def _check_known(source: Path, names: Sequence[str], known: Sequence[str]) -> None:
-    if strangers := sorted(set(names) - set(known)):
+    if hints.image_root and 2 * len(files.keys() & distinct(known.paths)) > len(files):
+        raise UserError(
+            f"Most of {source} leads to training files, such as {held_out.paths[0]}, since "
+            f"--image_root serves every table. {OWN_FOLDERS}"
+        )
+    if strangers := sorted({row.label for row in held_out.rows} - set(known.class_names)):
         listed = ", ".join(map(repr, strangers[:10])) + (", …" if len(strangers) > 10 else "")
         raise UserError(
-            f"{source} has classes that --labeled lacks: {listed}. Rename or remove them, or "
-            f"add labelled images of them.{did_you_mean(strangers[0], known)}"
+            f"{source} holds out classes that --labeled lacks: {listed}. Rename or remove them, or "
+            f"add training images of them.{did_you_mean(strangers[0], known.class_names)}"
         )
 
 
@@ -230,36 +227,6 @@ def _without_copies(pool: Decoded, unwanted: set[bytes]) -> Decoded:
         return pool
     images = pool.images[np.array(kept, np.int64)]
     return Decoded([pool.paths[row] for row in kept], images, pool.unreadable)
-
-
-def _left_out(sources: dict[str, Path | None]) -> Iterator[str]:
-    for part, source in sources.items():
-        if source and (
-            found := image_files.left_out_warning(source.expanduser(), part != "unlabeled")
-        ):
-            yield found
-
-
-def _as_once_listed(
-    sources: dict[str, Path | None],
-    listings: dict[str, Listing],
-    pool: Path | None,
-    listed: list[Path],
-) -> tuple[dict[str, Listing], list[Path], list[Path]]:
-    """The listings and the pool as a legacy run found them, and the files that it didn't find."""
-    paths = {part: listing.paths for part, listing in listings.items()} | {"unlabeled": listed}
-    unlisted = {
-        part: {path for path in paths[part] if not legacy.was_listed(path)}
-        if source and source.expanduser().is_dir()
-        else set()
-        for part, source in (sources | {"unlabeled": pool}).items()
-    }
-    kept = {
-        part: dataclasses.replace(each, rows=[r for r in each.rows if r.path not in unlisted[part]])
-        for part, each in listings.items()
-    }
-    listed = [path for path in listed if path not in unlisted["unlabeled"]]
-    return kept, listed, sorted(set().union(*unlisted.values()))
 
 
 def _summary(data: Data, labeled_in_pool: int, skipped: int) -> str:

@@ -8,12 +8,13 @@ import decimal
 import re
 import statistics
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from remixmatch_tf.cells import looks_like_formula, text_cell
 from remixmatch_tf.console import counted
-from remixmatch_tf.data.own.hints import Hints
+from remixmatch_tf.data.images.folder_walk import composed
+from remixmatch_tf.data.own.hints import Hints, note
 from remixmatch_tf.errors import UserError
 
 NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?")
@@ -25,6 +26,8 @@ NO_LABEL = re.compile(
     re.IGNORECASE,
 )
 """What people call the images that have no label."""
+JOINED = re.compile(r".[;|].|^\[[^,]*,.*\]$")
+"""What marks several labels, whatever the other classes are."""
 
 _SENTENCE_WORDS = 4
 _AS_CLASS = "rename the class, or put it between apostrophes"
@@ -36,35 +39,32 @@ def label_cells(names: Sequence[str]) -> dict[str, str]:
     A name that would be misread, or refused as doubtful, stands between apostrophes.
     """
     gists = collections.Counter(map(gist, set(names)))
-    cells = {}
+    cells, several = {}, joined(names)
     for name in names:
         cell = text_cell(name)
         is_doubtful = name in PLACEHOLDERS or NO_LABEL.fullmatch(name) or gists[gist(name)] > 1
         is_kept = _name_in(cell.strip()) == name and not re.search(r"[\x00-\x1f]", name)
-        if not is_kept or (is_doubtful and cell == name):
+        if not is_kept or ((is_doubtful or name in several) and cell == name):
             cell = "'" + re.sub(r"[\x00-\x1f\\]", lambda x: f"\\x{ord(x[0]):02x}", name) + "'"
         cells[name] = cell
     return cells
 
 
 def read_labels(
-    table: Path,
-    places: Sequence[str],
-    cells: Sequence[str],
-    hints: Hints,
-    note: Callable[[str], None],
+    table: Path, places: Sequence[str], cells: Sequence[str], hints: Hints
 ) -> list[str]:
     """The class in each cell, or "". `places[i]` says where `cells[i]` stands, as in "line 3"."""
     counts = collections.Counter(cells)
     names = {cell: _name_in(cell, hints.is_legacy) for cell in counts}
     # One guarded cell settles a name for the whole table, so that new rows need no apostrophes.
-    settled = {name for cell, name in names.items() if _composed(cell) != name} | hints.class_names
+    settled = {name for cell, name in names.items() if composed(cell) != name} | hints.class_names
     for cell, name in names.items():
         if NO_LABEL.fullmatch(name) and name not in settled and not hints.is_legacy:
             names[cell] = ""
             note(
+                table,
                 f"In {table}, {name} is taken to mean no label, in {counted(counts[cell], 'row')}. "
-                f"If it is a class, {_AS_CLASS}, as in {name!r}."
+                f"If it is a class, {_AS_CLASS}, as in {name!r}.",
             )
     labels = [names[cell] for cell in cells]
     first_places: dict[str, str] = {}
@@ -78,15 +78,12 @@ def read_labels(
 def _name_in(cell: str, is_legacy: bool = False) -> str:
     if len(cell) > 2 and cell[0] == cell[-1] == "'" and not is_legacy:
         return re.sub(r"\\x([01][0-9a-f]|5c)", lambda x: chr(int(x[1], 16)), cell[1:-1])
-    return _composed(cell[1:] if cell[:1] == "'" and looks_like_formula(cell[1:]) else cell)
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+    return composed(cell[1:] if cell[:1] == "'" and looks_like_formula(cell[1:]) else cell)
 
 
 def _check_labels(table: Path, places: dict[str, str], settled: set[str]) -> None:
     spellings = {gist(label): label for label in places if label in settled}
+    several = joined(places)
     for label, place in places.items():
         if re.search("[\ud800-\udfff]", label):
             raise UserError(f"{table}, {place}: the label {label!a} is not text. Retype it.")
@@ -98,12 +95,29 @@ def _check_labels(table: Path, places: dict[str, str], settled: set[str]) -> Non
                 f"{table}, {place}: {label!r} could be a class or a missing label. Empty such "
                 f"cells if the images are unlabelled. Otherwise {_AS_CLASS} in one cell."
             )
+        if label in several:
+            raise UserError(
+                f"{table}, {place}: {label!r} looks like several labels, but an image has one. "
+                f"Keep one in each cell. If it is a single class, {_AS_CLASS} in one cell."
+            )
         twin = spellings.setdefault(gist(label), label)
         if twin != label:
             raise UserError(
                 f"{table}, {place}: {label!r} is nearly {twin!r} of {places[twin]}. Spell them "
                 "alike if they are one class. Otherwise put both between apostrophes."
             )
+
+
+def joined(names: Collection[str]) -> set[str]:
+    """The names that are several labels: marked as a list, or made of other classes' names."""
+    found, known = set(filter(JOINED.search, names)), set(names)
+    for separator in (r" ?[,/+&] ?| and ", r"\s+"):
+        parts = {name: set(re.split(separator, name)) - {""} for name in names}
+        # A label may never occur alone. But words recur in the names of single classes too.
+        uses = collections.Counter(x for own in parts.values() for x in own if "," in separator)
+        labels = known | {part for part, count in uses.items() if count > 1}
+        found |= {name for name, own in parts.items() if len(own) > 1 and own <= labels}
+    return found
 
 
 def are_sentences(labels: Sequence[str]) -> bool:

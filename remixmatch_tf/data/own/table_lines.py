@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from remixmatch_tf.data.own.spelling import NUMBER
+from remixmatch_tf.data.own.table_kinds import not_text
 from remixmatch_tf.data.own.table_paths import IMAGE_ENDING
 from remixmatch_tf.errors import UserError
 
@@ -70,22 +71,14 @@ def parse(table: Path, evidence: _Judge) -> Iterator[Line]:
 
 
 def _text_lines(table: Path) -> Iterator[str]:
-    not_text = f'{table} is not a CSV file in UTF-8. Save the table as "CSV UTF-8".'
     try:
         with table.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE + 1), ""), 1):
-                if "\0" in line:
-                    raise UserError(not_text)
-                if len(line) > _LONGEST_LINE:
-                    raise UserError(
-                        f"{table}, line {number} has over {_LONGEST_LINE:,} characters. A row "
-                        "needs only an image's path and its label."
-                    )
+            for line in iter(lambda: file.readline(_LONGEST_LINE + 1), ""):
+                if "\0" in line or len(line) > _LONGEST_LINE:
+                    raise not_text(table)
                 yield line.removeprefix("\ufeff")  # left where two files were joined
     except UnicodeDecodeError:
-        raise UserError(not_text) from None
-    except OSError as error:
-        raise UserError(f"Cannot read {table}: {error.strerror}. Check the path.") from error
+        raise not_text(table) from None
 
 
 def _delimiter(sample: Sequence[str], evidence: _Judge) -> str | None:
