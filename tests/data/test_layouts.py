@@ -155,6 +155,11 @@ def test_a_column_of_splits_gives_the_roles(heading, cells, label):
     assert [(x.label, x.role) for x in rows] == [(y, x) for x in ("", *SPLITS[1:]) for y in "ab"]
 
 
+def test_a_patient_is_not_taken_for_a_missing_label():
+    with pytest.raises(rm.UserError, match="has no labels"):
+        list_labeled(split_table(label="patient_id"))
+
+
 def test_held_out_rows_are_scored_and_never_trained_on():
     split_table()
     assert sizes(labeled="t.csv", unlabeled="img") == [2, 2, 2, 2]

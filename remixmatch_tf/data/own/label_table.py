@@ -273,7 +273,7 @@ def _label_columns(
     filled = {i for line in lines for i, cell in enumerate(line.cells) if cell}
     filled -= {path_column, *roles}
     groups = {i for i, x in enumerate(header) if re.fullmatch("group|patient(id)?|subjectid", x)}
-    columns = sorted(filled - _index_column(header) - groups or filled)
+    columns = sorted(filled - _index_column(header) - groups or (() if roles else filled))
     if not columns:
         return []
     if len(columns) > 1 and columns[-1] < len(header) and all(header[i] for i in columns):
