@@ -22,8 +22,11 @@ from remixmatch_tf.networks.convolutions import ungrouping
 from remixmatch_tf.networks.heads import Heads, OnFeatureMap, ServedModel, unknown_head
 from remixmatch_tf.networks.layers import Chain, layers_in
 from remixmatch_tf.networks.modes import Mode, Modes
+from remixmatch_tf.networks.onednn import mend_kernel_gradients
 from remixmatch_tf.rng import Key
 from remixmatch_tf.startup import check_keras_backend
+
+mend_kernel_gradients()
 
 ModelMaker = Callable[[tuple[int, int, int], int], keras.Model]
 """Builds a model from the image shape and the number of classes."""

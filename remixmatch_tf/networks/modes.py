@@ -1,4 +1,4 @@
-"""Switches the layers' precision, BatchNorm and narrow convolutions while a pass is traced."""
+"""Switches the layers' precision and BatchNorm while a pass is traced."""
 
 import contextlib
 import dataclasses
@@ -8,7 +8,6 @@ import keras
 import tensorflow as tf
 
 from remixmatch_tf.networks.batch_norm import BatchNorm, Groups
-from remixmatch_tf.networks.convolutions import unstriding
 from remixmatch_tf.networks.heads import Heads
 from remixmatch_tf.networks.layers import Chain, layers_in
 from remixmatch_tf.networks.precision import POLICIES, lowered_layers
@@ -35,7 +34,7 @@ class Modes:
     ) -> None:
         self._task = (model, input_shape, class_count)
         self._lowered: dict[str, list[tuple[keras.Layer, keras.DTypePolicy]]] = {}
-        self._layers = layers = layers_in([*model.layers, *heads.layers.values()])
+        layers = layers_in([*model.layers, *heads.layers.values()])
         kinds = (BatchNorm, keras.layers.BatchNormalization)
         self._norms = [(layer, layer.synchronized) for layer in layers if isinstance(layer, kinds)]
         self._own_norms = [layer for layer in layers if isinstance(layer, BatchNorm)]
@@ -61,11 +60,10 @@ class Modes:
         for layer in self._own_norms:
             layer.groups = mode.groups
         try:
-            with unstriding(self._layers):
-                yield
-                if mode.synchronized:
-                    # Replicas then trace in turns. None may switch back while another is mid-pass.
-                    tf.distribute.get_replica_context().merge_call(lambda _: None)
+            yield
+            if mode.synchronized:
+                # Replicas then trace in turns. None may switch back while another is mid-pass.
+                tf.distribute.get_replica_context().merge_call(lambda _: None)
         finally:
             for layer, policy in policies:
                 layer.dtype_policy = policy
