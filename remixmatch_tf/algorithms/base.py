@@ -139,7 +139,7 @@ class Loss:
     total: tf.Tensor
     """The scalar that training minimises."""
     metrics: Tensors = dataclasses.field(default_factory=dict)
-    """TensorBoard scalars. A vector's tag has `{}` where the index goes."""
+    """TensorBoard scalars. A vector's index replaces `{}` in its tag, or else follows a slash."""
     state: Tensors = dataclasses.field(default_factory=dict)
     """New values for entries of the state. Replicas' values are averaged."""
     guess: tf.Tensor | None = None

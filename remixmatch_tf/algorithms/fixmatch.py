@@ -61,7 +61,7 @@ class FixMatch(AligningAlgorithm):
             if live
             else net.teacher(batch.views[0], training=self.guess_from == "ema_train")
         )
-        weak, state = self.aligned(weak, context.state)
+        weak, state = self.aligned(weak, context.state, batch.whole)
 
         guess = tf.nn.softmax(weak / self.T)
         target = guess if self.soft_labels else hard_labels(guess)

@@ -35,6 +35,9 @@ class PseudoLabel(RampedAlgorithm):
     def views(self) -> Views:
         return Views(1)
 
+    def reads_whole_batch(self) -> bool:
+        return True
+
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         logits = net(batch.images, update_statistics=True)
         labeled = tf.reduce_mean(cross_entropy(batch.labels, logits))
@@ -42,6 +45,7 @@ class PseudoLabel(RampedAlgorithm):
         guess = tf.nn.softmax(predicted)
         mask = tf.cast(tf.reduce_max(guess, -1) > self.threshold, tf.float32)
         # A product of two means, not a mask on each row: the published figures come from this.
-        pseudo = tf.reduce_mean(mask) * tf.reduce_mean(cross_entropy(hard_labels(guess), predicted))
+        confident = tf.reduce_mean(batch.whole(mask))
+        pseudo = confident * tf.reduce_mean(cross_entropy(hard_labels(guess), predicted))
         total = labeled + self.warmup(context) * self.consistency_weight * pseudo
         return Loss(total, {"losses/xe": labeled, "losses/pl": pseudo}, guess=guess, mask=mask)

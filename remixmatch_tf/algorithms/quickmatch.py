@@ -16,6 +16,7 @@ from remixmatch_tf.algorithms.base import (
     Sizes,
     Tensors,
     Views,
+    Whole,
 )
 from remixmatch_tf.algorithms.common.alignment import (
     AligningAlgorithm,
@@ -95,7 +96,7 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
         offsets = self._pool_offsets(context.state)
         # Evaluation runs the averaged weights on plain images, so this pass's statistics suit it.
         logits = net.teacher(weak, update_statistics=True) + offsets
-        guess, state = self._guesses(logits, context.state)
+        guess, state = self._guesses(logits, context.state, batch.whole)
 
         images, targets = tf.concat([batch.images, strong], 0), tf.concat([batch.labels, guess], 0)
         from_pool = tf.concat([tf.zeros([count, 1]), tf.ones([strong.shape[0], 1])], 0)
@@ -116,14 +117,20 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
             total += self.w_rot * metrics["losses/rot"]
         return Loss(total, metrics, state, guess=guess)
 
-    def _guesses(self, logits: tf.Tensor, state: Tensors) -> tuple[tf.Tensor, Tensors]:
-        logits, changes = self.aligned(logits, state)
+    def _guesses(
+        self, logits: tf.Tensor, state: Tensors, whole: Whole
+    ) -> tuple[tf.Tensor, Tensors]:
+        logits, changes = self.aligned(logits, state, whole)
         guess = tf.nn.softmax(logits / self.T)
-        is_a_sample = guess.shape[0] >= _FEWEST_PER_CLASS * guess.shape[1]
-        if self.align and is_a_sample:
-            for _ in range(self.balance):
-                guess = normalize(guess * state["p_data"] / (tf.reduce_mean(guess, 0) + _EPSILON))
-        return guess, changes
+        return self._balanced(guess, whole(guess), state) if self.align else guess, changes
+
+    def _balanced(self, own: tf.Tensor, everyones: tf.Tensor, state: Tensors) -> tf.Tensor:
+        """Rescales a replica's guesses so that those of the whole batch come to meet the prior."""
+        is_a_sample = everyones.shape[0] >= _FEWEST_PER_CLASS * everyones.shape[1]
+        for _ in range(self.balance if is_a_sample else 0):
+            mean = tf.reduce_mean(everyones, 0) + _EPSILON
+            own, everyones = (normalize(rows * state["p_data"] / mean) for rows in (own, everyones))
+        return own
 
     def _pool_offsets(self, state: Tensors) -> tf.Tensor | float:
         """Returns what a pool image's logits gain from the pool's proportions.

@@ -60,16 +60,22 @@ class UDA(AligningAlgorithm):
     def views(self) -> Views:
         return Views(2, self.uratio)
 
+    def reads_whole_batch(self) -> bool:
+        return self.align or self.tsa != "no"
+
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         logits, weak, strong = logits_of_each(net, [batch.images, *batch.views])
 
         # Training signal annealing: labelled images that are already well known sit out.
         known = tf.reduce_sum(batch.labels * tf.nn.softmax(logits), -1)
         kept = tf.cast(known <= self.annealing_threshold(context, logits.shape[1]), tf.float32)
-        labeled = tf.reduce_sum(kept * cross_entropy(batch.labels, logits))
+        errors = cross_entropy(batch.labels, logits)
+        if self.tsa != "no":  # replicas may keep different numbers of images
+            kept, errors = batch.whole(kept), batch.whole(errors)
+        labeled = tf.reduce_sum(kept * errors)
         labeled /= tf.maximum(tf.reduce_sum(kept), 1.0)
 
-        aligned, state = self.aligned(tf.stop_gradient(weak), context.state)
+        aligned, state = self.aligned(tf.stop_gradient(weak), context.state, batch.whole)
         guess = tf.nn.softmax(aligned)
         mask = confident(guess, self.confidence)
         unlabeled = tf.reduce_mean(mask * kl_divergence(aligned / self.temperature, strong))

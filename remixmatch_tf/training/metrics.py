@@ -32,8 +32,8 @@ class Metrics:
     def means(self, longest: float = math.inf) -> dict[str, float]:
         """Scalars by tag, averaged over the updates since the last `reset`.
 
-        A vector gives a scalar for each entry. One of more than `longest` entries gives only its
-        least, mean and greatest.
+        A vector gives a scalar for each entry, whose index replaces `{}` or else follows a slash.
+        One of more than `longest` entries gives only its least, mean and greatest.
         """
         self._fetched += [packed.numpy() for packed in self._pending]
         self._pending.clear()
@@ -41,14 +41,15 @@ class Metrics:
         scalars = {}
         for tag, tensor in zip(self._tags, self._layout.unpack(mean), strict=True):
             value = tensor.numpy()
-            if tag.startswith("shares/"):
+            if tag.startswith("shares/pseudo_label_accuracy"):
                 if value[1]:
                     scalars[tag.replace("shares/", "monitors/")] = float(value[0] / value[1])
-            elif value.size > longest:
-                ends = {"_min": value.min(), "_mean": value.mean(), "_max": value.max()}
-                scalars |= {tag.format(name): float(each) for name, each in ends.items()}
-            else:
-                scalars |= {tag.format(i): float(each) for i, each in enumerate(value.flat)}
+                continue
+            entries = {str(index): each for index, each in enumerate(value.flat)}
+            if value.size > longest:
+                entries = {"_min": value.min(), "_mean": value.mean(), "_max": value.max()}
+            pattern = tag if "{}" in tag or value.size == 1 else tag + "/{}"
+            scalars |= {pattern.replace("{}", name): float(each) for name, each in entries.items()}
         return scalars
 
     def summary(self) -> dict[str, float]:

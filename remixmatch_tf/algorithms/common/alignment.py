@@ -59,6 +59,9 @@ class AligningAlgorithm(Algorithm):
         unaligned = {"p_unlabeled"} if self.tracks_more else {"p_unlabeled", "tracking"}
         return super().idle_flags() | (set() if self.align else unaligned)
 
+    def reads_whole_batch(self) -> bool:
+        return self.align
+
     def fitted(self, label_counts: np.ndarray) -> Self:
         prior = spelled_out(self.p_unlabeled or self.own_prior, label_counts)
         return dataclasses.replace(self, p_unlabeled=prior)
@@ -74,11 +77,11 @@ class AligningAlgorithm(Algorithm):
         return self.tracking * average + (1 - self.tracking) * newest
 
     def aligned(
-        self, logits: tf.Tensor, state: Tensors, whole: Whole = tf.identity
+        self, logits: tf.Tensor, state: Tensors, whole: Whole
     ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
         """Returns logits for softmax(logits) · p_data / p_model, and the new p_model.
 
-        Given `Batch.whole`, p_model takes in all replicas' guesses before it is used.
+        `whole` is `Batch.whole`, so p_model takes in all replicas' guesses before it is used.
         """
         if not self.align:
             return logits, {}
