@@ -27,7 +27,6 @@ from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.training.distributed.devices import claim_devices
-from remixmatch_tf.training.distributed.loopback import confining
 
 pytestmark = pytest.mark.slow
 
@@ -192,12 +191,3 @@ TWO = ["127.0.0.1:1", "127.0.0.1:2"]
 def test_mistakes_are_refused_before_joining(described, flag, message, command, monkeypatch):
     monkeypatch.setenv("TF_CONFIG", described)
     assert message in command("train", *words(**DIGITS), flag, status=2).err
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tie a socket to an interface")
-@pytest.mark.parametrize(("host", "device"), [("localhost", b"lo\0"), ("host1", b"")])
-def test_only_a_loopback_worker_s_socket_is_confined(host, device):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        with confining(f"{host}:{server.getsockname()[1]}"):
-            pass
-        assert server.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) == device

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.training.distributed.loopback import confining
+from remixmatch_tf.training.distributed.interface import confining, own_interface
 
 _EXAMPLE = (
     '{"cluster": {"worker": ["host1:2222", "host2:2222"]}, "task": {"type": "worker", "index": 0}}'
@@ -46,8 +46,9 @@ class Cluster:
 
     def __init__(self, rank: int, addresses: list[str], nccl: bool) -> None:
         self.rank, self.size, self.nccl = rank, len(addresses), nccl
+        port = int(addresses[rank].rpartition(":")[2])
         try:
-            with confining(addresses[rank]):
+            with confining(port, own_interface(addresses, rank)):
                 # TensorFlow uses NCCL only when asked, and then only for GPUs.
                 self.strategy = tf.distribute.MultiWorkerMirroredStrategy(
                     communication_options=_NCCL if nccl else _RING
