@@ -1,5 +1,6 @@
 """The defaults that depend on the machine, and what may be wrong with its GPUs."""
 
+import importlib.metadata
 import os
 import re
 import shutil
@@ -7,9 +8,12 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from remixmatch_tf.errors import UserError
+
 _PROCESSOR = Path("/proc/cpuinfo")
 _BFLOAT16_UNITS = {"avx512_bf16", "amx_bf16"}
-_AMPERE = (8, 0)
+_TURING, _AMPERE = (7, 5), (8, 0)
+_FIRST_CUDNN_TO_NEED_TURING = (9, 11)
 _CUDA_CONFIG = Path(tf.sysconfig.get_include(), "third_party/gpus/cuda/cuda_config.h")
 
 
@@ -29,7 +33,10 @@ def suited_precision() -> str:
 
 
 def gpu_cautions(precision: str = "float32") -> list[str]:
-    """What keeps this machine's GPUs from working well. TensorFlow's own warnings are muted."""
+    """What keeps this machine's GPUs from working well. TensorFlow's own warnings are muted.
+
+    A GPU that cannot work at all is refused.
+    """
     if _has_unseen_gpu():
         return [
             "This machine has NVIDIA's driver, but TensorFlow sees no GPU, so the CPU does the "
@@ -37,6 +44,11 @@ def gpu_cautions(precision: str = "float32") -> list[str]:
             "TF_CPP_MIN_LOG_LEVEL=0 shows the cause. CUDA_VISIBLE_DEVICES=-1 chooses the CPU."
         ]
     cautions, capabilities = [], _capabilities()
+    if min(capabilities, default=_TURING) < _TURING and _cudnn() >= _FIRST_CUDNN_TO_NEED_TURING:
+        raise UserError(
+            "A GPU is older than Turing, and the installed cuDNN has no kernels for it. Run pip "
+            'install "nvidia-cudnn-cu12<9.11", or leave that GPU out of CUDA_VISIBLE_DEVICES.'
+        )
     if capabilities and max(capabilities)[0] > (newest := _newest_kernels()) > 0:
         major, minor = max(capabilities)
         cautions.append(
@@ -63,6 +75,14 @@ def _capabilities() -> list[tuple[int, int]]:
     """The compute capability of each visible GPU that is NVIDIA's."""
     details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
     return [each["compute_capability"] for each in details if "compute_capability" in each]
+
+
+def _cudnn() -> tuple[int, ...]:
+    """The version of the cuDNN that pip has installed; empty if there is none."""
+    try:
+        return tuple(map(int, importlib.metadata.version("nvidia-cudnn-cu12").split(".")[:2]))
+    except importlib.metadata.PackageNotFoundError:
+        return ()
 
 
 def _newest_kernels() -> int:

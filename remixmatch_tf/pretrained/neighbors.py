@@ -7,6 +7,8 @@ _CELLS_PER_BLOCK = 2**24
 _MOST_EXACT = 10_000
 _ROWS_PER_CLUSTER = 200
 _CLUSTERS_SEARCHED = 16
+_SAMPLE_PER_CLUSTER = 40
+_KMEANS_STEPS = 10
 _DIFFUSION_STEPS = 12
 _OWN_SHARE = 0.1  # put back at each step, or a small pool's classes would run together
 
@@ -65,33 +67,53 @@ def _search_all(
     queries: np.ndarray, among: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     step = max(_CELLS_PER_BLOCK // len(among), 1)
-    found, cosines = [], []
-    for start in range(0, len(queries), step):
-        distance = -queries[start : start + step] @ among.T
-        rows = np.sort(np.argpartition(distance, count - 1, axis=1)[:, :count], axis=1)
-        order = np.argsort(np.take_along_axis(distance, rows, 1), axis=1, kind="stable")
-        found.append(np.take_along_axis(rows, order, 1))
-        cosines.append(-np.take_along_axis(distance, found[-1], 1))
-    return np.concatenate(found), np.concatenate(cosines)
+    blocks = (queries[start : start + step] for start in range(0, len(queries), step))
+    rows, cosines = zip(*(_largest(block @ among.T, count) for block in blocks), strict=True)
+    return np.concatenate(rows), np.concatenate(cosines)
+
+
+def _largest(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and the values of each row's `count` largest entries, the largest first."""
+    columns = np.sort(np.argpartition(-values, count - 1, axis=1)[:, :count], axis=1)
+    order = np.argsort(-np.take_along_axis(values, columns, 1), axis=1, kind="stable")
+    columns = np.take_along_axis(columns, order, 1)
+    return columns, np.take_along_axis(values, columns, 1)
 
 
 def _search_clusters(
     queries: np.ndarray, among: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Looks only in the k-means clusters nearest to each query.
-
-    Unlike an HNSW index, this one comes out the same however its threads are scheduled.
-    """
-    import faiss  # late, so that small jobs never load its OpenMP runtime
-
-    width, clusters = among.shape[1], max(len(among) // _ROWS_PER_CLUSTER, 1)
-    index = faiss.index_factory(width, f"IVF{clusters},Flat", faiss.METRIC_INNER_PRODUCT)
-    inverted = faiss.extract_index_ivf(index)
-    inverted.cp.max_points_per_centroid, inverted.cp.min_points_per_centroid = 40, 1
-    inverted.nprobe = _CLUSTERS_SEARCHED
-    index.train(among)
-    index.add(among)
-    cosines, rows = index.search(queries, count)
+    """Looks only in the k-means clusters nearest to each query."""
+    centres = _centres(among)
+    members = _by_cluster(among, centres, 1)
+    visitors = _by_cluster(queries, centres, min(_CLUSTERS_SEARCHED, len(centres)))
+    rows = np.full((len(queries), count), -1)
+    cosines = np.full(rows.shape, -np.inf, among.dtype)
+    for cluster in range(len(centres)):
+        inside, asking = members[[cluster]].indices, visitors[[cluster]].indices
+        if len(inside) and len(asking):
+            found, closeness = _search_all(queries[asking], among[inside], min(count, len(inside)))
+            best, cosines[asking] = _largest(np.hstack([cosines[asking], closeness]), count)
+            rows[asking] = np.take_along_axis(np.hstack([rows[asking], inside[found]]), best, 1)
     if (is_short := rows[:, -1] < 0).any():  # their clusters held fewer than `count` rows
         rows[is_short], cosines[is_short] = _search_all(queries[is_short], among, count)
     return rows, cosines
+
+
+def _centres(points: np.ndarray) -> np.ndarray:
+    """Spherical k-means on a sample. scikit-learn's varies with how its threads are scheduled."""
+    count = max(len(points) // _ROWS_PER_CLUSTER, 1)
+    sample = points[
+        np.random.default_rng(0).permutation(len(points))[: _SAMPLE_PER_CLUSTER * count]
+    ]
+    centres = sample[:count]
+    for _ in range(_KMEANS_STEPS):
+        centres = unit(_by_cluster(sample, centres, 1) @ sample)
+    return centres
+
+
+def _by_cluster(points: np.ndarray, centres: np.ndarray, count: int) -> scipy.sparse.csr_array:
+    """A matrix (centres, points) with a 1 for each of a point's `count` nearest centres."""
+    chosen = _search_all(points, centres, count)[0].ravel()
+    ones, starts = np.ones(len(chosen), points.dtype), np.arange(len(points) + 1) * count
+    return scipy.sparse.csc_array((ones, chosen, starts), (len(centres), len(points))).tocsr()

@@ -1,10 +1,12 @@
 """What is found out about a machine's GPUs, and what the process sets before TensorFlow loads."""
 
+import importlib.metadata
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import keras
 import pytest
@@ -79,6 +81,21 @@ def test_fast_gpu_takes_bfloat16_only_if_every_card_has_it(capabilities, precisi
     flags = rm.read_flags("--preset=fast_gpu")
     assert configure(flags.pop("algorithm"), flags).run.precision == precision
     assert bool(machine.gpu_cautions("bfloat16")) == (precision == "float32")
+
+
+def test_a_v100_needs_the_cudnn_that_the_extra_installs(cards, monkeypatch):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert "nvidia-cudnn-cu12<9.11" in extras["cuda"]
+    monkeypatch.setattr(importlib.metadata, "version", lambda _: "9.11.0.98")
+    cards((7, 5))
+    assert machine.gpu_cautions() == []
+    cards((8, 0), (7, 0))
+    with pytest.raises(rm.UserError, match=r"nvidia-cudnn-cu12<9\.11"):
+        machine.gpu_cautions()
+    monkeypatch.setattr(importlib.metadata, "version", lambda _: "9.10.2.21")
+    assert machine.gpu_cautions() == []
 
 
 def test_a_gpu_evaluates_more_photos_at_once(cards):
