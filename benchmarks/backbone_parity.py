@@ -19,6 +19,7 @@ PUBLISHED = [
     ("facebook/dinov2-small", 126),
     ("facebook/dinov2-small", 182),
     ("google/vit-base-patch16-224", 224),
+    ("google/vit-base-patch16-224-in21k", 224),
     ("timm/resnet18.a1_in1k", 224),
 ]
 _SMALL = {"hidden_size": 64, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 224}
@@ -35,7 +36,12 @@ TIMM = (
     "darknet53",
     "densenet121",
     "efficientnet_b0",
+    "efficientnet_b5",
+    "efficientnet_es",
+    "efficientnetv2_rw_t",
+    "mobilenetv3_large_100",
     "mobilenetv3_small_050",
+    "mobilenetv3_small_100",
     "mobilenetv5_300m",
     "vgg11",
 )
@@ -95,6 +101,9 @@ def write_expected(photo: str, folder: Path) -> None:
         model = timm.create_model(name)
         for weight in model.parameters():
             weight += 0.02 * torch.randn_like(weight)
+        for layer in model.modules():  # or a deep random network would amplify rounding
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.weight *= 0.5
         for _ in range(30):  # BatchNorm's statistics must fit, or the features vanish or explode
             model.train()(torch.randn(2, 3, 64, 64))
         timm.models.save_for_hf(model, folder / name, safe_serialization=True)

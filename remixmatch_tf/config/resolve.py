@@ -18,7 +18,7 @@ from remixmatch_tf.data.load import DEFAULT_DATA_DIR, OWN_IMAGES
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.optim.optimizer import RECIPES
-from remixmatch_tf.pretrained.hub import HUB
+from remixmatch_tf.pretrained.snapshot import HUB
 from remixmatch_tf.pretrained.transfer import Transfer
 
 # What a labels-only baseline takes over from the algorithm that it is compared with.

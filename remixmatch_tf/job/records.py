@@ -39,6 +39,7 @@ def record_of(config: Config, task: Task) -> Record:
         class_names=list(data.class_names),
         heads=classifier.describe_heads(),
         backbone_digest=classifier.backbone.digest if classifier.backbone else "",
+        backbone_revision=classifier.backbone.revision if classifier.backbone else "",
         code_digest=code_digest(own_code),
         teacher_digest=_teacher_digest(config.self_training.teacher),
         preparation=(data.preparation or config.data.image_flags().at(data.image_shape)).to_json(),

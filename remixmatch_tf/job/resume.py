@@ -127,6 +127,7 @@ def relocated(stored: Record, wanted: Record) -> Record:
         settings=stored.settings | paths,
         locations=wanted.locations,
         code_digest=wanted.code_digest,
+        backbone_revision=wanted.backbone_revision,
     )
 
 

@@ -11,6 +11,7 @@ from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.data.survey.survey import Survey, survey_pool
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.backbone_choice import settle_revision
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.networks.classifier import Classifier, ModelMaker
 from remixmatch_tf.pretrained.classifiers import build_classifier
@@ -51,7 +52,8 @@ class Task:
         crop = config.augmentation.crop
         if network is not None:
             return cls(Classifier(network, *task, crop=crop), data, is_own_network=True)
-        return cls(build_classifier(config.architecture, config.transfer, *task, crop), data)
+        parts = config.architecture, config.transfer
+        return cls(build_classifier(*parts, *task, crop, settle_revision(config)), data)
 
     @property
     def inputs(self) -> Data:

@@ -25,6 +25,7 @@ from remixmatch_tf.labeling.wanted import class_numbers, likely
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
 from remixmatch_tf.pretrained.backbone import Backbone
 from remixmatch_tf.pretrained.feature_cache import FeatureCache
+from remixmatch_tf.pretrained.hub import check_faithful
 from remixmatch_tf.pretrained.resolution import suited_side
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
@@ -155,6 +156,7 @@ def _pick(
     if run:
         classifier, checkpoint = restore(run)
     elif backbone := os.path.expanduser(backbone):
+        check_faithful(backbone)
         found = survey("images", images, hints)
         side = suited_side(backbone, found.side, found.count)  # as the photos preset will choose
         reading = dataclasses.replace(reading, shape=(side, side, reading.shape[2]))

@@ -8,6 +8,7 @@ import tensorflow as tf
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.pretrained.families import FAMILIES
 from remixmatch_tf.pretrained.hub import load_published, pixel_moments
+from remixmatch_tf.pretrained.snapshot import at_revision, revision_of
 from remixmatch_tf.startup import check_keras_backend
 
 _CORRECTED = "+mean"
@@ -24,6 +25,9 @@ class Backbone(keras.layers.Layer):
         check_keras_backend()
         super().__init__()
         self.source, self.readings = source, readings
+        self.revision = revision_of(source)
+        """The commit on Hugging Face that all its files come from; empty for a folder."""
+        source = at_revision(source, self.revision)
         self.published = load_published(source, side)
         family = FAMILIES[type(self.published).__name__]
         self.reader = family.reader(self.published, is_deep=readings == "depths")

@@ -7,6 +7,7 @@ from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier, ModelMaker
 from remixmatch_tf.networks.layers import Chain, Head
 from remixmatch_tf.pretrained.backbone import Backbone
+from remixmatch_tf.pretrained.snapshot import at_revision
 from remixmatch_tf.pretrained.transfer import Transfer
 
 
@@ -18,10 +19,13 @@ def build_classifier(
     heads: Mapping[str, Any],
     seed: int = 0,
     crop: int = 0,
+    revision: str = "",
 ) -> Classifier:
+    """`revision` is the commit of the backbone that a stored run began from."""
     if not transfer.backbone:
         return Classifier(architecture.build, image_shape, class_count, heads, seed, crop=crop)
-    backbone = Backbone(transfer.backbone, crop or min(image_shape[:2]), transfer.readings)
+    source = at_revision(transfer.backbone, revision)
+    backbone = Backbone(source, crop or min(image_shape[:2]), transfer.readings)
     backbone.trainable = transfer.backbone_mode == "finetune"
     if backbone.trainable and transfer.tuned_blocks:
         backbone.tune_last(transfer.tuned_blocks)

@@ -175,6 +175,10 @@ class Family:
     """Its `model_type` in the transformers library."""
     timm_prefixes: tuple[str, ...] = ()
     """How its `architecture` begins in timm."""
+    timm_sizes: tuple[str, ...] = ()
+    """The architectures that give timm's features, if only some of the family do."""
+    doubt: str = ""
+    """What speaks against its features. Such a family loads only for the runs that began on it."""
     parts: Callable[[keras.Model], Transformer] | None = None
     """Finds the parts of a vision transformer. The other families are read by stage."""
     has_fixed_size: bool = False
@@ -187,6 +191,9 @@ class Family:
         return StageReader(model, is_deep)
 
 
+_WRONG = "in keras-hub differ from those of its publisher's code"
+_UNCHECKED = "have not been compared with those of its publisher's code"
+
 FAMILIES = {
     "DINOV2Backbone": Family(
         "DINOv2", ("dinov2", "dinov2_with_registers"), parts=_dinov2, gains_from_xla=True
@@ -197,14 +204,22 @@ FAMILIES = {
     "SwinTransformerBackbone": Family("Swin", ("swin",), has_fixed_size=True),
     "ResNetBackbone": Family("ResNet", timm_prefixes=("resnet",)),
     "CSPNetBackbone": Family("CSPNet", timm_prefixes=("csp", "dark")),
-    "DenseNetBackbone": Family("DenseNet", timm_prefixes=("densenet",)),
-    "EfficientNetBackbone": Family("EfficientNet", timm_prefixes=("efficientnet",)),
-    "MobileNetV5Backbone": Family("MobileNetV5", timm_prefixes=("mobilenetv5",)),
-    "MobileNetBackbone": Family("MobileNetV3", timm_prefixes=("mobilenet",)),
+    "EfficientNetBackbone": Family(
+        "EfficientNet",
+        timm_prefixes=("efficientnet",),
+        timm_sizes=(*(f"efficientnet_b{number}" for number in range(6)), "efficientnet_lite0"),
+    ),
     "VGGBackbone": Family("VGG", timm_prefixes=("vgg",)),
-    "HGNetV2Backbone": Family("HGNetV2"),  # Its conversion from timm gives other outputs than timm.
-    "MiTBackbone": Family("MiT"),
-    "ViTDetBackbone": Family("ViTDet"),
-    "XceptionBackbone": Family("Xception"),
+    "MobileNetBackbone": Family(
+        "MobileNetV3",
+        timm_prefixes=("mobilenetv3", "tf_mobilenetv3"),
+        timm_sizes=("mobilenetv3_small_050", "mobilenetv3_small_100", "mobilenetv3_large_100"),
+    ),
+    "DenseNetBackbone": Family("DenseNet", timm_prefixes=("densenet",), doubt=_WRONG),
+    "MobileNetV5Backbone": Family("MobileNetV5", timm_prefixes=("mobilenetv5",), doubt=_WRONG),
+    "HGNetV2Backbone": Family("HGNetV2", doubt=_WRONG),
+    "MiTBackbone": Family("MiT", doubt=_UNCHECKED),
+    "ViTDetBackbone": Family("ViTDet", doubt=_UNCHECKED),
+    "XceptionBackbone": Family("Xception", doubt=_UNCHECKED),
 }
 """The families that load, by the name of keras-hub's class."""

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -11,13 +10,11 @@ import numpy as np
 
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.pretrained.families import FAMILIES, Family
+from remixmatch_tf.pretrained.snapshot import NEEDS_EXTRA, find, first_line
 
-HUB = "hf://"
-
-_FROM_SCRATCH = "To train from scratch instead, give --preset=quickstart --image_size=32."
-_NEEDS_EXTRA = (
-    f'--backbone needs keras-hub. In a checkout, run pip install ".[pretrained]". {_FROM_SCRATCH}'
-)
+_WEIGHTS = ("model.safetensors", "model.weights.h5")
+_LISTS_OF_SHARDS = ("model.safetensors.index.json", "model.weights.json")
+_PREFIXED = ("vit", "deit")  # keras-hub expects their weights' names to begin with these
 _CUBIC = -0.75  # PyTorch's bicubic kernel; TensorFlow's has -0.5
 
 
@@ -26,20 +23,25 @@ def load_published(source: str, side: int) -> keras.Model:
     try:
         import keras_hub
     except ImportError as error:
-        raise UserError(_NEEDS_EXTRA) from error
+        raise UserError(NEEDS_EXTRA) from error
     family, arguments = _configuration(source)
     is_dino = family is FAMILIES["DINOV2Backbone"]
     options = {}
     if is_dino:
         fitted = max(round(side / arguments["patch_size"]), 1) * arguments["patch_size"]
         options["image_shape"] = (fitted, fitted, 3)
+    folder = _folder_with_weights(source)
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # MobileNet's converter names every weight
-            model = keras_hub.models.Backbone.from_preset(source, **options)
-    except Exception as error:  # keras-hub passes on whatever its readers and the hub raise
-        raise _refusal(source, error) or UserError(
-            f"keras-hub cannot load --backbone={source}: {_first_line(error)} It takes image "
-            "models with safetensors weights, such as hf://facebook/dinov2-small."
+            if arguments.get("model_type") in _PREFIXED:
+                model = keras_hub.models.Backbone.from_preset(folder, load_weights=False)
+                _port_weights(model, folder, arguments)
+            else:
+                model = keras_hub.models.Backbone.from_preset(folder, **options)
+    except Exception as error:  # keras-hub passes on whatever its readers raise
+        raise UserError(
+            f"keras-hub cannot load --backbone={source}: {first_line(error)} Choose another model, "
+            "such as hf://facebook/dinov2-small."
         ) from error
     if len(model.inputs) != 1 or len(model.inputs[0].shape) != 4 or len(model.outputs) != 1:
         raise UserError(
@@ -49,6 +51,24 @@ def load_published(source: str, side: int) -> keras.Model:
     if is_dino and not model.embeddings.antialias_in_interpolation:
         _resize_positions(model.embeddings)
     return model
+
+
+def check_faithful(source: str) -> None:
+    """Refuses a model whose features aren't known to be its publisher's. It reads no weights."""
+    family, arguments = _configuration(source)
+    if family.doubt:
+        raise UserError(
+            f"--backbone={source} is a {family.name}, whose features {family.doubt}. {_choices()} "
+            "A run that began on it still resumes with its --run_dir."
+        )
+    size = arguments.get("architecture")
+    if "fused" in arguments.get("stackwise_block_types", ()):  # a preset doesn't name its size
+        size = "EfficientNet-Edge or V2"
+    if family.timm_sizes and size and size not in family.timm_sizes:
+        raise UserError(
+            f"keras-hub converts {size} wrongly or not at all, so --backbone={source} cannot be "
+            f"used. Choose one of these sizes: {', '.join(family.timm_sizes)}."
+        )
 
 
 def native_side(source: str) -> int | None:
@@ -66,12 +86,12 @@ def native_side(source: str) -> int | None:
 
 def pixel_moments(source: str) -> tuple[np.ndarray, np.ndarray]:
     """Returns the mean and deviation that the publisher takes out of pixels from 0 to 1."""
-    if timm := (_read(source, "config.json") or {}).get("pretrained_cfg"):
+    if timm := _read(source, "config.json").get("pretrained_cfg"):
         return np.array(timm["mean"]), np.array(timm["std"])
-    processor = _read(source, "preprocessor_config.json", is_optional=True) or {}
+    processor = _read(source, "preprocessor_config.json", "image_converter.json")
     if "image_mean" in processor:
         return np.array(processor["image_mean"]), np.array(processor["image_std"])
-    if converter := (_read(source, "image_converter.json", is_optional=True) or {}).get("config"):
+    if converter := processor.get("config"):
         deviation = 1 / (255 * np.array(converter.get("scale") or 1))
         return -np.array(converter.get("offset") or 0) * deviation, deviation
     raise UserError(
@@ -83,7 +103,7 @@ def pixel_moments(source: str) -> tuple[np.ndarray, np.ndarray]:
 def _configuration(source: str) -> tuple[Family, dict[str, Any]]:
     """Returns the model's family and the arguments that it is built with."""
     config = _read(source, "config.json")
-    if config is None:
+    if not config:
         raise UserError(
             f"--backbone={source} has no config.json. Give hf://OWNER/NAME, or a folder with such "
             "a model's files."
@@ -95,71 +115,56 @@ def _configuration(source: str) -> tuple[Family, dict[str, Any]]:
             return family, config["config"]
         if model_type in family.model_types or str(architecture).startswith(family.timm_prefixes):
             return family, config
-    known = FAMILIES.values()
     raise UserError(
         f"--backbone={source} is a model of the kind {preset or model_type or architecture!r}, "
-        "which cannot be read. Choose one of these families: "
-        f"{', '.join(each.name for each in known if each.model_types)} from transformers; "
-        f"{', '.join(each.name for each in known if each.timm_prefixes)} from timm; "
-        "or a keras-hub preset of those or of "
-        f"{', '.join(each.name for each in known if not each.model_types + each.timm_prefixes)}."
+        f"which cannot be read. {_choices()}"
     )
 
 
-def _read(source: str, name: str, is_optional: bool = False) -> dict[str, Any] | None:
-    is_remote = source.startswith(HUB)
-    path = _download(source, name, is_optional) if is_remote else Path(source, name)
-    if path is None or not path.is_file():
-        return None
+def _choices() -> str:
+    faithful = [each for each in FAMILIES.values() if not each.doubt]
+    return (
+        "Choose one of these families: "
+        f"{', '.join(each.name for each in faithful if each.model_types)} from transformers; "
+        f"{', '.join(each.name for each in faithful if each.timm_prefixes)} from timm; "
+        "or a keras-hub preset of those."
+    )
+
+
+def _read(source: str, *names: str) -> dict[str, Any]:
+    """Returns the content of one of these files, which is empty if the model has none of them."""
+    path = find(source, *names)
     try:
-        return dict(json.loads(path.read_text(encoding="utf-8")))
+        return dict(json.loads(path.read_text(encoding="utf-8"))) if path else {}
     except (OSError, ValueError, TypeError) as error:
-        raise UserError(f"--backbone: {path} is damaged. Download it again.") from error
+        raise UserError(f"--backbone: {path} is damaged. Delete or replace it.") from error
 
 
-def _download(source: str, name: str, is_optional: bool) -> Path | None:
-    try:
-        import huggingface_hub
-        from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
-    except ImportError as error:
-        raise UserError(_NEEDS_EXTRA) from error
-    try:
-        return Path(huggingface_hub.hf_hub_download(source.removeprefix(HUB), name))
-    except RemoteEntryNotFoundError:
-        return None
-    except (OSError, ValueError) as error:
-        # Offline, a file that the model never had looks like one that cannot be reached.
-        if is_optional and isinstance(error, LocalEntryNotFoundError):
-            return None
-        raise _refusal(source, error) or _unreachable(source) from error
-
-
-def _refusal(source: str, error: BaseException | None) -> UserError | None:
-    """Explains why the hub gave no file, if that is what caused `error`."""
-    if error is None or not source.startswith(HUB):
-        return None
-    from huggingface_hub import errors
-
-    if isinstance(error, errors.GatedRepoError):
-        return UserError(
-            f"--backbone={source} is gated: its publisher gives it only to accounts that accept "
-            f"its terms. Ask for access at https://huggingface.co/{source.removeprefix(HUB)}, and "
-            "then run `hf auth login` or set HF_TOKEN."
+def _folder_with_weights(source: str) -> str:
+    """Returns the model's local folder, after downloading any weights that it lacks."""
+    weights = find(source, *_WEIGHTS, *_LISTS_OF_SHARDS)
+    if weights is None:
+        raise UserError(
+            f"keras-hub cannot load --backbone={source}, which has no {' or '.join(_WEIGHTS)}. "
+            "Choose a model that has, such as hf://facebook/dinov2-small."
         )
-    if isinstance(error, errors.RepositoryNotFoundError):
-        return UserError(
-            f"Hugging Face has no public model for --backbone={source}. Check its name. If it is "
-            "private, run `hf auth login` or set HF_TOKEN."
-        )
-    is_offline = isinstance(error, errors.LocalEntryNotFoundError)
-    return _refusal(source, error.__cause__) or (_unreachable(source) if is_offline else None)
+    if weights.name in _LISTS_OF_SHARDS:
+        for shard in set(keras.tree.flatten(_read(source, weights.name).get("weight_map", {}))):
+            find(source, shard)
+    return str(weights.parent.absolute())
 
 
-def _unreachable(source: str) -> UserError:
-    return UserError(
-        f"Cannot download --backbone={source}. Check its name and the network, or download "
-        f"it elsewhere and give --backbone=FOLDER. {_FROM_SCRATCH}"
-    )
+def _port_weights(model: keras.Model, folder: str, config: dict[str, Any]) -> None:
+    """Loads as keras-hub does, but also without the prefix, like `vit.`, that a classifier adds."""
+    from keras_hub.src.utils.preset_utils import get_preset_loader
+    from keras_hub.src.utils.transformers.safetensor_utils import SafetensorLoader
+
+    class Weights(SafetensorLoader):
+        def get_prefixed_key(self, name: str, stored: Any) -> str:
+            return super().get_prefixed_key(name.removeprefix(f"{config['model_type']}."), stored)
+
+    with Weights(folder, prefix=f"{config['model_type']}.") as weights:
+        get_preset_loader(folder).converter.convert_weights(model, weights, config)
 
 
 def _resize_positions(embeddings: keras.Layer) -> None:
@@ -183,7 +188,3 @@ def _bicubic(before: int, after: int) -> np.ndarray:
     places = (np.arange(after)[:, None], taps.clip(0, before - 1).astype(int))
     np.add.at(matrix, places, np.where(x <= 1, near, far))
     return matrix
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."

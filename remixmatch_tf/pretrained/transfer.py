@@ -15,7 +15,9 @@ class Transfer(Settings):
 
     heading: ClassVar[str] = "Pretrained backbone"
 
-    backbone: str = setting("", "Start from this model, hf://OWNER/NAME or a folder, not --arch.")
+    backbone: str = setting(
+        "", "Start from this model, hf://OWNER/NAME[@REVISION] or a folder, not --arch."
+    )
     backbone_mode: str | None = setting(
         None,
         "cached trains a head on features that are computed once, and frozen recomputes them at "

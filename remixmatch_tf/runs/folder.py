@@ -63,6 +63,8 @@ class Record:
     """A hash of the weights that labelled the pool."""
     preparation: dict[str, Any] | None = None
     """How its files were read, apart from the shape."""
+    backbone_revision: str = ""
+    """The backbone's commit on Hugging Face, which a resume and an export take again."""
 
     def prepared(self) -> Preparation:
         """How to read files for this run's model."""

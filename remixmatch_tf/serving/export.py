@@ -107,9 +107,9 @@ def restore(
             f"finished, copy {folder.export}."
         )
     else:
-        settings = record.settings
+        settings, revision = record.settings, record.backbone_revision
         classifier = build_classifier(
-            Architecture.pick(settings), Transfer.pick(settings), *task, crop=crop
+            Architecture.pick(settings), Transfer.pick(settings), *task, 0, crop, revision
         )
         record.check_backbone(classifier.backbone.digest if classifier.backbone else "")
     if record.settings.get("network") not in (None, classifier.outline()):

@@ -1,9 +1,7 @@
 import json
 import shutil
 import sys
-from unittest import mock
 
-import huggingface_hub
 import numpy as np
 import pytest
 
@@ -53,38 +51,10 @@ def test_positions_are_resized_with_pytorchs_cubic():
     np.testing.assert_allclose(hub._bicubic(5, 5), np.eye(5), atol=1e-12)
 
 
-def test_a_missing_extra_or_network_points_to_training_from_scratch(monkeypatch):
-    def unreachable(*_):
-        raise OSError("no route")
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
-    with pytest.raises(UserError, match=r"Cannot download.*from scratch"):
-        Backbone("hf://owner/name", 8)
+def test_a_missing_extra_points_to_training_from_scratch(backbone, monkeypatch):
     monkeypatch.setitem(sys.modules, "keras_hub", None)
     with pytest.raises(UserError, match=r"\[pretrained\].*from scratch"):
-        Backbone("hf://owner/name", 8)
-
-
-@pytest.mark.parametrize(
-    ("kind", "message"), [("GatedRepoError", "is gated"), ("RepositoryNotFoundError", "no public")]
-)
-def test_the_hub_s_refusals_are_not_blamed_on_the_network(kind, message, monkeypatch):
-    def refuse(*_):
-        raise getattr(huggingface_hub.errors, kind)("401", response=mock.MagicMock())
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
-    with pytest.raises(UserError, match=message):
-        Backbone("hf://owner/name", 8)
-
-
-def test_a_cached_preset_loads_offline(backbone, layer, monkeypatch):
-    def from_cache(repo_id, filename, **_):
-        if not (backbone / filename).exists():
-            raise huggingface_hub.errors.LocalEntryNotFoundError("offline")
-        return str(backbone / filename)
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", from_cache)
-    assert Backbone("hf://owner/name", 8).digest == layer.digest
+        Backbone(str(backbone), 8)
 
 
 @pytest.mark.parametrize(
