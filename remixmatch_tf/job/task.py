@@ -12,6 +12,7 @@ from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.data.screening import Screening, Verdicts
 from remixmatch_tf.data.survey.survey import Survey, survey_pool
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.backbone_choice import settle_revision
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.networks.classifier import Classifier, ModelMaker
 from remixmatch_tf.pretrained.classifiers import build_classifier
@@ -59,7 +60,8 @@ class Task:
         if network is not None:
             classifier = Classifier(network, *task, crop=crop)
         else:
-            classifier = build_classifier(config.architecture, config.transfer, *task, crop)
+            parts = config.architecture, config.transfer
+            classifier = build_classifier(*parts, *task, crop, settle_revision(config))
         kept = screening.applied_to(data) if screening else data
         return cls(classifier, kept, network is not None, screening=screening, given=data)
 
