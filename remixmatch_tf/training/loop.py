@@ -1,6 +1,7 @@
 """The training loop: updates, and the checks and checkpoints between them."""
 
 import contextlib
+import dataclasses
 import math
 import time
 from pathlib import Path
@@ -57,9 +58,9 @@ def train(
     # A time budget is not spent on scoring an untrained model.
     first_report = 0 if schedule.train_plan else 1
 
-    def save(state: dict[str, np.ndarray]) -> None:
-        checkpoint = Checkpoint(state, trainer.updates * schedule.batch, clock.seconds())
-        checkpoints.save(folder, checkpoint, schedule.keep_ckpt)
+    def save(checkpoint: Checkpoint) -> None:
+        timed = dataclasses.replace(checkpoint, seconds=clock.seconds())
+        checkpoints.save(folder, timed, schedule.keep_ckpt)
 
     with deferred_signals() as signals, contextlib.ExitStack() as stack:
         progress, timed_from = None, (trainer.updates, time.monotonic())
@@ -89,12 +90,16 @@ def train(
             progress.advance(0 if is_first else 1)
             if evaluates or saves:
                 state = _finite_state(trainer, config)
+                # A named set's curves are the papers' own, and one update is not worth exporting.
+                may_export = saves or (done > 1 and not config.data.dataset)
+                for_export = trainer.for_export(state) if may_export else {}
+                reached = Checkpoint(state, done * schedule.batch, clock.seconds(), for_export)
                 if monitor and evaluates:
                     with timing("evaluation"):
-                        monitor.evaluate(done, state, clock.seconds())
+                        monitor.evaluate(reached)
                 if saves:
                     with timing("checkpoint"):
-                        save(state)
+                        save(reached)
                     saved_at = done
             if signals and saved_at == done:
                 break

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -55,17 +56,25 @@ class Monitor:
             }
         self._board.scalars(updates * self._config.schedule.batch, scalars)
 
-    def evaluate(self, updates: int, state: dict[str, np.ndarray], seconds: float) -> None:
-        """Scores the averaged and the live weights, and keeps the best on the validation images."""
-        step, seconds = updates * self._config.schedule.batch, round(seconds, 2)
+    def evaluate(self, reached: Checkpoint) -> None:
+        """Scores the averaged and the live weights, and keeps the best on the validation images.
+
+        The curves are the export's. Those of a named data set follow the papers' average even while
+        it lags, so the export's scores are then recorded beside them.
+        """
+        step, seconds = reached.step, round(reached.seconds, 2)
+        updates, is_named = step // self._config.schedule.batch, bool(self._config.data.dataset)
+        state = dict(reached.state if is_named else reached.exported().state)
         averaged, live = self._evaluator.scores(state), self._evaluator.scores(state, "weights")
         self._board.scores(step, self._plotted(averaged), self._plotted(live))
         flops = self._flops_after(updates)
         position = {"step": step, "updates": updates, "seconds": seconds, "flops": flops}
-        others = {part: averaged[part].beyond_accuracy() for part in ("valid", "test")}
-        self._history.add(
-            {**position, **accuracies_of(averaged), "live": accuracies_of(live), "scores": others}
-        )
+        entry = {**position, **_recorded(averaged), "live": accuracies_of(live)}
+        exported = None
+        if is_named and reached.for_export:
+            exported = self._evaluator.scores(reached.exported().state)
+            entry["exported"] = _recorded(exported)
+        self._history.add(entry)
         if self._selection:
             valid, classes = self._evaluator.valid, self._evaluator.class_count
             spread = slice(None, None, math.ceil(len(valid) * classes / _MOST_CALIBRATED_LOGITS))
@@ -80,7 +89,10 @@ class Monitor:
             self._selection.offer(offered, merits, logits, valid.labels[spread])
         if averaged["valid"].accuracy is not None or averaged["test"].accuracy is not None:
             has_unknown = averaged["test"].auroc is not None
-            say(accuracy_line(step, averaged, self._config.reports_recall or has_unknown))
+            with_recall = self._config.reports_recall or has_unknown
+            say(accuracy_line(step, averaged, with_recall))
+            if exported:
+                say(f"{accuracy_line(step, exported, with_recall)}  as exported")
         self._show_pictures(updates, state)
 
     def _plotted(self, scores: dict[str, Scores]) -> dict[str, Scores]:
@@ -97,3 +109,8 @@ class Monitor:
             if cta := self._config.plan.cta:
                 weights = cta.describe(state["cta/rates"])
                 files.write_text(self._folder.stats / "ctaugment.txt", weights + "\n")
+
+
+def _recorded(scores: Mapping[str, Scores]) -> dict[str, Any]:
+    others = {part: scores[part].beyond_accuracy() for part in ("valid", "test")}
+    return {**accuracies_of(scores), "scores": others}

@@ -16,6 +16,7 @@ from remixmatch_tf.algorithms.base import Batch, Context, Loss, Sizes, Whole
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.data.arrays import NO_LABEL, Data
 from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.networks.layers import layers_in
 from remixmatch_tf.networks.modes import Mode
 from remixmatch_tf.optim import loss_scale
 from remixmatch_tf.rng import Key
@@ -145,6 +146,15 @@ class Step:
         if self._cta:
             changes["cta/snapshots"] = snapshots.renewed({**state, **changes})
         return changes, metrics
+
+    def decays(self, state: State) -> tuple[float, float]:
+        """Returns the decay of the weight average, and the highest momentum of any statistics."""
+        classifier, optimizer = self._classifier, self._config.optimizer
+        layers = layers_in([classifier.model, *classifier.heads.layers.values()])
+        momentum = max(getattr(layer, "momentum", 0) * layer.trainable for layer in layers)
+        span = 0 if classifier.backbone else self._config.architecture.bn_span
+        decay = self._decay(optimizer.ema, optimizer.ema_span, state)
+        return float(decay), float(self._decay(momentum, span, state))
 
     def _averaged_and_decayed(self, state: State) -> dict[str, tf.Tensor]:
         optimizer, weights = self._config.optimizer, state["weights"]

@@ -24,6 +24,7 @@ from remixmatch_tf.training.distributed.workers import Order, Orders
 from remixmatch_tf.training.feeds.base import Feed
 from remixmatch_tf.training.metrics import Metrics
 from remixmatch_tf.training.step import Proposal, State, Step
+from remixmatch_tf.training.young_averages import YoungAverages
 
 Inputs = Mapping[str, Any]
 
@@ -53,6 +54,8 @@ class Trainer:
         # Joined passes compute results that are never used, and each replica repeats the commit.
         is_plain = replicas == 1 and not (mode.groups and classifier.modes.takes_groups)
         self._counted_step = None if is_plain else Step(config, classifier, Mode())
+        trained_on = [feed.data.labeled, feed.data.unlabeled][: 1 + config.uses_pool]
+        self._young_averages = YoungAverages(classifier, list(filter(len, trained_on)))
         self._traced_inputs: Inputs = {}
         self._traced_results: list[tf.Tensor] = []
         self.metrics = Metrics()
@@ -157,6 +160,12 @@ class Trainer:
 
     def state(self) -> dict[str, np.ndarray]:
         return {name: self._first_copy(name).numpy() for name in self.variables}
+
+    def for_export(self, state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Returns the entries of a `state` that its export takes other values for, if any."""
+        duration = self._strategy.experimental_local_results(self.length["duration"])[0]
+        decays = self._step.decays({"duration": duration.read_value()})
+        return self._young_averages.replacements(state, *decays)
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         if self._orders:

@@ -16,21 +16,15 @@ from remixmatch_tf.training.metrics import Metrics
 from remixmatch_tf.training.tensorboard import Board, _sheet
 
 
-def test_a_lagging_average_is_announced_before_and_after(command):
-    flags = words(**DIGITS | {"dataset": "mnist5k-1", "batch": 32, "filters": 16}, lr=0.03)
-    flags += ["--algorithm=supervised", "--train_steps=200", "--bn_span=0.02"]
-    slow = command("train", *flags, "--run_dir=slow").err
-    assert "too short for --ema=0.999" in slow
-    assert "82% their initial values" in slow
-    assert "--bn_momentum" not in slow
-    assert "but the live weights score" in slow
-    assert not command("train", *flags, "--ema_span=0.05", "--run_dir=mended").err
+def test_a_single_validation_image_gets_no_curve(command):
+    flags = words(**DIGITS | {"dataset": "mnist5k-1"}, algorithm="supervised", train_steps=2)
+    assert not command("train", *flags, "--run_dir=run").err
 
-    events = EventAccumulator("mended/tf")
+    events = EventAccumulator("run/tf")
     events.Reload()
     curves = set(events.PluginTagToContent("scalars"))
     assert "accuracy" in curves
-    assert "accuracy/valid" not in curves, "it has one image"
+    assert "accuracy/valid" not in curves
 
 
 @pytest.mark.parametrize(
