@@ -16,18 +16,19 @@ from remixmatch_tf.config.resolve import (
     algorithm_named,
     baseline_partner,
     configure,
+    is_recorded,
     names_a_pool,
-    stand_in,
 )
 from remixmatch_tf.console import quietly, warn
 from remixmatch_tf.data.arrays import Data, Part
 from remixmatch_tf.data.given import as_paths
-from remixmatch_tf.data.images.preparation import AUTO
+from remixmatch_tf.data.images.preparation import AUTO, WHOLE_PICTURE
 from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
 from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.listing import list_labeled
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.job.resume import with_stored_defaults
 from remixmatch_tf.job.stages import Request, Result, run_job
 from remixmatch_tf.labeling import suggest as suggestion
 from remixmatch_tf.networks.architecture import Architecture
@@ -43,12 +44,8 @@ from remixmatch_tf.serving.saved_model import Predictor
 
 AnyPath = str | os.PathLike[str]
 
-_DATASET_FLAGS = {
-    "dataset",
-    "pool_sample",
-    "image_size",
-    "channels",
-    "labeled_in_pool",
+_LOADING_FLAGS = {
+    *("pool_sample", "stream", "image_size", "channels", "labeled_in_pool"),
     *OWN_IMAGES,
     *PROTOCOL_FLAGS,
 }
@@ -87,8 +84,7 @@ def train(
     _check_kinds(method if method is not None else algorithm, data, network, flags)
     replaced: set[str] = set()
     if data is not None:
-        # Of arrays, the reading flags tell the export how the program prepared them.
-        replaced |= _DATASET_FLAGS | (_READING_FLAGS if data.preparation else set())
+        flags, replaced = _without_loading_flags(flags, data), {"dataset"}
     if network is not None:
         replaced |= Architecture.flags().keys() | Transfer.flags().keys()
     if ignored := sorted(replaced & flags.keys()):
@@ -96,17 +92,13 @@ def train(
     flags = {name: value for name, value in flags.items() if name not in replaced}
     flags |= {} if data is None else {"dataset": ""}
 
-    given = flags if network is None else flags | {"backbone": ""}
-    if not method and isinstance(algorithm, str) and (reason := stand_in(algorithm, given)):
-        warn(reason)
-        algorithm = "fixmatch"
     chosen = method or algorithm or DEFAULT_ALGORITHM
     earlier = [name for name in (compared_with, algorithm) if isinstance(name, str)]
     if method and isinstance(algorithm, str):
         flags = _without_displaced_flags(flags, algorithm, method)
     has_pool = names_a_pool(flags) if data is None else len(data.unlabeled) > 0
     partner = baseline_partner(chosen, earlier, has_pool) if isinstance(chosen, str) else None
-    config = configure(chosen, flags, partner)
+    config = configure(chosen, with_stored_defaults(flags), partner)
     for caution in config.cautions():
         warn(caution)
     with quietly(quiet):
@@ -201,7 +193,7 @@ def suggest(
     label_studio: bool = False,
     classes: str | Sequence[str] = (),
     image_root: AnyPath | None = None,
-    framing: str = "crop",
+    framing: str = WHOLE_PICTURE,
     value_range: str = AUTO,
     bands: str = "",
 ) -> list[Path]:
@@ -259,6 +251,27 @@ def _check_kinds(method: Any, data: Any, network: Any, flags: dict[str, Any]) ->
                 f"`{name}` is of the type {type(flags[name]).__name__}, not a name or a path. "
                 f"Give your images to {makers}, and pass the result as data=."
             )
+
+
+def _without_loading_flags(flags: dict[str, Any], data: Data) -> dict[str, Any]:
+    """Refuses the flags that would load other images than `data` has, and drops those it meets."""
+    height, width, channels = data.image_shape
+    names = _LOADING_FLAGS
+    met: set[tuple[str, Any]] = {("channels", channels), ("image_size", height == width and width)}
+    if flags.get("dataset"):  # the papers' flagfiles say this of the set that `data` replaces
+        met.add(("labeled_in_pool", True))
+    # Of arrays, the reading flags tell the export how the program prepared them.
+    if prepared := data.preparation:
+        names = names | _READING_FLAGS
+        met |= {("framing", prepared.framing), ("bands", ",".join(map(str, prepared.bands)))}
+        met |= {("value_range", AUTO), ("value_range", prepared.range_flag)}
+    for name, value in flags.items():
+        if name in names and value and (name, value) not in met and not is_recorded(flags):
+            raise UserError(
+                f"{name}={value!r} says how to load images, and those in `data` are used as they "
+                "are. Drop it, or apply it as you make the data, as `load_data` does."
+            )
+    return {name: value for name, value in flags.items() if name not in names}
 
 
 def _without_displaced_flags(

@@ -29,8 +29,15 @@ class Treatment:
     policy: Policy | None = None
     cutout: bool = False
     """Whether CTAugment's final cutout follows. The other policies include their own."""
-    grey: float = dataclasses.field(default=0.0, repr=False)
-    """The share of images made grey. It stays out of the repr, which names stored caches."""
+    grey: float = 0.0
+    """The share of images made grey."""
+    wrap: bool = False
+    """Whether the shift wraps around."""
+
+    def __repr__(self) -> str:
+        """It names stored caches, which add `grey` themselves."""
+        steps = f"flip={self.flip}, shift={self.shift}, policy={self.policy}, cutout={self.cutout}"
+        return f"Treatment({steps}{', wrap=True' if self.wrap else ''})"
 
     @property
     def is_strong(self) -> bool:
@@ -79,9 +86,13 @@ class Augmentation(Settings):
     )
     cutout: bool = setting(False, "Blank out a random square of each strong view.")
     flip: bool | None = setting(
-        None, "Mirror images at random. It is on by default, except for data sets of digits."
+        None, "Mirror images at random. By default, only named data sets are, apart from digits."
     )
-    color_ops: bool = setting(True, "Let strong views change colour, brightness and contrast.")
+    color_ops: bool | None = setting(
+        None,
+        "Let strong views change colour, brightness and contrast. For your own images it is off, "
+        "unless you give --grey.",
+    )
     grey: float = setting(
         0.0, "Make this share of the labelled images and strong views grey.", at_least=0, at_most=1
     )
@@ -90,6 +101,11 @@ class Augmentation(Settings):
         "Shift images at random by up to this many pixels. The default is an eighth of the side.",
         at_least=0,
         at_most=1024,
+    )
+    wrap: bool = setting(
+        False,
+        "Bring what a shift moves out at one edge back in at the other, so that nothing is lost. "
+        "For your own images it is on.",
     )
     crop: int = setting(
         0,
@@ -163,7 +179,7 @@ class Augmentation(Settings):
                 policy=self._default_policy(table, self.cutout),
                 cutout=self.cutout and self.strong in ("cta", "none"),
             )
-        grey = self.grey if self.color_ops else 0.0
+        grey = 0.0 if self.color_ops is False else self.grey
         strong = dataclasses.replace(strong, grey=grey)
         labeled = dataclasses.replace(
             weak[0], policy=for_labeled if self.strong_labeled else None, grey=grey
@@ -175,7 +191,7 @@ class Augmentation(Settings):
             if strength == "jitter":
                 return Treatment(base.flip, policy=Jitter())  # its crop stands in for the shift
             if strength == "strong":
-                return dataclasses.replace(strong, flip=base.flip, shift=base.shift)
+                return dataclasses.replace(strong, flip=base.flip, shift=base.shift, wrap=base.wrap)
             return base
 
         strengths = strengths or [others if number else first for number in range(views)]
@@ -199,7 +215,7 @@ class Augmentation(Settings):
         return found
 
     def _allowed(self, treatment: Treatment) -> Treatment:
-        if self.color_ops or treatment.policy is None:
+        if self.color_ops is not False or treatment.policy is None:
             return treatment
         policy = dataclasses.replace(treatment.policy, idle=RECOLOURINGS)
         return dataclasses.replace(treatment, policy=policy)
@@ -207,7 +223,7 @@ class Augmentation(Settings):
     def _weak(self, field: str) -> Treatment:
         if field in ("x", "m"):
             return Treatment(flip=field == "m")
-        return Treatment(bool(self.flip), self.shift or 0)
+        return Treatment(bool(self.flip), self.shift or 0, wrap=self.wrap)
 
     def _default_policy(self, table: str, cutout: bool) -> Policy | None:
         if self.strong == "cta" and self.adepth:

@@ -48,7 +48,7 @@ def make_compact_views(
     labeled = random_crop(labeled, plan.crop, key.fold("labeled/crop"))
     if plan.views:
         unlabeled = random_crop(unlabeled, plan.crop, key.fold("crop"))
-    weak = flip_and_shift(labeled, key.fold("labeled"), plan.labeled.flip, plan.labeled.shift)
+    weak = _weaken(plan.labeled, labeled, key.fold("labeled"))
     made = {"images": _strengthen(plan.labeled, weak, rates, key.fold("labeled/strong"), static)}
     if plan.cta:
         made["probe"], made["probe_bins"] = plan.cta.probe(weak, key.fold("probe"), static)
@@ -71,10 +71,14 @@ def _views(
     for treatment, alike in itertools.groupby(treatments):
         count, view_key = len(list(alike)), key.fold(f"view{len(views)}")
         copies = tf.tile(images, [count, 1, 1, 1])
-        weak = flip_and_shift(copies, view_key, treatment.flip, treatment.shift)
+        weak = _weaken(treatment, copies, view_key)
         strong = _strengthen(treatment, weak, rates, view_key.fold("strong"), static)
         views += tf.split(strong, count)
     return tuple(views)
+
+
+def _weaken(treatment: Treatment, images: tf.Tensor, key: Key) -> tf.Tensor:
+    return flip_and_shift(images, key, treatment.flip, treatment.shift, treatment.wrap)
 
 
 def _strengthen(

@@ -46,6 +46,10 @@ class Assignment:
     value: Any
     source: Path | None
 
+    @property
+    def is_from_preset(self) -> bool:
+        return self.source is not None and self.source.stem in presets()
+
 
 def presets() -> dict[str, Path]:
     """The shipped flagfiles by name.

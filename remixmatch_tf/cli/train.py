@@ -18,6 +18,7 @@ from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.image_size import with_image_size
 from remixmatch_tf.job.preview import check_output, draw_preview
 from remixmatch_tf.job.records import flagfile_text
+from remixmatch_tf.job.resume import with_stored_defaults
 from remixmatch_tf.job.single_checkpoint import evaluate_checkpoint
 from remixmatch_tf.job.stages import Request, run_job
 from remixmatch_tf.pretrained.transfer import Transfer
@@ -50,6 +51,13 @@ class Resolved:
     flags: dict[str, Any]
     """The keyword arguments with which `remixmatch_tf.train` would arrive at `config`."""
     notices: list[str]
+    """What became of flags that `config` doesn't show."""
+
+    def check_only_settings(self, user: str) -> None:
+        """Refuses the flags that ask `remixmatch train` to do something else than train."""
+        for name in ("dry_run", "eval_ckpt"):
+            if getattr(self.command, name):
+                raise UserError(f"{user} cannot do --{name}. Drop it, or use `remixmatch train`.")
 
 
 def train(arguments: Sequence[Argument], started: float) -> None:
@@ -59,7 +67,7 @@ def train(arguments: Sequence[Argument], started: float) -> None:
         print(train_help(named[-1] if named else None, is_full))
         return
     resolved = resolve(arguments)
-    for notice in resolved.notices:
+    for notice in resolved.notices + resolved.config.cautions():
         warn(notice)
     if resolved.command.dry_run:
         print(flagfile_text(resolved.config.values()), end="")
@@ -89,6 +97,7 @@ def preview(arguments: Sequence[Argument]) -> None:
     own = [each for each in arguments if each.name == "output" or wants_help([each])]
     if command := read_command(Preview, own, []):
         resolved = resolve([each for each in arguments if each not in own])
+        resolved.check_only_settings("preview")
         check_output(output := Path(command.output).expanduser())
         config = with_image_size(resolved.config)
         draw_preview(config, config.data.load(say), output)
@@ -97,7 +106,11 @@ def preview(arguments: Sequence[Argument]) -> None:
 
 def read_flags(*words: str) -> dict[str, Any]:
     """Keyword arguments for `remixmatch_tf.train`, from words such as "--preset=quickstart"."""
-    return resolve(expand(words)).flags
+    resolved = resolve(expand(words))
+    resolved.check_only_settings("read_flags")
+    for notice in resolved.notices:
+        warn(notice)
+    return resolved.flags
 
 
 def resolve(arguments: Sequence[Argument]) -> Resolved:
@@ -108,18 +121,14 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
         latest.pop(each.name, None)  # keeps the order of last mention
         if each.name == "train_dir" and "run_dir" in latest and latest["run_dir"].source:
             del latest["run_dir"]  # or the flagfile's folder would silently win
-        if each.name == "labeled" and each.value:
+        if (each.name, bool(each.value)) in (("labeled", True), ("dataset", False)):
             # A flagfile's protocol belongs to its --dataset, which these images replace.
             for name in latest.keys() & PROTOCOL_FLAGS:
                 if latest[name].source not in (None, each.source):
                     del latest[name]
         latest[each.name] = each
     values = {name: each.value for name, each in latest.items()}
-    command, replaced = TrainCommand.pick(values), None
-    if "algorithm" in latest and latest["algorithm"].source:
-        replaced = configuration.stand_in(command.algorithm, _without_presets_own(latest))
-    if replaced:
-        command = dataclasses.replace(command, algorithm="fixmatch")
+    command = TrainCommand.pick(values)
     kind = configuration.algorithm_named(command.algorithm)
     labels_only = configuration.is_labels_only(command.algorithm)
 
@@ -128,31 +137,21 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
     for name in ignored:
         if not (latest[name].source or labels_only or name in _HARMLESS_ELSEWHERE):
             raise UserError(configuration.foreign_flag_message(name, kind))
-    ignored = [name for name in ignored if name in _without_presets_own(latest)]
+    # The photos preset has flags for a user who chooses another algorithm. They need no remark.
+    if command.algorithm == "graph":
+        ignored = [name for name in ignored if not latest[name].is_from_preset]
     earlier = [each.value for each in assignments if each.name == "algorithm"]
     has_pool = configuration.names_a_pool(values)
     partner = configuration.baseline_partner(command.algorithm, earlier, has_pool)
     flags = {name: value for name, value in values.items() if name in usable}
-    config = configuration.configure(command.algorithm, flags, partner)
+    if "grey" in latest and latest["grey"].is_from_preset:
+        flags.setdefault("color_ops", None)
+    config = configuration.configure(command.algorithm, with_stored_defaults(flags), partner)
     flags = {"algorithm": command.algorithm, **flags}
     if partner:
         flags["compared_with"] = partner
     notices = _notices(config, latest, ignored, partner) + _fewer_updates(assignments, config)
-    return Resolved(command, config, flags, [replaced, *notices] if replaced else notices)
-
-
-def _without_presets_own(latest: dict[str, Assignment]) -> dict[str, Any]:
-    """The values, less other algorithms' flags that stand in a flagfile which chose the graph.
-
-    Such a flag is there for a user who chooses that other algorithm, so it deserves no remark.
-    """
-    chosen = latest.get("algorithm")
-    source = chosen.source if chosen and chosen.value == "graph" else None
-    return {
-        name: each.value
-        for name, each in latest.items()
-        if not (source and each.source == source and configuration.owners(name))
-    }
+    return Resolved(command, config, flags, notices)
 
 
 def _all_flags() -> dict[str, Flag]:
@@ -182,7 +181,7 @@ def _notices(
     idle -= {flag for flag in Transfer.flags() if flag in given and given[flag].source}
     if unused := [flag for flag in given if flag in idle]:
         notices.append(f"With these settings, nothing depends on {listed(unused)}.")
-    return notices + config.cautions()
+    return notices
 
 
 def _fewer_updates(assignments: Sequence[Assignment], config: Config) -> list[str]:

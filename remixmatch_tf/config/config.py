@@ -64,7 +64,7 @@ class Config:
         if self.self_training.is_student and self.has_graph_teacher:
             raise UserError(
                 "--algorithm=graph has the graph for its teacher, so it takes no --teacher or "
-                "--rounds. Drop them, or give --algorithm=supervised."
+                "--rounds. Drop them, or give --algorithm=supervised or fixmatch."
             )
         if self.self_training.is_student and self.transfer.is_cached:
             raise UserError(
@@ -84,7 +84,8 @@ class Config:
         if self.has_graph_teacher and not self.transfer.backbone:
             raise UserError(
                 "--algorithm=graph compares images by a pretrained backbone's features. Give "
-                "--preset=photos, or a --backbone."
+                "--preset=photos, or a --backbone. For a network from scratch, give another "
+                "--algorithm, such as fixmatch."
             )
         if self.algorithm.views().labeled and self.transfer.is_cached:
             raise UserError(

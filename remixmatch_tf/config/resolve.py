@@ -7,19 +7,22 @@ from typing import Any
 from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS
-from remixmatch_tf.algorithms.fixmatch import FixMatch
 from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, implied_flags
 from remixmatch_tf.config.config import GROUPS, LENGTH_FLAGS, SHARED_FLAGS, Config, name_of
 from remixmatch_tf.config.machine import has_gpu, suited_precision
 from remixmatch_tf.config.options import LATEST, SelfTraining
-from remixmatch_tf.data.images.preparation import LEGACY
+from remixmatch_tf.data.images.preparation import LEGACY, WHOLE_PICTURE
 from remixmatch_tf.data.load import DEFAULT_DATA_DIR, OWN_IMAGES
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.optim.optimizer import RECIPES
 from remixmatch_tf.pretrained.hub import HUB
 from remixmatch_tf.pretrained.transfer import Transfer
+
+FOR_OWN_IMAGES = {"framing": WHOLE_PICTURE, "flip": False, "color_ops": False, "wrap": True}
+"""Defaults for a user's own images, whose class may lie at an edge, in a direction or in colour."""
+AS_IN_THE_PAPERS = {"framing": "crop", "flip": True, "color_ops": True, "wrap": False}
 
 # What a labels-only baseline takes over from the algorithm that it is compared with.
 _MATCHED_FLAGS = ("dataset", "labeled_in_pool", "optimizer", "wd", *Augmentation.flags())
@@ -46,7 +49,7 @@ def configure(
         raise UserError(foreign_flag_message(name, kind))
     given = _latest({name: known[name].checked(value) for name, value in flags.items()})
 
-    defaults = dict(kind.defaults)
+    defaults = {"color_ops": True, **kind.defaults}
     if compared_with:
         shared = {name: value for name, value in given.items() if name in SHARED_FLAGS}
         shared = {name: shared[name] for name in shared if name not in SelfTraining.flags()}
@@ -54,13 +57,18 @@ def configure(
         defaults |= {name: other[name] for name in _MATCHED_FLAGS if name in other}
         own = algorithm_named(compared_with).defaults
         defaults |= {name: own[name] for name in own if name in Transfer.flags()}
-    if given.keys() >= _ALWAYS_WRITTEN:
+    if is_recorded(given):
         defaults["value_range"] = LEGACY  # a flags.cfg without this flag is older than it
         defaults["nccl"] = has_gpu()  # CPU replicas then summed in another order
         defaults["all_gpus"] = True  # on fewer, the run would draw other numbers
     if given.get("dataset") == "":
         # A tracked prior starts out uniform, and a short run would end before it has moved.
         defaults["p_unlabeled"] = FROM_LABELS
+        defaults |= AS_IN_THE_PAPERS if is_recorded(given) else FOR_OWN_IMAGES
+        # Asking for grey images says that colour is no part of the class. A preset cannot know
+        # that, so its --grey comes with a color_ops of None.
+        if given.get("grey") and "color_ops" not in flags:
+            defaults["color_ops"] = True
     if given.get("backbone"):
         given = _with_backbone(given, defaults, kind)
     values = _with_defaults(given, defaults, kind)
@@ -89,20 +97,9 @@ def is_labels_only(algorithm: str) -> bool:
     return kind().views().number == 0 and kind is not GraphStudent
 
 
-def stand_in(algorithm: str, flags: Mapping[str, Any]) -> str | None:
-    """Says why FixMatch must replace a preset's graph, if the flags that follow it rule that out.
-
-    So the photos preset also serves for a network from scratch, and with FixMatch's own flags.
-    """
-    if algorithm_named(algorithm) is not GraphStudent:
-        return None
-    kept = _latest(dict(flags))
-    causes = [f"it takes no --{name}" for name in kept if name in FixMatch.flags()]
-    if kept.get("teacher") or kept.get("rounds", 1) != 1:
-        causes.append("it takes no other teacher")
-    if "backbone" in flags and not kept.get("backbone"):
-        causes.append("it needs a --backbone")
-    return f"FixMatch trains in place of the graph, because {causes[0]}." if causes else None
+def is_recorded(flags: Mapping[str, Any]) -> bool:
+    """Whether these are the flags of a run's flags.cfg."""
+    return flags.keys() >= _ALWAYS_WRITTEN
 
 
 def baseline_partner(algorithm: str, earlier: list[str], has_pool: bool) -> str | None:

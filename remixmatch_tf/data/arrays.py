@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.data.images.preparation import AUTO, Preparation
+from remixmatch_tf.data.images.preparation import AUTO, WHOLE_PICTURE, Preparation
 
 NO_LABEL = -1
 
@@ -116,7 +116,7 @@ class Data:
         class_names: Sequence[str] | None = None,
         image_size: int = 0,
         channels: int = 0,
-        framing: str = "crop",
+        framing: str = WHOLE_PICTURE,
         value_range: str = AUTO,
         bands: str = "",
     ) -> "Data":
@@ -141,7 +141,7 @@ class Data:
         test: Any = None,
         class_names: Sequence[str] | None = None,
         image_size: int = 0,
-        framing: str = "crop",
+        framing: str = WHOLE_PICTURE,
     ) -> "Data":
         """Like `from_arrays`, with a tf.data.Dataset for each part. They are read into memory.
 

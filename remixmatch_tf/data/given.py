@@ -13,7 +13,7 @@ from remixmatch_tf.console import say, warn
 from remixmatch_tf.data import given_labels
 from remixmatch_tf.data.arrays import NO_LABEL, Data, Part
 from remixmatch_tf.data.images import choice, image_files, in_memory
-from remixmatch_tf.data.images.preparation import ImageFlags
+from remixmatch_tf.data.images.preparation import WHOLE_PICTURE, ImageFlags
 from remixmatch_tf.data.images.remarks import FileRemarks, Traits
 from remixmatch_tf.data.load import DataOptions
 from remixmatch_tf.data.own import checks
@@ -85,7 +85,7 @@ def from_datasets(given: Mapping[str, Any], class_names: Any, reading: Mapping[s
     if any(len(images) and images.shape[3] == 3 for images, _ in parts.values()):
         parts = {part: (_in_colour(images), labels) for part, (images, labels) in parts.items()}
     data = from_arrays(parts, own_names["labeled"] if class_names is None else class_names)
-    if not flags.image_size and flags.framing == "crop":
+    if not flags.image_size and flags.framing == WHOLE_PICTURE:
         return data
     return dataclasses.replace(data, preparation=flags.at(data.image_shape))
 

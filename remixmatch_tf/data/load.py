@@ -109,7 +109,7 @@ class DataOptions(Settings):
     framing: str = setting(
         "crop",
         "How an image of other proportions is fitted: crop keeps its centre, pad adds grey "
-        "margins, and squash stretches it.",
+        "margins, and squash stretches it. For your own images the default is pad.",
         choices=FRAMINGS,
     )
     value_range: str = setting(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from remixmatch_tf.config.config import LENGTH_FLAGS, Config
+from remixmatch_tf.config.resolve import AS_IN_THE_PAPERS
 from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.job.records import plain_values
 from remixmatch_tf.job.resume import differences
@@ -99,8 +100,9 @@ def original_folder(config: Config, record: Record) -> Path:
         title, implied["strong"] = f"CTA{title}", "cta"
     elif config.algorithm_name == "remixmatch":
         implied["strong"] = "none"
+    usual = {} if config.data.dataset else AS_IN_THE_PAPERS
     height, width, channels = record.image_shape
-    defaults = plain_values(config, implied, (height, width, channels))
+    defaults = plain_values(config, usual | implied, (height, width, channels))
     extras = {k: v for k, v in settings.items() if k not in shown and v != defaults.get(k)}
     if "optimizer" in record.changed:
         extras["optimizer"] = config.optimizer.optimizer

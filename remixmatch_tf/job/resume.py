@@ -2,20 +2,32 @@
 
 import dataclasses
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from remixmatch_tf.config.config import LENGTH_FLAGS
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
+from remixmatch_tf.config.resolve import FOR_OWN_IMAGES
 from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.code_digest import are_comparable
 from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
-from remixmatch_tf.runs.folder import Record
+from remixmatch_tf.runs.folder import IF_UNRECORDED, Record, RunFolder
 
 _MOVABLE = ("backbone", "teacher")
 """Settings that hold a path. What lies there is known by its hash, so it may move."""
 _BUDGETS = ("train_pflop", "time_budget")
+
+
+def with_stored_defaults(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """A run in --run_dir goes on treating its own images as it did, unless the flags object."""
+    folder, stored = RunFolder(Path(str(flags.get("run_dir"))).expanduser()), {}
+    if flags.get("run_dir") and folder.is_run and folder.has_work:
+        settings = IF_UNRECORDED | folder.record().settings
+        stored = {} if settings.get("dataset") else {x: settings[x] for x in FOR_OWN_IMAGES}
+    return {**flags, **{name: stored[name] for name in stored if flags.get(name) is None}}
 
 
 def differences(stored: Record, wanted: Record, folder: Path) -> list[str]:
@@ -28,6 +40,7 @@ def differences(stored: Record, wanted: Record, folder: Path) -> list[str]:
         free.add("backbone")
     if _has_moved_teacher(stored, wanted, folder):
         free.add("teacher")
+    before = {name: IF_UNRECORDED.get(name) for name in now} | before
     return [name for name in compared if name not in free and before.get(name) != now.get(name)]
 
 

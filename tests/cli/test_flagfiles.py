@@ -139,7 +139,8 @@ def comments(preset):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_resolves_from_any_folder_without_notices(preset, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert request_for(preset).notices == []
+    request = request_for(preset)
+    assert request.notices + request.config.cautions() == []
 
 
 @pytest.mark.parametrize("preset", PAPER_RUNS + ABLATIONS)

@@ -217,9 +217,9 @@ def test_a_dataset_of_several_sizes_is_framed(capsys):
     strips = slices((IMAGES, LABELS)).map(lambda image, label: (image[: 2 + label], label))
     with pytest.raises(UserError, match=r"differ in size.*image_size"):
         Data.from_dataset(strips)
-    Data.from_dataset(strips, image_size=10)
+    Data.from_dataset(strips, image_size=10, framing="crop")
     assert "drops 70% of a typical image" in capsys.readouterr().err
-    data = Data.from_dataset(strips, image_size=10, framing="pad")
+    data = Data.from_dataset(strips, image_size=10)
     np.testing.assert_array_equal(data.labeled.images[1, 4:6], IMAGES[1, :2])
     assert data.preparation.framing == "pad"
 

@@ -13,6 +13,8 @@ ValueRange = tuple[float, float]
 """The stored values that become black and white in an image deeper than 8 bits."""
 
 FRAMINGS = ("crop", "pad", "squash")
+WHOLE_PICTURE = "pad"
+"""The framing that a user's own images get by default."""
 PAD_LEVEL = 128
 
 AUTO = "auto"
