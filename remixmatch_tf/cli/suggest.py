@@ -10,7 +10,7 @@ from remixmatch_tf import api
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.console import counted
-from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS
+from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS, WHOLE_PICTURE
 from remixmatch_tf.data.own.hints import IMAGE_ROOT_HELP
 from remixmatch_tf.labeling import label_studio, page
 from remixmatch_tf.labeling.suggest import (
@@ -64,7 +64,9 @@ class Suggest(Settings):
         "The pretrained network that compares images when there is no --model. "
         "Leave it empty to compare their pixels.",
     )
-    framing: str = setting("crop", "As in training. A --model brings its own.", choices=FRAMINGS)
+    framing: str = setting(
+        WHOLE_PICTURE, "As in training. A --model brings its own.", choices=FRAMINGS
+    )
     value_range: str = setting(AUTO, "As in training. A --model brings its own.")
     bands: str = setting("", "As in training. A --model brings its own.")
     cache_dir: str = setting(

@@ -127,7 +127,9 @@ class Comparison:
         try:
             loop.train(trainer, config, folder, job.clock)
             part = task.inputs.with_labeled(held_out).labeled
-            opinions = task.evaluator().opinions(trainer.state(), part.images, part.labels)
+            state = trainer.state()
+            state |= trainer.for_export(state)
+            opinions = task.evaluator().opinions(state, part.images, part.labels)
             job.state.folds[name] = {k: v.round(6).tolist() for k, v in vars(opinions).items()}
         finally:
             job.save_state()

@@ -110,7 +110,7 @@ def _trials(
 def _last_test(job: Job, step: int) -> Estimate | None:
     """From the history, which spares a named data set's run another pass over its test set."""
     accuracy, count = (
-        History(job.folder.stats, step).medians().get("last01"),
+        History(job.folder.stats, step).last_test_scores().accuracy,
         int(np.sum(job.task.data.test.labels != NO_LABEL)),
     )
     if accuracy is None or not count:

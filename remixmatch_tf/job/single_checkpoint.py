@@ -18,6 +18,7 @@ def evaluate_checkpoint(config: Config, path: Path) -> str:
             f"--eval_ckpt: there is no {path}. Give a file such as RUN/tf/model.ckpt-00065536.npz."
         )
     stored = checkpoints.load(path)
+    stored = stored if config.data.dataset else stored.exported()  # as in the run's curves
     config = with_image_size(config)
     task = Task.of(config, config.data.load(), None)
     checkpoint = stored.for_classifier(task.classifier)

@@ -138,7 +138,6 @@ def _work(job: Job, is_last: bool = True) -> tuple[Checkpoint, Path | None]:
 def _export(job: Job, chosen: Checkpoint) -> None:
     if not is_exported(job.folder, chosen.step):
         export_checkpoint(job.task.classifier, chosen, job.folder, job.folder.export)
-    announcements.warn_of_lagging_average(job, chosen)
 
 
 def _run_in_cluster(request: Request, devices: Devices, cluster: Cluster) -> Result:

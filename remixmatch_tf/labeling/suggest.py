@@ -11,7 +11,7 @@ import tensorflow as tf
 from remixmatch_tf.console import Progress, counted, warn
 from remixmatch_tf.data.images import choice, image_files
 from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.data.images.preparation import ImageFlags, Preparation
+from remixmatch_tf.data.images.preparation import WHOLE_PICTURE, ImageFlags, Preparation
 from remixmatch_tf.data.own.candidates import load_candidates
 from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.data.own.label_table import SKIP, Row
@@ -36,7 +36,7 @@ DEFAULT_CACHE = "./experiments/cache"
 DEFAULT_SAMPLE = 20_000
 
 _PIXEL_SIDE = 16
-_USUAL_FLAGS = ImageFlags()
+_USUAL_FLAGS = ImageFlags(framing=WHOLE_PICTURE)
 
 
 def suggest(

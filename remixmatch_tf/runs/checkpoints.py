@@ -18,6 +18,7 @@ FORMAT = 2
 BEST = "best.npz"
 """The weights that did best on the validation images, without what only training needs."""
 
+_FOR_EXPORT = "for_export/"
 _NAME = re.compile(r"model\.ckpt-([0-9]+)\.npz")
 
 
@@ -34,6 +35,12 @@ class Checkpoint:
     """Labelled images seen."""
     seconds: float
     """Time spent training, over all starts."""
+    for_export: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    """What the export takes in place of averages in the state that still lag behind training."""
+
+    def exported(self) -> "Checkpoint":
+        """With the state of the model that is exported, from which training cannot go on."""
+        return Checkpoint({**self.state, **self.for_export}, self.step, self.seconds)
 
     def for_classifier(self, classifier: Classifier) -> "Checkpoint":
         """With its state in the layout that this classifier reads, whichever format stored it."""
@@ -69,6 +76,7 @@ def save(folder: Path, checkpoint: Checkpoint, keep: int) -> None:
 def write(target: Path, checkpoint: Checkpoint) -> None:
     header = {"format": FORMAT, "step": checkpoint.step, "seconds": checkpoint.seconds}
     arrays = {**checkpoint.state, "header": np.array(json.dumps(header))}
+    arrays |= {_FOR_EXPORT + name: array for name, array in checkpoint.for_export.items()}
     with files.staged(target) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
@@ -104,7 +112,9 @@ def load(path: Path) -> Checkpoint:
         ) from error
     if version > FORMAT:
         raise UserError(f"{path} was written by a later version. Upgrade remixmatch-tf.")
-    return Checkpoint(state, step, seconds)
+    names = [name for name in state if name.startswith(_FOR_EXPORT)]
+    for_export = {name.removeprefix(_FOR_EXPORT): state.pop(name) for name in names}
+    return Checkpoint(state, step, seconds, for_export)
 
 
 def newest(folder: Path, warn: Callable[[str], None]) -> Checkpoint | None:

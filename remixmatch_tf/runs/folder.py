@@ -25,6 +25,7 @@ IF_UNRECORDED = {
     "bn_span": 0,
     "wd_span": 0,
     "grey": 0,
+    "wrap": False,
     "readings": "last",
     "tuned_blocks": 0,
     "labeled_views": 128,

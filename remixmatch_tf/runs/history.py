@@ -46,8 +46,9 @@ class History:
             files.write_json(self._folder / "accuracy.json", medians)
 
     def last_test_scores(self) -> Scores:
-        """Of an evaluation from before there were other measures, only the accuracy is known."""
-        return scores_on_test(self.evaluations[-1]) if self.evaluations else Scores()
+        """The export's. Of an evaluation from before other measures, only accuracy is known."""
+        last = self.evaluations[-1] if self.evaluations else None
+        return scores_on_test(last.get("exported", last)) if last else Scores()
 
     def medians(self) -> dict[str, float]:
         """The medians of the last 1, 10, 20 and 50 test accuracies; nothing without a test set."""

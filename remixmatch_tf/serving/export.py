@@ -213,4 +213,4 @@ def best_or_newest(folder: RunFolder) -> Checkpoint:
             f"The run in {folder.path} has no checkpoint yet. Let it train until it saves one; "
             "--save_kimg sets how often, and Ctrl-C saves at once."
         )
-    return checkpoint
+    return checkpoint.exported()

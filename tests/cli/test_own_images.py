@@ -51,7 +51,7 @@ def test_training_on_own_files(photos, command, tmp_path, monkeypatch):
 
 
 def test_preview(photos, command, tmp_path):
-    command("preview", *OWN, "--strong=none", "--output=sheet.png")
+    command("preview", *OWN, "--strong=none", "--framing=crop", "--output=sheet.png")
     pixels = np.asarray(Image.open(tmp_path / "sheet.png").convert("RGB"), int)
     red, blue = (np.all(abs(pixels - colour) < 35, -1).sum() for colour in COLOURS.values())
     assert red == pytest.approx(3 * blue, rel=0.1)

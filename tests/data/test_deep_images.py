@@ -209,7 +209,7 @@ def test_blank_and_faint_images_are_pointed_out(framing, capsys):
 
 
 def test_cropping_over_a_third_is_pointed_out(capsys):
-    load(RGB[:4], RGB[4:], "png", image_size=4)
+    load(RGB[:4], RGB[4:], "png", image_size=4, framing="crop")
     assert "drops 67% of a typical image" in capsys.readouterr().err
     rm.load_data(labeled="set", image_size=4, framing="squash")
     assert not capsys.readouterr().err

@@ -40,7 +40,7 @@ def percentages(page):
 def test_it_resumes_exports_and_predicts_alike(name, tmp_path, command):
     run = unpack(tmp_path, FORMAT_1[name])
     expected, figures = final_state(run), percentages(run / "report.html")
-    images = rm.load_data(labeled="photos/test", image_size=8).labeled.images
+    images = rm.load_data(labeled="photos/test", image_size=8, framing="crop").labeled.images
     before = rm.load_model(run / "export/1").probabilities(images)
 
     command("export", f"--model={run}", "--output=new")
@@ -70,7 +70,7 @@ def test_it_resumes_exports_and_predicts_alike(name, tmp_path, command):
 def test_format_2_resumes_and_exports_alike(name, tmp_path, command):
     run = unpack(tmp_path, name, version=2)
     expected = final_state(run)
-    images = rm.load_data(labeled="photos/test", image_size=8).labeled.images
+    images = rm.load_data(labeled="photos/test", image_size=8, framing="crop").labeled.images
     before = rm.load_model(run / "export/1").probabilities(images)
     checkpoints.listing(run / "tf")[-1].unlink()
     shutil.rmtree(run / "export")

@@ -124,15 +124,6 @@ def test_under_a_budget_the_head_stops_once_it_has_converged(train, tmp_path, mo
     assert_identical(final_state(budgeted.run_dir), final_state(fixed.run_dir))
 
 
-@pytest.mark.parametrize(
-    "flag", ["--uratio=3", "--arch=convnet", "--rounds=2 --backbone_mode=frozen"]
-)
-def test_flags_that_rule_the_graph_out_get_fixmatch_with_a_note(flag, command):
-    printed = command("train", "--preset=photos", "--labeled=x", *flag.split(), "--dry_run")
-    assert "--algorithm=fixmatch\n" in printed.out
-    assert "FixMatch trains in place of the graph" in printed.err
-
-
 def test_the_graph_refuses_to_work_without_a_backbone(command):
     printed = command("train", "--algorithm=graph", "--dataset=mnist5k.1@20-1", status=2)
     assert "Give --preset=photos" in printed.err

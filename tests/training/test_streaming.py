@@ -46,6 +46,7 @@ def test_images_larger_than_memory_are_never_all_held(sets, tmp_path, monkeypatc
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=size // 2))
     monkeypatch.setattr("remixmatch_tf.data.images.image_cache._BATCH_SIZE", 4)
     flags = {"labeled": sets / "noise/train", "image_size": 512, "cache_dir": tmp_path}
+    flags["framing"] = "crop"
     with pytest.raises(rm.UserError, match=r"half of this machine's memory.*--stream"):
         rm.load_data(**flags, stream=False)
     rm.load_data(**flags | {"image_size": 4})  # so that imports don't count
