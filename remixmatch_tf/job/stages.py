@@ -141,7 +141,6 @@ def _export(job: Job, judged: Judged) -> None:
     chosen = judged.checkpoint
     if not is_exported(job.folder, chosen.step):
         export_checkpoint(judged.classifier, chosen, job.folder, job.folder.export)
-    announcements.warn_of_lagging_average(job, chosen)
 
 
 def _run_in_cluster(request: Request, devices: Devices, cluster: Cluster) -> Result:
