@@ -1,4 +1,6 @@
 import os
+import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -125,3 +127,29 @@ def test_simultaneous_writers_each_get_their_own_images(folder, paths):
         batches = list(pool.map(lambda cache, path: cache.read("pool", [path]), caches, paths))
     assert list(map(greys, batches)) == [[1], [2], [3]]
     assert [cache.warning for cache in caches] == [None] * 3
+
+
+def swap(first, second):
+    aside = first.rename(first.with_name("aside"))
+    second.rename(first)
+    aside.rename(second)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        swap,
+        lambda first, second: swap(first.parent, second.parent),
+        lambda first, second: shutil.copy2(second, first),
+    ],
+    ids=["names swapped", "folders swapped", "overwritten"],
+)
+def test_other_content_of_the_same_size_and_date_is_noticed(folder, tmp_path, change):
+    paths = [tmp_path / name / "0.bmp" for name in "ab"]
+    for grey, path in enumerate(paths):
+        path.parent.mkdir()
+        os.utime(save(path, grey), (1e9, 1e9))
+    assert greys(read(folder, paths)) == [0, 1]
+    time.sleep(0.02)  # past a tick of the file system's clock
+    change(*paths)
+    assert greys(read(folder, paths))[0] == 1

@@ -20,7 +20,6 @@ from remixmatch_tf.errors import UserError
 
 _BATCH_SIZE = 256
 _STAMP_LENGTH = 24
-_ALWAYS_READ_ALIKE = (".jpg", ".jpeg", ".png")  # so legacy runs share their cached pixels
 
 _Result = np.ndarray | Unreadable
 
@@ -55,7 +54,7 @@ class ImageCache:
     def read(self, key: str, paths: Sequence[Path]) -> Decoded:
         """The images of `paths`, which replace what was stored under `key`.
 
-        Unreadable files are tried again each time, as a mended permission changes no stamp.
+        Unreadable files are tried again each time, as a folder's permission may be mended.
         """
         file = self._storage.file(key + self._preparation.key, self._shape)
         try:
@@ -146,7 +145,12 @@ class _Known:
 
 
 def _stamp(path: Path, is_legacy: bool, real_folder: Callable[[str], str]) -> str:
-    """A hash of the file's real path, size and time of change; empty if the file is missing."""
+    """A hash that changes whenever the path leads to other content; empty if the file is missing.
+
+    Size and date are not enough, as cameras and archives give many files the same ones. The inode
+    tells apart files that were swapped, or whose folders were. The ctime, which no program can set
+    back, reveals a file that was overwritten.
+    """
     try:
         status = path.stat()
     except OSError:
@@ -154,7 +158,5 @@ def _stamp(path: Path, is_legacy: bool, real_folder: Callable[[str], str]) -> st
     folder, name = os.path.split(path)
     is_link = os.path.islink(path)
     real = os.path.realpath(path) if is_link else os.path.join(real_folder(folder), name)
-    facts = os.fsencode(f"{real} {status.st_size} {status.st_mtime_ns}")
-    if not (is_legacy or path.name.lower().endswith(_ALWAYS_READ_ALIKE)):
-        facts += b" by content"
-    return hashlib.sha256(facts).hexdigest()[:_STAMP_LENGTH]
+    facts = (real, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, is_legacy)
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:_STAMP_LENGTH]
