@@ -470,6 +470,12 @@ def test_a_heic_photo_is_read_upright(with_pillow, golden):
     np.testing.assert_allclose(pixels[12::24, 8::16], quarters, atol=6)
 
 
+def test_a_grey_heic_of_10_bits_runs_from_black_to_white(with_pillow, golden):
+    pytest.importorskip("pi_heif")
+    pixels = with_pillow((golden / "grey_10_bits.heic").read_bytes(), (16, 50, 1))
+    np.testing.assert_allclose(pixels[8, :, 0], np.linspace(0, 255, 50), atol=3)
+
+
 def test_heic_without_its_extra_says_what_to_install(with_pillow, golden, monkeypatch):
     monkeypatch.setitem(sys.modules, "pi_heif", None)
     with pytest.raises(UserError, match=r"HEIC file.*pip install .*\[heic\]"):

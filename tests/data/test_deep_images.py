@@ -198,9 +198,8 @@ def test_the_megapixel_limit_counts_every_page_that_is_read(monkeypatch):
 
 @pytest.mark.parametrize("framing", ["crop", "pad"])
 def test_blank_and_faint_images_are_pointed_out(framing, capsys):
-    white_shape = np.dstack([np.full_like(RGB, 255), (GREY > 99) * np.uint8(255)])
     flags = {"suffix": "png", "image_size": 8, "framing": framing}
-    load(RGB, white_shape, **flags)
+    load(RGB, np.full_like(RGB, 255), **flags)
     assert "one flat colour is left of 1 of 2 labelled images" in capsys.readouterr().err
     load(RGB // 16, RGB[::-1] // 16, **flags)
     assert "labelled image spans only" in capsys.readouterr().err

@@ -4,12 +4,13 @@
 """
 
 import functools
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.data.images import exif, file_kinds, value_range
+from remixmatch_tf.data.images import colors, exif, file_kinds, value_range
 from remixmatch_tf.data.images.file_bytes import (
     MOST_RECORDS,
     TOO_MANY_RECORDS,
@@ -18,27 +19,28 @@ from remixmatch_tf.data.images.file_bytes import (
     only_if,
 )
 from remixmatch_tf.data.images.picture import MAX_PIXELS
-from remixmatch_tf.data.images.preparation import PAD_LEVEL, Preparation
+from remixmatch_tf.data.images.preparation import AUTO, PAD_LEVEL, Preparation
 
 ImageShape = tuple[int, int, int]
 
-# ITU-R 601 in 16-bit fixed point. The sum is exactly one, so grey stored as RGB stays as it is.
-_LUMA_WEIGHTS = (19595, 38470, 7471)
 _REMEDY = "Save it as PNG or JPEG."
 
 
-def fit(image: tf.Tensor, shape: ImageShape, framing: str = "crop") -> tf.Tensor:
+def fit(
+    image: tf.Tensor, shape: ImageShape, framing: str = "crop", background: str = AUTO
+) -> tf.Tensor:
     """Converts the colours, and brings the image to `shape` by cropping, padding or squashing.
 
-    Takes one uint8 image or a batch: grey or RGB, with or without alpha, which is laid on white.
+    Takes one uint8 image or a batch: grey or RGB, with or without alpha.
     """
     image = tf.convert_to_tensor(image, tf.uint8)
     if image.shape[-3:].as_list() == list(shape):
         return image
     height, width, channels = shape
+    image = colors.opaque(image, background)
     kept = _crop_centre(image, height, width) if framing == "crop" else image
     size = _size_within(image, height, width) if framing == "pad" else (height, width)
-    resized = tf.image.resize(recolor(kept, channels), size, antialias=True)
+    resized = tf.image.resize(colors.recolor(kept, channels), size, antialias=True)
     pixels = tf.cast(tf.round(resized), tf.uint8)
     if framing != "pad":
         return pixels
@@ -53,7 +55,9 @@ def decode(image_bytes: tf.Tensor, preparation: Preparation | ImageShape) -> tf.
     """One JPEG, PNG, WebP, GIF or BMP file as upright uint8 pixels, prepared for a network."""
     wanted = Preparation.of(preparation)
     file = FileBytes(tf.convert_to_tensor(image_bytes, tf.string))
-    readers = {"JPEG": _jpeg, "PNG": _png, "WebP": _webp, "GIF": _gif, "BMP": _bmp}
+    gif = functools.partial(_gif, keeps_alpha=not wanted.bands)  # it has no fourth band
+    readers: dict[str, Callable] = {"JPEG": _jpeg, "PNG": _png, "WebP": _webp, "GIF": gif}
+    readers["BMP"] = _bmp
     branches = [functools.partial(read, file) for read in readers.values()]
     branches.append(functools.partial(_deep_png, file, wanted))
     chosen = _kind_among(file, list(readers))
@@ -70,7 +74,8 @@ def decode(image_bytes: tf.Tensor, preparation: Preparation | ImageShape) -> tf.
         pixels = tf.cond(is_deep, lambda: pixels, lambda: _bands(pixels, wanted.bands))
     if len(wanted.bands) == 2:
         pixels = tf.pad(pixels, [[0, 0], [0, 0], [0, 1]])
-    return fit(exif.upright(pixels, exif.orientation(block)), wanted.shape, wanted.framing)
+    upright = exif.upright(pixels, exif.orientation(block))
+    return fit(upright, wanted.shape, wanted.framing, wanted.background)
 
 
 def upright_png(content: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -119,31 +124,6 @@ def _crop_centre(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
     kept_columns = tf.clip_by_value((rows * width + height // 2) // height, 1, columns)
     top, left = (rows - kept_rows) // 2, (columns - kept_columns) // 2
     return image[..., top : top + kept_rows, left : left + kept_columns, :]
-
-
-def recolor(image: tf.Tensor, channels: int) -> tf.Tensor:
-    """Converts the pixels to the wanted channels, laying any transparency on white.
-
-    It works in integers, so that every device and both readers agree.
-    """
-
-    def from_channels(given: int) -> tf.Tensor:
-        color = tf.ensure_shape(image, [*image.shape[:-1], given])
-        if given in (2, 4):
-            darkness = 255 - tf.cast(color[..., :-1], tf.int32)
-            alpha = tf.cast(color[..., -1:], tf.int32)
-            color = tf.cast(255 - (darkness * alpha + 127) // 255, tf.uint8)
-        if color.shape[-1] == channels:
-            return color
-        if channels == 3:
-            return tf.concat([color] * 3, axis=-1)
-        luma = tf.reduce_sum(tf.cast(color, tf.int32) * _LUMA_WEIGHTS, axis=-1, keepdims=True)
-        return tf.cast((luma + 2**15) // 2**16, tf.uint8)
-
-    if image.shape[-1] is not None:
-        return from_channels(image.shape[-1])
-    branches = [functools.partial(from_channels, given) for given in (1, 2, 3, 4)]
-    return tf.switch_case(tf.shape(image)[-1] - 1, branches)
 
 
 # Each reader returns the stored pixels and the EXIF block.
@@ -200,10 +180,10 @@ def _webp(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.io.decode_image(file.content, expand_animations=False), exif.in_webp(file)
 
 
-def _gif(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
-    """Decodes a GIF after making its transparent colour opaque and white.
+def _gif(file: FileBytes, keeps_alpha: bool) -> tuple[tf.Tensor, tf.Tensor]:
+    """Decodes a GIF, whose transparent pixels TensorFlow would paint black.
 
-    TensorFlow would paint transparent pixels black.
+    They are the ones that change when the transparent colour is made opaque, white and then black.
     """
 
     def has_palette(flags: tf.Tensor) -> tf.Tensor:
@@ -232,8 +212,20 @@ def _gif(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
     transparent = tf.equal(file.number(control + 3, 1) % 2, 1)
     entry = 3 * file.number(control + 6, 1)
     in_palette = entry < palette_bytes(tf.where(is_local, frame_flags, screen_flags))
-    whitened = file.overwritten(tf.where(is_local, frame + 10, 13) + entry, b"\xff\xff\xff")
-    content = tf.where(transparent, whitened.overwritten(control + 3, b"\0").content, file.content)
+
+    def pixels_of(content: tf.Tensor) -> tf.Tensor:
+        return tf.io.decode_image(content, channels=3, expand_animations=False)
+
+    def painted(color: bytes) -> tf.Tensor:
+        recolored = file.overwritten(tf.where(is_local, frame + 10, 13) + entry, color)
+        return pixels_of(recolored.overwritten(control + 3, b"\0").content)
+
+    def with_alpha() -> tf.Tensor:
+        white = painted(b"\xff\xff\xff")
+        if not keeps_alpha:
+            return white
+        return tf.concat([white, 255 - (white[..., :1] - painted(b"\0\0\0")[..., :1])], -1)
+
     fills_canvas = tf.equal(file.text(frame + 5, 4), file.text(6, 4))
     with (
         _within_limit(file.number(8, 2), file.number(6, 2)),
@@ -242,7 +234,7 @@ def _gif(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
             f"Parts of this GIF's first frame have no defined colour. {_REMEDY}",
         ),
     ):
-        return tf.io.decode_image(content, channels=3, expand_animations=False), tf.constant("")
+        return tf.cond(transparent, with_alpha, lambda: pixels_of(file.content)), tf.constant("")
 
 
 def _bmp(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:

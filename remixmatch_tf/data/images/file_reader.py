@@ -14,8 +14,8 @@ import numpy as np
 import tensorflow as tf
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from remixmatch_tf.data.images import decoding, file_kinds
-from remixmatch_tf.data.images.picture import TOO_LARGE, Picture, RefusalError, check_size
+from remixmatch_tf.data.images import decoding, file_kinds, pixel_budget
+from remixmatch_tf.data.images.picture import TOO_LARGE, Picture, RefusalError
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 _UPRIGHT = {
@@ -113,7 +113,7 @@ def _png(file: BinaryIO, head: bytes, bands: Sequence[int], is_legacy: bool) -> 
         except ValueError as error:
             if "MAX_TEXT" not in str(error):
                 raise
-    check_size(int.from_bytes(head[16:20]) * int.from_bytes(head[20:24]))
+    pixel_budget.claim(int.from_bytes(head[16:20]) * int.from_bytes(head[20:24]))
     file.seek(0)
     with tf.device("CPU:0"):
         pixels = _traced_png(is_deep)(tf.constant(file.read())).numpy()
@@ -143,9 +143,11 @@ def _heic(file: BinaryIO, bands: Sequence[int]) -> Picture:
         raise RefusalError(
             'it is a HEIC file, which needs pi-heif; in a checkout, run pip install ".[heic]"'
         ) from None
-    image = pi_heif.open_heif(file)  # the library turns it upright
-    check_size(image.size[0] * image.size[1])
-    return Picture.from_channels(np.array(image), bands)
+    # The library turns it upright, and brings deep colour to 8 bits but deep grey to 16.
+    image = pi_heif.open_heif(file)
+    pixel_budget.claim(image.size[0] * image.size[1])
+    pixels = np.array(image)
+    return Picture.from_channels(pixels, bands, np.iinfo(pixels.dtype).max)
 
 
 def _netpbm(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
@@ -156,7 +158,7 @@ def _netpbm(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
     maximum = _NETPBM_MAXIMUM.match(head, header.end())
     if variant in (1, 4) or not maximum or int(maximum[1]) <= 255:
         return _with_pillow(file, bands)
-    check_size(height * width)
+    pixel_budget.claim(height * width)
     shape = (height, width, 3 if variant in (3, 6) else 1)
     count = height * width * shape[2]
     file.seek(maximum.end())
@@ -172,7 +174,7 @@ def _netpbm(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
 
 def _with_pillow(file: BinaryIO, bands: Sequence[int], is_legacy: bool = False) -> Picture:
     with Image.open(file, formats=_PILLOW_FORMATS) as image:
-        check_size(image.width * image.height)
+        pixel_budget.claim(image.width * image.height)
         frame = image.tile[0].extents if image.format == "GIF" and not is_legacy else None
         image.load()
         plain = _eight_bit(image)

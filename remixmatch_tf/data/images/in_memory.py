@@ -13,7 +13,7 @@ from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.images import file_reader, image_files, value_range
 from remixmatch_tf.data.images.picture import Picture, RefusalError
 from remixmatch_tf.data.images.pixel_file import StoredImages
-from remixmatch_tf.data.images.preparation import Preparation
+from remixmatch_tf.data.images.preparation import AUTO, Preparation
 from remixmatch_tf.errors import UserError
 
 _CHUNK_VALUES = 2**22
@@ -118,7 +118,7 @@ def model_batches(given: Any, preparation: Preparation, size: int) -> Iterator[n
 
     def prepared(image: Any) -> np.ndarray:
         nonlocal flattened
-        values = values_of(image, name, preparation.bands)
+        values = values_of(image, name, preparation.bands, preparation.background)
         if ends and values.dtype != np.uint8:
             stored, values = values, value_range.scaled(values, ends)
             flattened += bool(values.min() == values.max() and stored.min() != stored.max())
@@ -141,10 +141,12 @@ def model_batches(given: Any, preparation: Preparation, size: int) -> Iterator[n
         )
 
 
-def values_of(image: Any, name: str, bands: Sequence[int] = ()) -> np.ndarray:
+def values_of(
+    image: Any, name: str, bands: Sequence[int] = (), background: str = AUTO
+) -> np.ndarray:
     """One image as (height, width, 1 to 4). A Pillow image is read as its file would be."""
     if isinstance(image, Image.Image):
-        return _from_pillow(image, name, bands)
+        return _from_pillow(image, name, bands, background)
     values = _numbers(image, name)
     if values.ndim not in (2, 3) or not values.size or np.atleast_3d(values).shape[2] > 4:
         raise UserError(
@@ -208,7 +210,9 @@ def _as_bytes(images: np.ndarray, name: str) -> np.ndarray:
     return pixels
 
 
-def _from_pillow(image: Image.Image, name: str, bands: Sequence[int]) -> np.ndarray:
+def _from_pillow(
+    image: Image.Image, name: str, bands: Sequence[int], background: str
+) -> np.ndarray:
     try:
         with file_reader.libraries_quiet():
             picture = file_reader.from_pillow(image, bands)
@@ -219,7 +223,7 @@ def _from_pillow(image: Image.Image, name: str, bands: Sequence[int]) -> np.ndar
         ) from error
     if picture.is_deep:
         return picture.values
-    return image_files.on_white(value_range.to_8_bits(picture, None))
+    return image_files.opaque(value_range.to_8_bits(picture, None), background)
 
 
 def _numbers(given: Any, name: str) -> np.ndarray:

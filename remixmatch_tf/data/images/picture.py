@@ -47,12 +47,7 @@ class Picture:
         if pixels.shape[2] in (1, 3):
             return cls(pixels, None, full_scale)
         alpha = pixels[..., -1:] >> 8 * (pixels.itemsize - 1)
-        return cls(pixels[..., :-1], alpha.astype(np.uint8), full_scale)
-
-
-def check_size(pixels: int) -> None:
-    if pixels > MAX_PIXELS:
-        raise RefusalError(TOO_LARGE)
+        return cls(pixels[..., :-1], alpha.astype(np.uint8, copy=False), full_scale)
 
 
 def check_bands(bands: Sequence[int], count: int) -> None:

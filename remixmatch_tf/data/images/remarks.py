@@ -17,10 +17,7 @@ _SEVERE_LOSS = 0.6
 _FEW_LEVELS = 32
 _BATCH_VALUES = 2**22
 
-_BLANK_FILES = (
-    "They are blank in their files, or white on transparency, which is laid on white, or outside "
-    "the --value_range."
-)
+_BLANK_FILES = "They are blank in their files, or outside the --value_range."
 _FAINT_FILES = (
     "Save them with more contrast or, if they have over 8 bits, train with a --value_range that "
     "fits them."
@@ -125,7 +122,7 @@ class FileRemarks:
         if self._translucent.count:
             yield (
                 f"Few or no pixels are opaque in {among(self._translucent)}, so the fourth band "
-                "may not be transparency. It fades them to white. To ignore it, train with "
+                "may not be transparency. It makes them fade. To ignore it, train with "
                 "--bands=1,2,3; to use it, name it there as 4."
             )
         if self._paged.count:

@@ -10,7 +10,8 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from remixmatch_tf.data.images.picture import Picture, RefusalError, check_bands, check_size
+from remixmatch_tf.data.images import pixel_budget
+from remixmatch_tf.data.images.picture import Picture, RefusalError, check_bands
 
 _MOST_PAGES = 1000
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
@@ -131,8 +132,8 @@ def _read_bands(stack: Sequence[tifffile.TiffPage], bands: Sequence[int]) -> np.
     places = [divmod(band - 1, each) for band in bands]
     needed = {number: stack[number] for number, _ in places}
     # Up to four bands count as one pixel, as they do in a photo.
-    check_size(first.imagelength * first.imagewidth * len(needed) * math.ceil(each / 4))
-    check_size(max(math.prod(page.chunks) for page in needed.values()) // 4)
+    pixels = first.imagelength * first.imagewidth * len(needed) * math.ceil(each / 4)
+    pixel_budget.claim(max(pixels, *(math.prod(page.chunks) // 4 for page in needed.values())))
     decoded = {
         number: np.moveaxis(page.asarray(squeeze=False, maxworkers=1), (2, 3), (0, 1)).reshape(
             first.imagelength, first.imagewidth, each
