@@ -60,9 +60,9 @@ def hidden_beside(target: Path, purpose: str) -> Path:
 
 
 @contextlib.contextmanager
-def staged(target: Path) -> Iterator[Path]:
+def staged(target: Path, draft: Path | None = None) -> Iterator[Path]:
     """Yields a path for a file or folder that replaces `target` if the block succeeds."""
-    draft = hidden_beside(target, "partial")
+    draft = draft or hidden_beside(target, "partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         _restore_previous(target)
@@ -86,6 +86,13 @@ def write_text(target: Path, text: str) -> None:
 
 def write_json(target: Path, value: Any) -> None:
     write_text(target, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def discard(target: Path) -> None:
+    """Deletes a folder without ever leaving a part of it under its name."""
+    aside = hidden_beside(target.with_name("old"), "discarded")
+    _remove(aside)
+    _remove(target.rename(aside))
 
 
 def _publish(draft: Path, target: Path) -> None:
