@@ -74,7 +74,7 @@ def main() -> None:
             (row,) = csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines())
             _, outputs = infer(port, image.read_bytes())
             served = outputs["class_names"][0], max(outputs["probabilities"])
-            if served[0] != row["label"] or abs(served[1] - float(row["confidence"])) > 1e-3:
+            if served[0] != row["guess"] or abs(served[1] - float(row["confidence"])) > 1e-3:
                 sys.exit(f"{image}: the server says {served}, and predict {row}.")
         if (status := infer(port, b"not an image")[0]) != http.client.BAD_REQUEST:
             sys.exit(f"An unreadable file got status {status}.")

@@ -21,7 +21,7 @@ class Classifier(MLModel):
             raise InferenceError("Send JPEG, PNG, WebP, GIF or BMP files, in base64.") from error
         names = [name.decode() for name in result["class_names"].numpy()]
         outputs = [StringCodec.encode_output("class_names", names, use_bytes=False)]
-        for name in ("probabilities", "familiarity", "unknown"):
-            if name in result:  # not every export has the last two
+        for name in ("probabilities", "familiarity", "unknown", "accepted"):
+            if name in result:  # not every export has the last three
                 outputs.append(NumpyCodec.encode_output(name, np.asarray(result[name])))
         return InferenceResponse(model_name=self.name, outputs=outputs)

@@ -33,8 +33,8 @@ class Evaluate(Settings):
     abstain_below: float = setting(
         0.0, "Count an image as refused if its confidence is below this.", at_least=0, at_most=1
     )
-    abstain_unfamiliar: float = setting(
-        0.0, "Count an image as refused if its familiarity is below this.", at_least=0, at_most=1
+    abstain_unfamiliar: float | None = setting(
+        None, "Count an image as refused if its familiarity is below this.", at_least=0, at_most=1
     )
     against: str = setting("", "Another run or export, to compare with on the same images.")
 
@@ -56,10 +56,11 @@ class Predict(Settings):
     abstain_below: float = setting(
         0.0, "Leave an image's label empty if its confidence is below this.", at_least=0, at_most=1
     )
-    abstain_unfamiliar: float = setting(
-        0.0,
-        "Leave an image's label empty if its familiarity is below this. 0.05 refuses about 5% of "
-        "ordinary images, and most of another kind.",
+    abstain_unfamiliar: float | None = setting(
+        None,
+        "Leave an image's label empty if its familiarity is below this. By default, only images "
+        "that are clearly beyond the run's own get none. 0.05 also refuses about 5% of ordinary "
+        "images, and more of another kind. 0 refuses none.",
         at_least=0,
         at_most=1,
     )

@@ -14,7 +14,7 @@ import numpy as np
 from remixmatch_tf import files
 from remixmatch_tf.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +24,12 @@ class OwnSample:
     inputs: np.ndarray
     """uint8 pixels; or float16 features (N, 1, 1, width), if the network reads cached ones."""
     appearances: np.ndarray
+    counts_margins: bool = False
+    """Whether the appearances include any padding, so that a new image's must too."""
 
     def save(self, path: Path) -> None:
         with files.staged(path) as draft, draft.open("wb") as stream:
-            np.savez(stream, format=FORMAT, inputs=self.inputs, appearances=self.appearances)
+            np.savez(stream, format=FORMAT, **vars(self))
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
@@ -37,7 +39,8 @@ class OwnSample:
         try:
             with np.load(path, allow_pickle=False) as archive:
                 if archive["format"] <= FORMAT:
-                    return cls(archive["inputs"], archive["appearances"])
+                    counts_margins = bool(archive.get("counts_margins", True))
+                    return cls(archive["inputs"], archive["appearances"], counts_margins)
         except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
             raise UserError(
                 f"{path} is damaged. Delete it, and run the training command again to have it "

@@ -127,7 +127,7 @@ def served_model(
     class_names: Sequence[str],
     sample: OwnSample | None = None,
 ) -> Served:
-    """From pixels to calibrated logits, any `unknown`, and a familiarity if there is a sample."""
+    """From pixels to calibrated logits, any `unknown`, and what a sample tells of an image."""
     own = {name: tf.Variable(checkpoint.state[name], trainable=False) for name in INFERENCE_STATE}
     temperature = float(checkpoint.state.get("temperature", 1))
     familiarity = familiarity_of(classifier, checkpoint.state, sample) if sample else None
@@ -135,8 +135,9 @@ def served_model(
     def network(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         inferred = classifier.infer({name: each.value() for name, each in own.items()}, pixels)
         outputs = {"logits": inferred["logits"] / temperature}
-        if familiarity:
-            outputs["familiarity"] = familiarity(inferred["embedding"], appearance(pixels))
+        if sample and familiarity:
+            looks = appearance(pixels, sample.counts_margins)
+            outputs |= familiarity.outputs(inferred["embedding"], looks)
         if "unknown" in inferred:
             outputs["unknown"] = inferred["unknown"]
         return outputs
@@ -175,7 +176,7 @@ def is_exported(folder: RunFolder, step: int) -> bool:
     """Whether the run's own export has this checkpoint, as the run last assessed it."""
     stored, wanted = stored_description(folder.export), folder.record().prepared()
     # A `Data` of square images resumes its run under another framing, as the pixels are the same.
-    if stored.get("preparation") not in (None, wanted.to_json()):
+    if (reading := stored.get("preparation")) and wanted.from_json(wanted.shape, reading) != wanted:
         return False
     if stored.get("step") != step or not Assessment.load(folder.assessment, step):
         return stored.get("step") == step

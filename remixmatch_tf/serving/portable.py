@@ -43,7 +43,7 @@ def write_portable(format: str, served: Served, output: Path) -> None:
     target = _model_file(format, output)
 
     def classify(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = served.network(pixels)
+        outputs = served.outputs(pixels)
         return {"probabilities": tf.nn.softmax(outputs.pop("logits")), **outputs}
 
     signature = [tf.TensorSpec([None, *served.image_shape], tf.uint8, "pixels")]

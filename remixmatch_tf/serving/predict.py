@@ -18,7 +18,7 @@ from remixmatch_tf.console import warn
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.own.spelling import label_cells
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.serving.abstention import NEVER, Abstention
+from remixmatch_tf.serving.abstention import BY_DEFAULT, Abstention
 from remixmatch_tf.serving.saved_model import Predictor, eval_batch
 
 
@@ -31,15 +31,19 @@ class Summary:
     unreadable: tuple[image_files.Unreadable, ...]
     output: Path | None
     unfamiliar: int = 0
-    """Those of the `abstained` that were under --abstain_unfamiliar, whatever their confidence."""
+    """Those of the `abstained` that were too unlike the run's own, whatever their confidence."""
+    beyond: int = 0
+    """Those of the `unfamiliar` that the model did not accept, and which no flag had to refuse."""
 
     def __str__(self) -> str:
         total = f"Labelled {self.count - self.abstained:,} of "
         total += f"{self.count + len(self.unreadable):,} images"
         if self.output:
             total += f" in {self.output}"
-        if self.unfamiliar:
-            total += f"; {self.unfamiliar:,} below --abstain_unfamiliar"
+        if self.beyond:
+            total += f"; {self.beyond:,} clearly unlike the run's own (see the column guess)"
+        if unusual := self.unfamiliar - self.beyond:
+            total += f"; {unusual:,} below --abstain_unfamiliar"
         if unsure := self.abstained - self.unfamiliar:
             total += f"; {unsure:,} below --abstain_below"
         if self.unreadable:
@@ -58,7 +62,7 @@ def predict(
     images: Path | Sequence[Path],
     output: Path | None,
     top_k: int = 1,
-    abstention: Abstention = NEVER,
+    abstention: Abstention = BY_DEFAULT,
 ) -> Summary:
     """Writes a row for each readable image to `output`, or to standard output if that is None."""
     if not isinstance(top_k, numbers.Integral) or top_k < 1:
@@ -73,7 +77,7 @@ def predict(
     scores = ["familiarity"] if predictor.has_familiarity else []
     if predictor.has_unknown:
         scores.append("unknown")
-    header += scores
+    header += [*scores, "guess"]
     if not (total := sum(1 for _ in _files(images))):
         raise UserError("The list of images is empty. Give at least one path.")
     for source in [images] if isinstance(images, Path) else images:
@@ -81,7 +85,7 @@ def predict(
             warn(left_out)
     size = eval_batch(predictor.image_shape)
     batches = image_files.read_for_model(_files(images), predictor.preparation, size, total)
-    count, abstained, unfamiliar, unreadable = 0, 0, 0, []
+    count, abstained, unfamiliar, beyond, unreadable = 0, 0, 0, 0, []
     with _opened(output) as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(header)
@@ -96,13 +100,14 @@ def predict(
                 if is_refused[number]:
                     cells[0] = ""
                 cells += [f"{outputs[name][number]:.6f}" for name in scores]
-                writer.writerow([path_cell(path), *cells])
+                writer.writerow([path_cell(path), *cells, names[ranked[0]]])
             count += len(batch.paths)
             abstained += int(is_refused.sum())
             unfamiliar += int(abstention.is_unfamiliar(outputs).sum())
+            beyond += int(abstention.is_beyond(outputs).sum())
         if not count:
             raise image_files.unreadable_error(unreadable)
-    return Summary(count, abstained, tuple(unreadable), output, unfamiliar)
+    return Summary(count, abstained, tuple(unreadable), output, unfamiliar, beyond)
 
 
 def _files(images: Path | Sequence[Path]) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Writes and loads the SavedModel, which needs neither Keras nor this package."""
 
 import dataclasses
+import functools
 import glob
 import json
 import os
@@ -19,11 +20,12 @@ from remixmatch_tf.data.images import in_memory
 from remixmatch_tf.data.images.decoding import ImageShape, decode, fit
 from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.serving import tf_serving
 
-FORMAT = 2
+FORMAT = 3
 
-SCORES = ("familiarity", "unknown")
-"""The outputs with one number an image that a model may have, in the order of their columns."""
+SCORES = ("familiarity", "unknown", "accepted")
+"""The outputs with one value an image that a model may have, in the order of their columns."""
 
 _DESCRIPTION = Path("assets.extra", "remixmatch.json")
 
@@ -45,6 +47,10 @@ class Served:
     @property
     def image_shape(self) -> ImageShape:
         return self.preparation.shape
+
+    def outputs(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Those of `network`. One that has no sample to judge by accepts every image."""
+        return {"accepted": tf.ones(tf.shape(pixels)[:1], tf.bool)} | self.network(pixels)
 
     def description(self) -> dict[str, Any]:
         """The content of the JSON file that accompanies the export."""
@@ -108,7 +114,7 @@ def write_saved_model(served: Served, output: Path) -> None:
     folder = output.resolve()
     with files.staged(folder) as draft:
         if folder.is_dir():
-            # Keeps what the user added, such as TensorFlow Serving's warm-up requests.
+            # Keeps what the user added, such as warm-up requests of their own.
             shutil.copytree(folder, draft, symlinks=True)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         try:
@@ -116,6 +122,9 @@ def write_saved_model(served: Served, output: Path) -> None:
         except tf.errors.OpError as error:
             raise OSError(error.message) from error
         files.write_json(draft / _DESCRIPTION, served.description())
+        tf_serving.write_warm_up(draft, served.preparation)
+        # First, so that a server never finds no version, and a kill leaves the export still to do.
+        tf_serving.publish_version(draft, folder)
 
 
 def stored_description(export_dir: Path) -> dict[str, Any]:
@@ -158,6 +167,11 @@ class Predictor:
         self.check_has_familiarity()
         return self.outputs(images, ["familiarity"])["familiarity"]
 
+    def accepted(self, images: Any) -> np.ndarray:
+        """bool (N,): false for each image that is clearly beyond the run's own."""
+        outputs = self.outputs(images, ["class_ids", "accepted"])
+        return outputs.get("accepted", np.ones(len(outputs["class_ids"]), bool))
+
     def unknown(self, images: Any) -> np.ndarray:
         """float32 (N,): the probability that each image belongs to none of the classes."""
         if not self.has_unknown:
@@ -189,13 +203,14 @@ class Predictor:
 def _signatures(served: Served) -> dict[str, Any]:
     preparation, class_names = served.preparation, served.class_names
     image_shape = preparation.shape
-    network = tf.function(served.network, autograph=False).get_concrete_function(
+    network = tf.function(served.outputs, autograph=False).get_concrete_function(
         tf.TensorSpec([None, *image_shape], tf.uint8)
     )
     shapes = {"logits": (len(class_names),), **dict.fromkeys(SCORES, ())}
 
     def for_no_images() -> dict[str, tf.Tensor]:
-        return {name: tf.zeros([0, *shapes[name]]) for name in network.structured_outputs}
+        outputs = network.structured_outputs.items()
+        return {name: tf.zeros([0, *shapes[name]], each.dtype) for name, each in outputs}
 
     def classify(images: tf.Tensor) -> dict[str, tf.Tensor]:
         # Not every layer accepts an empty batch.
@@ -211,18 +226,18 @@ def _signatures(served: Served) -> dict[str, Any]:
 
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         spec = tf.TensorSpec(image_shape, tf.uint8)
-        return classify(
-            tf.map_fn(lambda file: decode(file, preparation), image_bytes, fn_output_signature=spec)
-        )
+        read = functools.partial(decode, preparation=preparation)
+        # One at a time, as each file may hold as many pixels as are allowed at once.
+        images = tf.map_fn(read, image_bytes, parallel_iterations=1, fn_output_signature=spec)
+        return classify(images)
 
     def from_pixels(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         if len(preparation.bands) == 2:  # they would be taken for grey and alpha
             lacking = tf.cast(tf.equal(tf.shape(pixels)[3], 2), tf.int32)
             pixels = tf.pad(pixels, [[0, 0], [0, 0], [0, 0], [0, lacking]])
         fits = tf.reduce_all(tf.equal(tf.shape(pixels)[1:], image_shape))
-        images = tf.cond(
-            fits, lambda: pixels, lambda: fit(pixels, image_shape, preparation.framing)
-        )
+        how = preparation.framing, preparation.background
+        images = tf.cond(fits, lambda: pixels, lambda: fit(pixels, image_shape, *how))
         return classify(tf.ensure_shape(images, [None, *image_shape]))
 
     def traced(function: Callable, spec: tf.TensorSpec) -> Any:

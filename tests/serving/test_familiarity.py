@@ -58,20 +58,20 @@ def test_the_reference_is_bounded(monkeypatch):
     assert 300 < sizes[0] <= 400
 
 
-def test_predict_adds_the_column_last_and_abstains_by_it(wary_predictor, save_plain, tmp_path):
+def test_predict_adds_the_column_and_abstains_by_it(wary_predictor, save_plain, tmp_path):
     save_plain(tmp_path / "in" / "bright.png", (0, 255, 0))
     save_plain(tmp_path / "in" / "dark.png", (0, 51, 0))
     summary = predict(wary_predictor, tmp_path / "in", tmp_path / "o.csv", 2, Abstention(0, 0.5))
     header, bright, dark = csv.reader((tmp_path / "o.csv").read_text("utf-8-sig").splitlines())
-    assert header == ["path", "label", "confidence", "label_2", "confidence_2", "familiarity"]
-    assert (bright[1], float(bright[-1]), dark[1], float(dark[-1])) == ("grün", 1, "", 0.2)
+    assert header[3:] == ["label_2", "confidence_2", "familiarity", "guess"]
+    assert (bright[1], float(bright[-2]), dark[1], float(dark[-2])) == ("grün", 1, "", 0.2)
     assert "1 below --abstain_unfamiliar" in str(summary)
 
 
 def test_an_older_export_has_no_such_column(predictor, save_plain, tmp_path):
     save_plain(tmp_path / "in" / "1.png", (0, 255, 0))
     predict(predictor, tmp_path / "in", tmp_path / "o.csv")
-    assert (tmp_path / "o.csv").read_text("utf-8-sig").startswith("path,label,confidence\n")
+    assert (tmp_path / "o.csv").read_text("utf-8-sig").startswith("path,label,confidence,guess\n")
     with pytest.raises(UserError, match=r"no familiarity.*training command again"):
         predict(predictor, tmp_path / "in", None, abstention=Abstention(unfamiliar=0.05))
 

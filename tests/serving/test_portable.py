@@ -24,6 +24,7 @@ def test_each_network_gives_the_same_outputs_in_both_formats(arch, tmp_path):
     classifier = Classifier(architecture.build, SHAPE, 3, {})
     state = classifier.inference_state()
     own, pixels = np.split(np.random.default_rng(0).integers(0, 256, (45, *SHAPE), np.uint8), [40])
+    pixels[0] = 0
     sample = OwnSample(own, appearance(own).numpy())
     served = served_model(classifier, Checkpoint(state, 0, 0), "abc", sample)
     for format in SUFFIXES:
@@ -33,11 +34,12 @@ def test_each_network_gives_the_same_outputs_in_both_formats(arch, tmp_path):
     litert = Interpreter(str(tmp_path / "model.tflite")).get_signature_runner()(pixels=pixels)
     familiarity = served.network(tf.constant(pixels))["familiarity"]
     assert np.ptp(familiarity) > 0
-    for outputs in (onnx, (litert["probabilities"], litert["familiarity"])):
+    for outputs in (onnx, (litert["probabilities"], litert["familiarity"], litert["accepted"])):
         np.testing.assert_allclose(outputs[0], expected, atol=1e-5)
         np.testing.assert_allclose(outputs[1], familiarity, atol=0.03)  # one place among 40
+        assert outputs[2].tolist() == [False, True, True, True, True]
     # Programs that take a model's first output get what they got before there were two.
-    first, _ = Interpreter(str(tmp_path / "model.tflite")).get_output_details()
+    first, *_ = Interpreter(str(tmp_path / "model.tflite")).get_output_details()
     assert first["shape"].tolist() == [1, 3]
 
 

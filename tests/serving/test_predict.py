@@ -27,9 +27,9 @@ def test_a_nested_folder_becomes_a_csv_that_spreadsheets_read(predictor, save_pl
     save_plain(Path("pool/deep/空.png"), BLUE, size=(50, 20))
     summary = predict(predictor, Path("pool"), Path("labels.csv"))
     assert rows() == [
-        ["path", "label", "confidence"],
-        ['pool/a, "b".png', "grün", SURE],
-        ["pool/deep/空.png", "青", SURE],
+        ["path", "label", "confidence", "guess"],
+        ['pool/a, "b".png', "grün", SURE, "grün"],
+        ["pool/deep/空.png", "青", SURE, "青"],
     ]
     assert Path("labels.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     assert str(summary) == "Labelled 2 of 2 images in labels.csv."
@@ -37,12 +37,12 @@ def test_a_nested_folder_becomes_a_csv_that_spreadsheets_read(predictor, save_pl
 
 def test_without_an_output_only_the_csv_is_printed(predictor, save_plain, capsys):
     predict(predictor, save_plain(Path("a.png"), BLUE), None)
-    assert capsys.readouterr().out == f"path,label,confidence\na.png,青,{SURE}\n"
+    assert capsys.readouterr().out == f"path,label,confidence,guess\na.png,青,{SURE},青\n"
 
 
 def test_cells_never_begin_like_formulas(predictor, save_plain):
     predict(predictor, save_plain(Path("=1+1.png"), (255, 0, 0)), Path("labels.csv"))
-    assert rows()[1] == ["./=1+1.png", "'=red", SURE]
+    assert rows()[1] == ["./=1+1.png", "'=red", SURE, "'=red"]
 
 
 def test_names_that_are_not_utf8_are_escaped(predictor, save_plain):
@@ -57,8 +57,8 @@ def test_names_that_are_not_utf8_are_escaped(predictor, save_plain):
 def test_top_k_adds_columns_up_to_the_number_of_classes(predictor, save_plain):
     predict(predictor, save_plain(Path("a.png"), (0, 100, 255)), Path("labels.csv"), top_k=5)
     header, row = rows()
-    assert header[3:] == ["label_2", "confidence_2", "label_3", "confidence_3"]
-    assert row[1::2] == ["青", "grün", "'=red"]
+    assert header[3:-1] == ["label_2", "confidence_2", "label_3", "confidence_3"]
+    assert row[1:-1:2] == ["青", "grün", "'=red"]
     assert sum(map(float, row[2::2])) == pytest.approx(1, abs=1e-5)
 
 
@@ -66,7 +66,7 @@ def test_unsure_images_get_no_label(predictor, save_plain):
     save_plain(Path("pool/a.png"), BLACK)
     save_plain(Path("pool/b.png"), BLUE)
     summary = predict(predictor, Path("pool"), Path("labels.csv"), abstention=Abstention(0.9))
-    assert [row[1:] for row in rows()[1:]] == [["", "0.333333"], ["青", SURE]]
+    assert [row[1:] for row in rows()[1:]] == [["", "0.333333", "'=red"], ["青", SURE, "青"]]
     assert (summary.count, summary.abstained) == (2, 1)
 
 

@@ -65,7 +65,7 @@ def test_files_score_exactly_as_the_pixels_that_training_reads(signatures, tmp_p
         Image.fromarray(pixels).save(path, exif=exif)
     served = signatures["serving_default"](image_bytes=tf.constant([p.read_bytes() for p in paths]))
     trained = signatures["pixels"](pixels=tf.constant(read_images(paths, (4, 6, 3))))
-    assert served.keys() == {"probabilities", "class_ids", "class_names"}
+    assert served.keys() == {"probabilities", "class_ids", "class_names", "accepted"}
     for name in served:
         np.testing.assert_array_equal(served[name], trained[name])
 
@@ -82,6 +82,7 @@ def test_empty_batches_give_empty_results(signatures, predictor):
         "probabilities": (0, 3),
         "class_ids": (0,),
         "class_names": (0,),
+        "accepted": (0,),
     }
     assert predictor.probabilities(NOISE[:0]).shape == (0, 3)
 

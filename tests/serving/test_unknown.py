@@ -98,7 +98,7 @@ def test_a_damaged_input_is_refused(source):
 
 def test_a_model_without_the_score_says_so(wary_predictor):
     assert not wary_predictor.has_unknown
-    assert wary_predictor.outputs(PIXELS).keys() == {"probabilities", "familiarity"}
+    assert wary_predictor.outputs(PIXELS).keys() == {"probabilities", "familiarity", "accepted"}
     with pytest.raises(rm.UserError, match="--algorithm=iomatch"):
         wary_predictor.unknown(PIXELS)
 
@@ -134,16 +134,16 @@ def test_it_reaches_python_both_signatures_and_the_last_column(run, expected, tm
     stopped = shutil.copytree(run, tmp_path / "stopped", ignore=shutil.ignore_patterns("export"))
     printed = command("predict", f"--model={stopped}", "--images=images").out
     header, *rows = csv.reader(printed.splitlines())
-    assert header == ["path", "label", "confidence", "familiarity", "unknown"]
-    np.testing.assert_allclose([float(row[-1]) for row in rows], expected, atol=2e-6)
+    assert header == ["path", "label", "confidence", "familiarity", "unknown", "guess"]
+    np.testing.assert_allclose([float(row[-2]) for row in rows], expected, atol=2e-6)
 
 
 @pytest.mark.slow
-def test_it_is_the_last_output_of_onnx_and_litert(run, expected, tmp_path):
+def test_it_has_its_place_among_the_outputs_of_onnx_and_litert(run, expected, tmp_path):
     for format in ("onnx", "litert"):
         rm.export(run, tmp_path, format=format)
     session = InferenceSession(tmp_path / "model.onnx")
-    order = ["probabilities", "familiarity", "unknown"]
+    order = ["probabilities", "familiarity", "unknown", "accepted"]
     assert [output.name for output in session.get_outputs()] == order
     np.testing.assert_allclose(session.run(None, {"pixels": PIXELS})[2], expected, atol=1e-5)
 
