@@ -36,7 +36,7 @@ from remixmatch_tf.pretrained.transfer import Transfer
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving import evaluate as evaluation
 from remixmatch_tf.serving import predict as prediction
-from remixmatch_tf.serving.abstention import Abstention
+from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.export import export_run, open_model
 from remixmatch_tf.serving.learnt import training_files
 from remixmatch_tf.serving.saved_model import Predictor
@@ -52,7 +52,7 @@ _DATASET_FLAGS = {
     *OWN_IMAGES,
     *PROTOCOL_FLAGS,
 }
-_READING_FLAGS = {"framing", "value_range", "bands"}
+_READING_FLAGS = {"framing", "value_range", "bands", "background"}
 _FOR_MODELS = (
     "Give the folder of a run or an export, such as the `run_dir` of what `train` returns."
 )
@@ -147,7 +147,7 @@ def evaluate(
     *,
     data_dir: AnyPath | None = None,
     abstain_below: float = 0.0,
-    abstain_unfamiliar: float = 0.0,
+    abstain_unfamiliar: float | None = None,
     against: AnyPath | None = None,
     image_root: AnyPath | None = None,
 ) -> evaluation.Evaluation:
@@ -155,7 +155,8 @@ def evaluate(
 
     `against` is another model, to be compared with it on the same images.
     """
-    abstention = Abstention(abstain_below, abstain_unfamiliar)
+    asked = abstain_below or abstain_unfamiliar
+    abstention = Abstention(abstain_below, abstain_unfamiliar) if asked else NEVER
     test, against = _optional_path(test, "test"), _optional_path(against, "against")
     predictor, folder = load_model(model), RunFolder(_path(model, "model"))
     other = load_model(against) if against else None
@@ -177,7 +178,7 @@ def predict(
     *,
     top_k: int = 1,
     abstain_below: float = 0.0,
-    abstain_unfamiliar: float = 0.0,
+    abstain_unfamiliar: float | None = None,
 ) -> prediction.Summary:
     """Labels an image, a folder or a list of either, as CSV in `output` or on standard output."""
     is_one = isinstance(images, str | os.PathLike)

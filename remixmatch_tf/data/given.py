@@ -161,7 +161,8 @@ def _read_dataset(dataset: Any, name: str, flags: ImageFlags) -> tuple[Any, list
     side = flags.image_size
     remarks = FileRemarks(flags.at((side, side, 3)))
     for image, label in _examples(dataset, name):
-        pixels = image_files.on_white(levels.rounded(in_memory.values_of(image, name)))
+        values = levels.rounded(in_memory.values_of(image, name))
+        pixels = image_files.opaque(values, flags.background)
         if side:
             height, width, channels = pixels.shape
             remarks.add([f"row {len(images)} of `{name}`"], [Traits(height, width)])

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from remixmatch_tf.console import warn
 from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS, LEGACY, ImageFlags
+from remixmatch_tf.data.images.preparation import AUTO, BACKGROUNDS, FRAMINGS, LEGACY, ImageFlags
 from remixmatch_tf.data.images.storage import Storage
 from remixmatch_tf.data.named import catalog
 from remixmatch_tf.data.named.names import DatasetName
@@ -122,6 +122,13 @@ class DataOptions(Settings):
         "",
         "Up to three bands or pages to read from each file, counted from 1, such as 4,3,2. By "
         "default all are read, and a file may have up to three.",
+    )
+    background: str = setting(
+        AUTO,
+        "What transparency is laid on. auto takes white, or grey or black for an image whose "
+        "outline white would hide.",
+        choices=BACKGROUNDS,
+        neutral=True,  # the data's fingerprint covers what it changes
     )
     labeled_in_pool: bool = setting(True, "Put the labelled images into the pool as well.")
     shuffle_buffer: int = setting(

@@ -37,13 +37,15 @@ def with_image_size(config: Config) -> Config:
 
 
 def _with_stored_scaling(config: Config) -> Config:
-    """The command that began a run before there was a --value_range still resumes it."""
-    folder = RunFolder(Path(config.run.run_dir).expanduser())
-    is_resumed = config.run.run_dir and folder.is_run and folder.has_work
-    if is_resumed and config.data.value_range == AUTO and folder.record().prepared().is_legacy:
-        options = dataclasses.replace(config.data, value_range=LEGACY)
-        return dataclasses.replace(config, data=options)
-    return config
+    """The command that began a run resumes it, with the reading of files that it began with."""
+    folder, options = RunFolder(Path(config.run.run_dir).expanduser()), config.data
+    if config.run.run_dir and folder.is_run and folder.has_work:
+        stored = folder.record().prepared()
+        if options.value_range == AUTO and stored.is_legacy:
+            options = dataclasses.replace(options, value_range=LEGACY)
+        if options.background == AUTO:
+            options = dataclasses.replace(options, background=stored.background)
+    return dataclasses.replace(config, data=options)
 
 
 def for_arrays(config: Config, image_shape: tuple[int, int, int]) -> Config:

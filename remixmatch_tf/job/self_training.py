@@ -132,6 +132,7 @@ def _pool_for(teacher: Predictor, config: Config, data: Data) -> Images:
     }
     flags |= {"value_range": theirs.range_flag} if theirs.value_range else {}
     flags |= {"framing": theirs.framing, "bands": ",".join(map(str, theirs.bands))}
+    flags["background"] = theirs.background
     pool = options.pick(options.values() | flags).load().unlabeled.images
     if len(pool) != len(data.unlabeled):
         raise UserError(

@@ -16,7 +16,7 @@ from PIL import Image
 from remixmatch_tf import files
 from remixmatch_tf.cells import path_cell
 from remixmatch_tf.console import Progress
-from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.images import image_files, pixel_budget
 from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.data.own.label_table import Row
 from remixmatch_tf.data.own.spelling import NO_LABEL, PLACEHOLDERS
@@ -122,14 +122,12 @@ def _pictures(rows: list[Row], reading: Preparation) -> list[str]:
     return pictures
 
 
+@pixel_budget.sharing()
 def _picture(path: Path, reading: Preparation, most_bytes: int) -> str:
-    """The whole image as a data URL: upright, on white, and as large as `most_bytes` allows."""
+    """The whole image as a data URL: upright, opaque, and as large as `most_bytes` allows."""
     pixels = image_files.read_whole(path, reading)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
     kind = "png" if image.width * image.height <= _MOST_LOSSLESS_PIXELS else "jpeg"
     while True:
         encoded = io.BytesIO()

@@ -151,13 +151,13 @@ def _more_labels_or_ship(findings: Findings) -> Iterator[Step]:
             _suggest(findings, f"--count={count}"),
         )
     if is_measured and (threshold := findings.threshold) and threshold.error.high < _USELESS_ERROR:
-        flags = [f"--model={findings.run_dir}", "--images=DIR", "--abstain_unfamiliar=0.05"]
+        flags = [f"--model={findings.run_dir}", "--images=DIR"]
         flags += [f"--abstain_below={threshold.flag_value}"] if threshold.confidence else []
         labelled = f"its surest {threshold.coverage:.0f}% of" if threshold.confidence else "all"
         yield Step(
             f"Use the model, if you can accept up to {threshold.error.high:.1f}% of wrong labels.",
             f"That bound is for {labelled} images of the kind that it was scored on. This command "
-            "also refuses unfamiliar images, and with them about 5% of ordinary ones.",
+            "gives no label to images that are clearly of another kind.",
             shlex.join(["remixmatch", "predict", *flags]),
             "threshold",
         )

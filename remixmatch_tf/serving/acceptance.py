@@ -13,7 +13,9 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-_TWINS = 0.25  # of the upper quartile of the squared distances between own images
+# Twins are within these shares of the upper quartile of the squared distances between own images.
+_TWIN_EMBEDDINGS, _TWIN_APPEARANCES = 0.25, 0.02
+_FEWEST_LOOKS = 12  # even a set whose images all look alike can tell a blank frame
 _LEAST_DISTANCE = 0.1  # directions with a cosine over 0.95 are never clearly different
 
 
@@ -31,21 +33,25 @@ class Limits:
     highest: np.ndarray
 
     @classmethod
-    def of(cls, between: np.ndarray, neighbors: int, appearances: np.ndarray) -> Self:
-        """`between` has the squared distances between the own images."""
+    def of(
+        cls, between: np.ndarray, looks: np.ndarray, neighbors: int, appearances: np.ndarray
+    ) -> Self:
+        """`between` and `looks` are the squared distances of the embeddings and appearances."""
         between = np.maximum(between, 0) * (1 - np.eye(len(between)))  # without rounding errors
         # Frames of one video are each other's neighbours, and say nothing of how far the next
         # video will lie. So twins count as one image, and not as neighbours.
-        is_twin = between <= _TWINS * np.quantile(between, 0.75)
-        widening = 1 + 20 / np.sum(1 / is_twin.sum(1)) ** 0.75
+        is_twin = between <= _TWIN_EMBEDDINGS * np.quantile(between, 0.75)
         others = np.where(is_twin, between.max(1, keepdims=True), between)
         distances = np.sort(others, 1)[:, :neighbors].mean(1)
         # The more the distances vary, the farther the next ordinary image may lie.
         low, high = np.quantile(between[np.triu_indices(len(between), 1)] + 1e-6, [0.25, 0.75])
-        margin = min((0.07 + 0.3 * math.log(high / low) ** 2) * widening, 20)
+        margin = min((0.07 + 0.3 * math.log(high / low) ** 2) * _widening(_distinct(is_twin)), 20)
         distance = max(_extreme(distances, fewest=60) * math.exp(margin), _LEAST_DISTANCE)
         traits, margins = _traits(appearances.shape[1] // 4)
-        highest = _extreme(appearances @ traits, fewest=30) + margins * widening
+        # A network may embed a whole class alike, although its pixels vary as much as any.
+        is_twin &= looks <= _TWIN_APPEARANCES * np.quantile(looks, 0.75)
+        count = max(_distinct(is_twin), min(len(looks), _FEWEST_LOOKS))
+        highest = _extreme(appearances @ traits, fewest=30) + margins * _widening(count)
         return cls(float(distance), traits, highest.astype(np.float32))
 
     def accept(self, distances: tf.Tensor, appearances: tf.Tensor) -> tf.Tensor:
@@ -57,6 +63,14 @@ def between_directions(squares: Any, lengths: Any, other_lengths: np.ndarray) ->
     """From the squared distances between vectors of these lengths, those between unit vectors."""
     gaps = lengths - other_lengths
     return (squares - gaps * gaps) / (lengths * other_lengths + 1e-12)
+
+
+def _distinct(is_twin: np.ndarray) -> float:
+    return float(np.sum(1 / np.maximum(is_twin.sum(1), 1)))
+
+
+def _widening(count: float) -> float:
+    return 1 + 20 / count**0.75
 
 
 def _extreme(values: np.ndarray, fewest: int) -> np.ndarray:

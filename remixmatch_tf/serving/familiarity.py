@@ -30,8 +30,7 @@ def appearance(pixels: tf.Tensor, counts_margins: bool = False) -> tf.Tensor:
     """
     stride = max(min(pixels.shape[1:3]) // _ENOUGH_SIDE, 1)
     images = tf.cast(pixels[:, ::stride, ::stride], tf.float32) - PAD_LEVEL
-    is_used = tf.reduce_max(tf.minimum(tf.abs(images) + float(counts_margins), 1), 3, True)
-    weights = tf.reduce_max(is_used, 1, True) * tf.reduce_max(is_used, 2, True)
+    weights = tf.ones_like(images[..., :1]) if counts_margins else _within_margins(images)
     levels = [PAD_LEVEL] * images.shape[-1]
     # Brightness and two colour differences, since red, green and blue mostly rise together.
     if images.shape[-1] == 3:
@@ -44,6 +43,15 @@ def appearance(pixels: tf.Tensor, counts_margins: bool = False) -> tf.Tensor:
         sums, shares = (tf.nn.avg_pool2d(x, size, size, "VALID") for x in (images, weights))
         statistics.append(_log_contrast(sums / tf.maximum(shares, 1e-4), shares))
     return tf.concat(statistics, 1)
+
+
+def _within_margins(offsets: tf.Tensor) -> tf.Tensor:
+    """1 for the picture and 0 for its padding, from each pixel's offset to the padding's level."""
+    is_used = tf.minimum(tf.reduce_max(tf.abs(offsets), 3, True), 1)
+    columns, rows = tf.reduce_max(is_used, 1, True), tf.reduce_max(is_used, 2, True)
+    # A padded picture spans the frame one way. Anything else merely lies on grey.
+    spans = tf.maximum(tf.reduce_min(columns, 2, True), tf.reduce_min(rows, 1, True))
+    return tf.maximum(columns * rows, 1 - spans)
 
 
 def _log_contrast(images: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -98,7 +106,8 @@ class Familiarity:
     def _limits(self) -> Limits:
         squares = self._embedding.between_own()
         between = between_directions(squares, self._lengths[:, None], self._lengths)
-        return Limits.of(between, self._embedding.count, self._appearances)
+        looks = self._appearance.between_own()
+        return Limits.of(between, looks, self._embedding.count, self._appearances)
 
     def _to_each(self, embeddings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The squared distance to each own image, and whether that is the image or a copy of it."""

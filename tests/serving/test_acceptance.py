@@ -53,6 +53,15 @@ def test_frames_of_a_few_videos_do_not_make_the_next_video_strange():
     assert accepted(own, (points(1000, 1), scenes(1000, 1))).mean() > 0.995
 
 
+def test_two_tight_classes_of_plain_shapes_still_refuse_blank_frames_and_noise():
+    random, shapes = np.random.default_rng(0), np.full((80, *SHAPE), 128, np.uint8)
+    for shape, (top, left, size) in zip(shapes, random.integers(4, 14, (80, 3)), strict=True):
+        shape[top : top + size, left : left + size] = 255
+    embeddings = np.tile(points(2, 0), (41, 1)) + 0.01 * points(82, 1)
+    new = embeddings[40:], np.concatenate([shapes[40:], BLACK, NOISE])
+    assert accepted((embeddings[:40], shapes[:40]), new).tolist() == [True] * 40 + [False] * 2
+
+
 def test_margins_do_not_disguise_a_blank_frame():
     own, blank = (fit(x[:, :20], SHAPE, "pad").numpy() for x in (scenes(40, 0), BLACK + 100))
     assert not accepted((points(40, 0), own), (points(1, 1), blank)).any()
@@ -68,7 +77,7 @@ def test_an_own_image_or_its_copy_is_no_more_familiar_than_a_new_one(blur):
     own = points(300, 0), points(300, 1)[:, :4]
     familiarity = Familiarity(*own)
     again = familiarity(own[0] + blur * (points(300, 2) - 2), own[1]).numpy()
-    assert again.mean() == pytest.approx(0.5, abs=0.07)
+    assert again.mean() < 0.52  # new images are spread evenly from 0 to 1
     if not blur:
         np.testing.assert_allclose(again, familiarity.of_own(), atol=0.01)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from remixmatch_tf.data.images import file_reader, image_files, value_range
+from remixmatch_tf.data.images import file_reader, image_files, pixel_budget, value_range
 from remixmatch_tf.data.images.preparation import AUTO, ImageFlags, Preparation, ValueRange
 from remixmatch_tf.data.images.remarks import FileRemarks, Traits
 
@@ -84,6 +84,7 @@ def _warnings(preparation: Preparation, looks: Sequence[_Look]) -> list[str]:
 def _look_at(paths: Sequence[Path], asked: Preparation) -> list[_Look]:
     """Unreadable files are left for the full reading to report."""
 
+    @pixel_budget.sharing()
     def look(path: Path) -> _Look | None:
         if size := file_reader.plain_size(path):
             return _Look(path, Traits(*size))

@@ -18,6 +18,7 @@ from remixmatch_tf.data.images import decoding, file_kinds, pixel_budget
 from remixmatch_tf.data.images.picture import TOO_LARGE, Picture, RefusalError
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+_STRIP_PIXELS = 2**18
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -185,8 +186,18 @@ def _with_pillow(file: BinaryIO, bands: Sequence[int], is_legacy: bool = False) 
             white = Image.new("RGBA", image.size, "white")
             plain = Image.alpha_composite(white, plain).convert("RGB")
         turn = _UPRIGHT.get(_orientation(image))
-        pixels = np.asarray(plain if turn is None else plain.transpose(turn))
+        pixels = _as_array(plain if turn is None else plain.transpose(turn))
     return Picture.from_channels(pixels, bands)
+
+
+def _as_array(image: Image.Image) -> np.ndarray:
+    """Copies an 8-bit image in strips, as Pillow would hold two copies of the whole at once."""
+    pixels = np.empty((image.height, image.width, len(image.getbands())), np.uint8)
+    rows = _STRIP_PIXELS // image.width + 1
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = np.atleast_3d(strip)
+    return pixels
 
 
 def _orientation(image: Image.Image) -> int:

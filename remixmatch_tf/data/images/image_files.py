@@ -13,8 +13,15 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.console import Progress, counted, warn
-from remixmatch_tf.data.images import file_reader, folder_walk, product_files, value_range
-from remixmatch_tf.data.images.decoding import fit, recolor
+from remixmatch_tf.data.images import (
+    colors,
+    file_reader,
+    folder_walk,
+    pixel_budget,
+    product_files,
+    value_range,
+)
+from remixmatch_tf.data.images.decoding import fit
 from remixmatch_tf.data.images.file_kinds import READABLE_NAMES
 from remixmatch_tf.data.images.file_reader import Unreadable
 from remixmatch_tf.data.images.folder_walk import has_image_suffix as has_image_suffix
@@ -189,7 +196,7 @@ def read_batches(
 ) -> Iterator[Batch]:
     """Reads `batch_size` files at a time, in order. `total` sizes the progress bar."""
     wanted = Preparation.of(preparation)
-    fit_any = _traced_fit(wanted.shape, wanted.framing)
+    fit_any = _traced_fit(wanted.shape, wanted.framing, wanted.background)
 
     def read_share(share: Sequence[Path]) -> list[tuple[np.ndarray, Traits] | Unreadable]:
         return [_prepare(path, wanted, fit_any) for path in share]
@@ -230,22 +237,21 @@ def fitted(pixels: np.ndarray, preparation: Preparation) -> np.ndarray:
     """One uint8 image in the preparation's shape and framing."""
     if pixels.shape == preparation.shape:
         return pixels
-    return _traced_fit(preparation.shape, preparation.framing)(pixels)
+    return _traced_fit(preparation.shape, preparation.framing, preparation.background)(pixels)
 
 
-def on_white(pixels: np.ndarray) -> np.ndarray:
+def opaque(pixels: np.ndarray, background: str) -> np.ndarray:
     """One uint8 image without its alpha, if it has any."""
-    channels = pixels.shape[2]
-    if channels in (1, 3):
+    if pixels.shape[2] in (1, 3):
         return pixels
     with tf.device("CPU:0"):
-        return recolor(tf.constant(pixels), channels - 1).numpy()
+        return colors.opaque(tf.constant(pixels), background).numpy()
 
 
 def read_whole(path: Path, preparation: Preparation) -> np.ndarray:
-    """One image at its own size, for a person to look at: uint8 grey or RGB, with any alpha."""
+    """One image at its own size, for a person to look at: uint8 grey or RGB."""
     with file_reader.libraries_quiet():
-        result = _prepare(path, preparation, lambda pixels: pixels)
+        result = _prepare(path, preparation, lambda pixels: opaque(pixels, preparation.background))
     if isinstance(result, Unreadable):
         raise unreadable_error([result])
     return result[0]
@@ -293,6 +299,7 @@ def _sample(paths: Sequence[Path], asked: Preparation) -> Iterator[tuple[Path, P
         raise unreadable_error(unreadable)
 
 
+@pixel_budget.sharing()
 def _prepare(
     path: Path, preparation: Preparation, fit_any: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, Traits] | Unreadable:
@@ -307,10 +314,10 @@ def _prepare(
 
 
 @functools.cache
-def _traced_fit(shape: Shape, framing: str) -> Callable[[np.ndarray], np.ndarray]:
+def _traced_fit(shape: Shape, framing: str, background: str) -> Callable[[np.ndarray], np.ndarray]:
     @tf.function(input_signature=[tf.TensorSpec([None] * 3, tf.uint8)], autograph=False)
     def fit_any(pixels: tf.Tensor) -> tf.Tensor:
-        return fit(pixels, shape, framing)
+        return fit(pixels, shape, framing, background)
 
     def on_cpu(pixels: np.ndarray) -> np.ndarray:
         with tf.device("CPU:0"):

@@ -16,6 +16,8 @@ FRAMINGS = ("crop", "pad", "squash")
 PAD_LEVEL = 128
 
 AUTO = "auto"
+WHITE = "white"
+BACKGROUNDS = (AUTO, WHITE)
 LEGACY = "legacy"
 """The --value_range of a run that is older than that flag."""
 
@@ -34,6 +36,8 @@ class Preparation:
     """Training saw no 8-bit image, and the range doesn't tell how one would have been scaled."""
     is_legacy: bool = False
     """Files are read as they were before --value_range: a TIFF's first page, and the top byte."""
+    background: str = AUTO
+    """What transparency is laid on: always white, or whichever level shows the image's outline."""
 
     @classmethod
     def of(cls, given: "Preparation | Shape") -> "Preparation":
@@ -47,7 +51,7 @@ class Preparation:
     def from_json(cls, shape: Shape, stored: Mapping[str, Any] | None) -> Self:
         """The reverse of `to_json`. Older runs and exports have stored nothing."""
         if not stored:
-            return cls(shape, is_legacy=True)
+            return cls(shape, is_legacy=True, background=WHITE)
         ends = stored["value_range"]
         return cls(
             shape,
@@ -56,6 +60,7 @@ class Preparation:
             tuple(stored["bands"]),
             stored["deep_only"],
             stored["legacy"],
+            stored.get("background", WHITE),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -66,6 +71,7 @@ class Preparation:
             "bands": list(self.bands),
             "deep_only": self.deep_only,
             "legacy": self.is_legacy,
+            "background": self.background,
         }
 
     @property
@@ -78,9 +84,10 @@ class Preparation:
     @property
     def key(self) -> str:
         """Sets cached pixels apart from others of their shape. It is empty for the defaults."""
+        suffix = "" if self.background == AUTO else f" on {self.background}"
         if (self.framing, self.value_range, self.bands) == ("crop", None, ()):
-            return ""
-        return f" {self.framing} {self.range_flag} {self.bands}"
+            return suffix
+        return f" {self.framing} {self.range_flag} {self.bands}{suffix}"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -92,6 +99,7 @@ class ImageFlags:
     framing: str = "crop"
     value_range: str = AUTO
     bands: str = ""
+    background: str = AUTO
 
     def __post_init__(self) -> None:
         check_shape_flags(self.image_size, self.channels)
@@ -106,6 +114,7 @@ class ImageFlags:
             None if is_word else _parse_range(self.value_range),
             _parse_bands(self.bands),
             is_legacy=self.value_range == LEGACY,
+            background=WHITE if self.value_range == LEGACY else self.background,
         )
 
 

@@ -175,7 +175,7 @@ class _Reader:
         return np.array(sorted(range(count), key=hashing.Hasher(split).hash_key))
 
     def _fit(self, image: tf.Tensor) -> tf.Tensor:
-        return fit(image, self.shape, self.preparation.framing)
+        return fit(image, self.shape, self.preparation.framing, self.preparation.background)
 
     def _batches(
         self,
