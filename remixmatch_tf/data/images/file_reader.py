@@ -14,10 +14,11 @@ import numpy as np
 import tensorflow as tf
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from remixmatch_tf.data.images import decoding, file_kinds
-from remixmatch_tf.data.images.picture import TOO_LARGE, Picture, RefusalError, check_size
+from remixmatch_tf.data.images import decoding, file_kinds, pixel_budget
+from remixmatch_tf.data.images.picture import TOO_LARGE, Picture, RefusalError
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+_STRIP_PIXELS = 2**18
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -113,7 +114,7 @@ def _png(file: BinaryIO, head: bytes, bands: Sequence[int], is_legacy: bool) -> 
         except ValueError as error:
             if "MAX_TEXT" not in str(error):
                 raise
-    check_size(int.from_bytes(head[16:20]) * int.from_bytes(head[20:24]))
+    pixel_budget.claim(int.from_bytes(head[16:20]) * int.from_bytes(head[20:24]))
     file.seek(0)
     with tf.device("CPU:0"):
         pixels = _traced_png(is_deep)(tf.constant(file.read())).numpy()
@@ -143,9 +144,11 @@ def _heic(file: BinaryIO, bands: Sequence[int]) -> Picture:
         raise RefusalError(
             'it is a HEIC file, which needs pi-heif; in a checkout, run pip install ".[heic]"'
         ) from None
-    image = pi_heif.open_heif(file)  # the library turns it upright
-    check_size(image.size[0] * image.size[1])
-    return Picture.from_channels(np.array(image), bands)
+    # The library turns it upright, and brings deep colour to 8 bits but deep grey to 16.
+    image = pi_heif.open_heif(file)
+    pixel_budget.claim(image.size[0] * image.size[1])
+    pixels = np.array(image)
+    return Picture.from_channels(pixels, bands, np.iinfo(pixels.dtype).max)
 
 
 def _netpbm(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
@@ -156,7 +159,7 @@ def _netpbm(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
     maximum = _NETPBM_MAXIMUM.match(head, header.end())
     if variant in (1, 4) or not maximum or int(maximum[1]) <= 255:
         return _with_pillow(file, bands)
-    check_size(height * width)
+    pixel_budget.claim(height * width)
     shape = (height, width, 3 if variant in (3, 6) else 1)
     count = height * width * shape[2]
     file.seek(maximum.end())
@@ -172,7 +175,7 @@ def _netpbm(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
 
 def _with_pillow(file: BinaryIO, bands: Sequence[int], is_legacy: bool = False) -> Picture:
     with Image.open(file, formats=_PILLOW_FORMATS) as image:
-        check_size(image.width * image.height)
+        pixel_budget.claim(image.width * image.height)
         frame = image.tile[0].extents if image.format == "GIF" and not is_legacy else None
         image.load()
         plain = _eight_bit(image)
@@ -183,8 +186,18 @@ def _with_pillow(file: BinaryIO, bands: Sequence[int], is_legacy: bool = False) 
             white = Image.new("RGBA", image.size, "white")
             plain = Image.alpha_composite(white, plain).convert("RGB")
         turn = _UPRIGHT.get(_orientation(image))
-        pixels = np.asarray(plain if turn is None else plain.transpose(turn))
+        pixels = _as_array(plain if turn is None else plain.transpose(turn))
     return Picture.from_channels(pixels, bands)
+
+
+def _as_array(image: Image.Image) -> np.ndarray:
+    """Copies an 8-bit image in strips, as Pillow would hold two copies of the whole at once."""
+    pixels = np.empty((image.height, image.width, len(image.getbands())), np.uint8)
+    rows = _STRIP_PIXELS // image.width + 1
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = np.atleast_3d(strip)
+    return pixels
 
 
 def _orientation(image: Image.Image) -> int:
