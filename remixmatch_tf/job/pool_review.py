@@ -1,7 +1,6 @@
 """What a trained model makes of a sample of its pool: the pictures and the map of a report."""
 
 import dataclasses
-import os
 import warnings
 from pathlib import Path
 from typing import Self
@@ -9,6 +8,7 @@ from typing import Self
 import numpy as np
 import scipy.cluster.vq
 
+from remixmatch_tf import paths
 from remixmatch_tf.data.arrays import Data
 from remixmatch_tf.data.own.checks import pixel_hash
 from remixmatch_tf.job.judging import Judged
@@ -145,18 +145,15 @@ def picture(data: Data, part: str, row: int, opinions: Opinions, place: int) -> 
     own = getattr(data, part)
     return Picture(
         own.images[row],
-        as_typed(Path(data.paths[part][row])) if data.paths else f"{part}[{row}]",
+        _name(Path(data.paths[part][row])) if data.paths else f"{part}[{row}]",
         data.class_names[own.labels[row]] if part == "labeled" else "",
         data.class_names[opinions.guesses[place]],
         float(opinions.confidence[place]),
     )
 
 
-def as_typed(path: Path) -> str:
-    """From the working directory, if it lies below that."""
-    path = path.expanduser().absolute()
-    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    return os.fsencode(shown).decode(errors="backslashreplace")
+def _name(path: Path) -> str:
+    return paths.as_typed(path) or paths.as_text(Path("…", *path.parts[-2:]))
 
 
 def clusters(points: np.ndarray, count: int) -> list[np.ndarray]:

@@ -112,7 +112,8 @@ class Run:
         values = {k: v for k, v in config.values().items() if k not in _ONE_OFF_FLAGS}
         values["train_dir"] = os.path.abspath(os.path.expanduser(config.run.train_dir))
         args = record.settings | folder_names.original_args(config, record)
-        text = records.flagfile_text(values | {"arch": record.settings.get("arch", "")})
+        values["arch"] = record.settings.get("arch", "")
+        text = records.flagfile_text(self.folder.stored(values))
         if not (config.data.dataset or config.data.labeled):
             text = (
                 f"# Only the program that supplied the images can rerun this.\n--dataset=\n{text}"
@@ -145,7 +146,7 @@ class Run:
             return None if per_update is None or earlier is None else earlier + updates * per_update
 
         with contextlib.closing(Board(folder.tf, config.plan, task.data)) as board:
-            board.settings(self.record.settings)
+            board.settings(folder.stored(self.record.settings))
             monitor = Monitor(config, folder, task.evaluator(), board, history, flops_after)
             loop.train(trainer, config, folder.tf, clock, monitor, planner)
         return run

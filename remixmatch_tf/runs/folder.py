@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,28 +14,9 @@ import filelock
 from remixmatch_tf import files
 from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.errors import UserError
+from remixmatch_tf.runs import migrate, places
 
-FORMAT = 4
-
-IF_UNRECORDED = {
-    "align": False,
-    "debias": 0,
-    "teacher": "",
-    "rounds": 1,
-    "ema_span": 0,
-    "bn_span": 0,
-    "wd_span": 0,
-    "grey": 0,
-    "readings": "last",
-    "tuned_blocks": 0,
-    "labeled_views": 128,
-    "neighbor_search": "exact",
-    "framing": "crop",
-    "bands": "",
-    "select_by": "accuracy",
-    "shuffle_buffer": 0,
-}
-"""What a run that is older than these flags did."""
+FORMAT = 5
 
 OWN_NETWORK = "own"
 """Stands for --arch in the record when a Python program supplied the model."""
@@ -42,7 +24,10 @@ OWN_NETWORK = "own"
 
 @dataclasses.dataclass(frozen=True)
 class Record:
-    """The content of run.json: enough to check a resume, and to export without the data."""
+    """The content of run.json: enough to check a resume, and to export without the data.
+
+    Its paths are absolute here, and start at the run's folder in the file.
+    """
 
     settings: dict[str, Any]
     """The flags that decide what the run learns."""
@@ -164,7 +149,9 @@ class RunFolder:
         try:
             stored = json.loads(path.read_text(encoding="utf-8"))
             if stored.pop("format") <= FORMAT or "data_fingerprint" not in stored:
-                return Record(**stored)
+                groups = {name: stored[name] for name in ("settings", "locations")}
+                now = self.located(groups["settings"] | groups["locations"])
+                return Record(**stored | {k: {x: now[x] for x in groups[k]} for k in groups})
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{path} is damaged, or was not written by remixmatch-tf. Restore it from a "
@@ -172,10 +159,46 @@ class RunFolder:
             ) from error
         raise UserError(f"{self.path} was written by a later version. Upgrade remixmatch-tf.")
 
+    def place(self, flag: str, remedy: str = "") -> Path | None:
+        """What the run was given as this flag, if that was a path. It is an error if it is gone."""
+        record = self.record()
+        place = (record.settings | record.locations).get(flag, "")
+        if not os.path.isabs(place):
+            return None
+        if not os.path.exists(place):
+            again = shlex.join([f"--flagfile={self.flagfile}", f"--run_dir={self.path}"])
+            remedy = remedy or f"tell the run where it is: remixmatch train {again} --{flag}=PATH"
+            raise UserError(
+                f"The run in {self.path} was trained with a --{flag} that is no longer at {place}. "
+                f"Put it back, or {remedy}"
+            )
+        return Path(place)
+
+    def stored(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Flags' values as the run writes them down, with paths that start at its folder."""
+        return places.stored(values, self.path)
+
+    def located(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Stored values, with the absolute paths of where those things are now."""
+        folder = Path(os.path.realpath(self.path))
+        values, written_in = migrate.paths_from_run(values, folder)
+        if not written_in and self._origin.is_file():
+            written_in = Path(os.fsdecode(self._origin.read_bytes()))
+        return places.located(values, written_in or folder, folder)
+
+    @property
+    def _origin(self) -> Path:
+        """Holds the folder's own path, in case the run is later moved away from its data."""
+        return self.path / ".origin"
+
     def describe(self, record: Record, flagfile: str, args: Mapping[str, Any]) -> None:
-        files.write_json(self.path / "run.json", {"format": FORMAT, **dataclasses.asdict(record)})
+        content = {"format": FORMAT, **dataclasses.asdict(record)}
+        content |= {name: self.stored(content[name]) for name in ("settings", "locations")}
+        files.write_json(self.path / "run.json", content)
+        with files.staged(self._origin) as draft:
+            draft.write_bytes(os.fsencode(os.path.realpath(self.path)))
         files.write_text(self.flagfile, flagfile)
-        files.write_json(self.path / "args" / "args.json", dict(sorted(args.items())))
+        files.write_json(self.path / "args" / "args.json", self.stored(dict(sorted(args.items()))))
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -203,20 +226,13 @@ class RunFolder:
             return
         written = [self.flagfile, self.path / "args", self.tf, self.stats, self.export, self.report]
         written += [self.guesses, self.own_sample]
-        # In format 1, a job wrote run.json only after it had prepared its run's training.
-        if not (self._has_own_job_state() or self.round(1).is_run):
+        if not migrate.job_began_in(self.path):
             written += [self.job_state, self.teacher_labels, self.labels_only.path]
         if taken := [path for path in written if os.path.lexists(path)]:
             raise UserError(
                 f"{self.path} is not a run of remixmatch-tf, and training would overwrite "
                 f"{taken[0].name} in it. Choose another --run_dir or --train_dir."
             )
-
-    def _has_own_job_state(self) -> bool:
-        with contextlib.suppress(OSError, ValueError, AttributeError):
-            stored = json.loads(self.job_state.read_text(encoding="utf-8"))
-            return stored.keys() >= {"format", "experiment", "side_updates"}
-        return False
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ from typing import Any, Self
 from remixmatch_tf import files
 from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.runs.folder import IF_UNRECORDED, Record, RunFolder
+from remixmatch_tf.runs import migrate
+from remixmatch_tf.runs.folder import Record, RunFolder
 
 FORMAT = 2
 
@@ -32,11 +33,13 @@ class JobState:
     @classmethod
     def open(cls, folder: RunFolder, record: Record, is_resumed: bool) -> Self:
         """Reads the state. If it is from other settings whose run never began, it is discarded."""
-        experiment = _experiment_hash(record)
+        forms = migrate.hashed_settings(record.settings, folder.path)
+        hashes = [_experiment_hash(record, settings) for settings in forms]
+        experiment = hashes[0]
         if not folder.job_state.exists():
             return cls(experiment)
         state = cls._read(folder)
-        if is_resumed or state.experiment == experiment:
+        if is_resumed or state.experiment in hashes:
             return state
         if state.side_updates and folder.labels_only.is_run:
             warn(f"{folder.labels_only.path} was trained with other settings, so it starts again.")
@@ -60,19 +63,14 @@ class JobState:
         try:
             stored = json.loads(folder.job_state.read_text(encoding="utf-8"))
             version = stored.pop("format")
-            state = cls(**stored) if version <= FORMAT else None
+            if version <= FORMAT:
+                return cls(**migrate.job_state(stored, version, _budget(folder.record())))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{folder.job_state} is damaged. Restore it, or delete it.") from error
-        if state is None:
-            raise UserError(f"{folder.path} was written by a later version. Upgrade remixmatch-tf.")
-        if version == 1:
-            # Without a time budget, a comparison was as long as the run that it was made for.
-            state.compared_length = _budget(folder.record()) or str(state.side_updates)
-        return state
+        raise UserError(f"{folder.path} was written by a later version. Upgrade remixmatch-tf.")
 
 
-def _experiment_hash(record: Record) -> str:
-    settings = {k: v for k, v in record.settings.items() if (k, v) not in IF_UNRECORDED.items()}
+def _experiment_hash(record: Record, settings: dict[str, Any]) -> str:
     identity = [settings, record.data_fingerprint, record.backbone_digest]
     if record.code_digest:
         identity.append(record.code_digest)
