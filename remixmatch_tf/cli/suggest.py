@@ -12,6 +12,7 @@ from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.console import counted
 from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS
 from remixmatch_tf.data.own.hints import IMAGE_ROOT_HELP
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.labeling import label_studio, page
 from remixmatch_tf.labeling.suggest import (
     DEFAULT_BACKBONE,
@@ -19,6 +20,7 @@ from remixmatch_tf.labeling.suggest import (
     DEFAULT_SAMPLE,
     MOST_SUGGESTIONS,
 )
+from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.settings import Settings, setting
 
 
@@ -28,7 +30,11 @@ class Suggest(Settings):
 
     heading: ClassVar[str] = "suggest --images=DIR [--count=10] [--audit=N] [--output=to_label.csv]"
 
-    images: str = setting("", "The unlabelled images to pick from, as a folder or a CSV file.")
+    images: str = setting(
+        "",
+        "The unlabelled images to pick from, as a folder or a CSV file. By default, the pool that "
+        "--model was trained on.",
+    )
     count: int = setting(10, "How many images to pick.", at_least=0, at_most=MOST_SUGGESTIONS)
     audit: int = setting(
         0,
@@ -76,9 +82,19 @@ class Suggest(Settings):
 
 
 def suggest(arguments: Sequence[Argument]) -> None:
-    if command := read_command(Suggest, arguments, ["images", "output"]):
+    if command := read_command(Suggest, arguments, ["output"]):
+        command = dataclasses.replace(command, images=command.images or _own_pool(command.model))
         asked = api.suggest(**command.values())
         print("\n".join(_next_steps(command, asked)))
+
+
+def _own_pool(model: str) -> str:
+    """Without --unlabeled, a run's pool is the rows of its table that have no label."""
+    run = RunFolder(Path(model).expanduser())
+    flag = "unlabeled" if model and "unlabeled" in run.record().locations else "labeled"
+    if not model or not (pool := run.place(flag, "give --images.")):
+        raise UserError(f"--images is missing. Usage: remixmatch {Suggest.heading}")
+    return str(pool)
 
 
 def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
@@ -95,10 +111,9 @@ def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
     yield f"Or fill in the label column of {output}, and give that file instead."
     if command.label_studio:
         tasks, configuration = label_studio.paths_beside(output)
-        yield "Or start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true, and:"
+        yield "Or, in Label Studio:"
         yield f"  1. Make a project with the code in {configuration} as its labelling interface."
-        yield f"  2. Add {label_studio.storage(asked)} as Local Files storage, without syncing it."
-        yield f"  3. Import {tasks}, label, export as JSON, and give the export as --labeled."
+        yield f"  2. Import {tasks}, label, export as JSON, and give the export as --labeled."
 
 
 def _first_command(command: Suggest, saved: str) -> list[str]:

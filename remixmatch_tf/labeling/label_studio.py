@@ -1,22 +1,38 @@
-"""Writes the images to label as Label Studio's tasks, with a labelling configuration for them."""
+"""Writes the images to label as Label Studio's tasks, with a labelling configuration for them.
+
+The tasks hold their pictures, so Label Studio needs no access to any file.
+"""
 
 import html
 import json
 import os
+import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from remixmatch_tf import files
-from remixmatch_tf.console import warn
-from remixmatch_tf.data.own import label_studio_paths
-from remixmatch_tf.data.own.label_studio import AUDIT_SIZE, CHOICE, IMAGE, NEW_CLASS, ROLE, SKIP_BOX
+from remixmatch_tf.data.own.label_studio import (
+    AUDIT_SIZE,
+    CHOICE,
+    GROUP,
+    IMAGE,
+    NEW_CLASS,
+    OTHERS,
+    PATH,
+    ROLE,
+    SKIP_BOX,
+)
 from remixmatch_tf.data.own.label_table import AUDIT, SKIP, Row
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.labeling.sheet import Sheet, absolute
+from remixmatch_tf.labeling.sheet import Sheet
 
 _SKIP_TEXT = "Skip this image, and never ask about it again"
+_NO_PICTURE = "data:image/svg+xml," + urllib.parse.quote(
+    '<svg xmlns="http://www.w3.org/2000/svg" width="320" height="40">'
+    '<text x="8" y="26">Not asked about in this round</text></svg>'
+)
 
 
 def paths_beside(output: Path) -> tuple[Path, Path]:
@@ -30,30 +46,24 @@ def check_targets(output: Path) -> None:
             raise UserError(f"{target} exists, and was left alone. Give a new name as --output.")
 
 
-def storage(images: Sequence[Path]) -> Path:
-    """The folder that Label Studio must be allowed to serve."""
-    return Path(os.path.commonpath([absolute(path).parent for path in images]))
-
-
-def write(sheet: Sheet, output: Path) -> None:
-    """Earlier rows become tasks that are already annotated, so that an export is a whole table."""
-    root, folder = label_studio_paths.document_root(), storage([x.path for x in sheet.questions])
-    if root not in folder.parents:
-        warn(
-            f"Label Studio serves only folders inside its document root, {root}, and {folder} is "
-            "not one. Change LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT, and run this again."
-        )
+def write(sheet: Sheet, output: Path, pictures: Sequence[str]) -> None:
+    """Earlier rows become tasks without a picture, so that an export is a whole table."""
     audit_size = sum(row.role == AUDIT for row in sheet.rows)
-    tasks = [_task(row, sheet, audit_size) for row in sheet.rows]
+    shown = [*pictures, *[_NO_PICTURE] * len(sheet.settled)]
+    tasks = [
+        _task(row, sheet, {PATH: path, AUDIT_SIZE: audit_size, IMAGE: picture})
+        for row, path, picture in zip(sheet.rows, sheet.short_paths(output), shown, strict=True)
+    ]
     tasks_file, configuration_file = paths_beside(output)
     files.write_text(tasks_file, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n")
     files.write_text(configuration_file, _configuration(sheet))
 
 
-def _task(row: Row, sheet: Sheet, audit_size: int) -> dict[str, Any]:
+def _task(row: Row, sheet: Sheet, data: dict[str, Any]) -> dict[str, Any]:
     label, guess = (sheet.label_cells[x] for x in (row.label, sheet.guesses.get(row.path, "")))
-    address = label_studio_paths.address(absolute(row.path))
-    task: dict[str, Any] = {"data": {IMAGE: address, ROLE: row.role, AUDIT_SIZE: audit_size}}
+    # As one text, a user's columns cannot be taken for Label Studio's own.
+    cells = {ROLE: row.role, GROUP: row.group, OTHERS: json.dumps(dict(row.others))}
+    task: dict[str, Any] = {"data": cells | data}
     if guess:
         task["predictions"] = [{"model_version": files.TAG, "result": [_chosen(CHOICE, guess)]}]
     results = [_chosen(CHOICE, label)] if label else []

@@ -150,14 +150,14 @@ function table() {
     given.get(index) === null ? { ...row, role: "skip" } : { ...row, label: given.get(index) ?? "" },
   );
   const rows = [...answered, ...content.settled];
-  // A browser saves into its own folder, from which only absolute paths lead to the images.
-  const path = element("portable").checked ? "relative" : "absolute";
   const known = new Map(content.labelCells);
   const guarded = (text) => known.get(text) ?? (looksLikeFormula(text) ? `'${text}` : text);
   const quoted = (cell) => (/[",\r\n]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
-  const width = rows.some((row) => row.role) ? 3 : 2;
-  const lines = [["path", "label", "role"], ...rows.map((x) => [x[path], guarded(x.label), x.role])];
-  return "\ufeff" + lines.map((cells) => cells.slice(0, width).map(quoted).join(",") + "\n").join("");
+  const hasRoles = rows.some((row) => row.role);
+  const line = (path, label, role, others) =>
+    [path, label, ...(hasRoles ? [role] : []), ...others].map(quoted).join(",") + "\n";
+  const lines = rows.map((row) => line(row.path, guarded(row.label), row.role, row.others));
+  return "\ufeff" + line("path", "label", "role", content.otherTitles) + lines.join("");
 }
 
 function save() {
@@ -200,7 +200,7 @@ function show() {
 
 function showQuestion(question, label) {
   element("picture").src = question.picture;
-  element("name").textContent = question.relative;
+  element("name").textContent = question.path;
   element("guess").textContent = question.guess;
   element("accept").hidden = !question.guess || Boolean(typing);
   element("audit").hidden = question.role !== "audit" || Boolean(typing);
@@ -265,7 +265,7 @@ function commandFor(event) {
   }
   if (event.altKey || event.isComposing) return undefined;
   // A control that was reached with Tab keeps its own Enter and Space.
-  const isOnControl = event.target.matches("button, #portable");
+  const isOnControl = event.target.matches("button");
   if (isOnControl && ["Enter", " "].includes(event.key)) return undefined;
   if (typing) return TYPING_COMMANDS.get(event.key);
   if (COMMANDS.has(event.key)) return COMMANDS.get(event.key);
@@ -287,7 +287,7 @@ document.addEventListener("keydown", (event) => {
 });
 // A control that kept the focus after a click would take the next Enter for itself.
 document.addEventListener("click", (event) => {
-  if (event.detail) event.target.closest("button, #portable")?.blur();
+  if (event.detail) event.target.closest("button")?.blur();
 });
 // Another tab may show this page too, and neither must overwrite the other's answers.
 window.addEventListener("storage", (event) => event.key === content.store && resume());

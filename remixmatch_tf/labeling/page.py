@@ -5,23 +5,22 @@ import hashlib
 import io
 import json
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from PIL import Image
 
 from remixmatch_tf import files
-from remixmatch_tf.cells import path_cell
 from remixmatch_tf.console import Progress
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.preparation import Preparation
 from remixmatch_tf.data.own.label_table import Row
 from remixmatch_tf.data.own.spelling import NO_LABEL, PLACEHOLDERS
 from remixmatch_tf.errors import UserError
-from remixmatch_tf.labeling.sheet import Sheet, absolute, relative
+from remixmatch_tf.labeling.sheet import Sheet
 
 _FORMAT = 1
 _STAMP = f"{files.TAG} labelling page"
@@ -55,16 +54,24 @@ def check_target(output: Path) -> None:
         )
 
 
-def write(sheet: Sheet, output: Path, reading: Preparation = _PLAIN) -> None:
-    """`reading` gives the value range and the bands. Pictures keep their own shape."""
-    pictures = _pictures(sheet.questions, reading)
+def write(sheet: Sheet, output: Path, pictures: Sequence[str] = ()) -> None:
+    """`pictures` are the questions' `pictures_of`. By default the files are read plainly."""
+    pictures = pictures or pictures_of(sheet.questions)
+    others = sheet.other_columns
+    rows = [
+        {"path": path, "label": row.label, "role": row.role, "others": cells}
+        for row, path, *cells in zip(
+            sheet.rows, sheet.short_paths(output), *others.values(), strict=True
+        )
+    ]
     questions = [
-        _cells(row, output) | {"picture": picture, "guess": sheet.guesses.get(row.path, "")}
-        for row, picture in zip(sheet.questions, pictures, strict=True)
+        cells | {"picture": picture, "guess": sheet.guesses.get(row.path, "")}
+        for cells, row, picture in zip(rows, sheet.questions, pictures, strict=False)
     ]
     content = {
         "questions": questions,
-        "settled": [_cells(row, output) for row in sheet.settled],
+        "settled": rows[len(questions) :],
+        "otherTitles": list(others),
         "classes": sheet.class_names,
         "labelCells": list(sheet.label_cells.items()),
         "placeholders": sorted(PLACEHOLDERS),
@@ -72,7 +79,7 @@ def write(sheet: Sheet, output: Path, reading: Preparation = _PLAIN) -> None:
         "savedName": _shown(saved_name(output)),
     }
     # Browsers give all local files one store, so each page keeps its progress under its own name.
-    identity = json.dumps([str(absolute(output)), content]).encode()
+    identity = json.dumps([os.path.abspath(output), content]).encode()
     content["store"] = f"{_STAMP} {_FORMAT} {hashlib.sha256(identity).hexdigest()[:32]}"
 
     folder = resources.files(__package__)
@@ -100,20 +107,12 @@ def _is_own(page: Path) -> bool:
         return f'<meta name="generator" content="{_STAMP} '.encode() in file.read(_HEAD_BYTES)
 
 
-def _cells(row: Row, output: Path) -> dict[str, Any]:
-    return {
-        "absolute": path_cell(absolute(row.path)),
-        "relative": path_cell(relative(row.path, output)),
-        "label": row.label,
-        "role": row.role,
-    }
-
-
 def _shown(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _pictures(rows: list[Row], reading: Preparation) -> list[str]:
+def pictures_of(rows: Sequence[Row], reading: Preparation = _PLAIN) -> list[str]:
+    """Data URLs that any browser shows. `reading` gives the value range and the bands."""
     most_bytes, pictures = _MOST_PICTURE_BYTES // len(rows), []
     with ThreadPoolExecutor(_THREADS) as pool, Progress(0, len(rows), "image", "Page") as progress:
         for picture in pool.map(lambda row: _picture(row.path, reading, most_bytes), rows):

@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from remixmatch_tf import files
+from remixmatch_tf import files, paths
 from remixmatch_tf.cells import path_cell
+from remixmatch_tf.data.own import short_paths
 from remixmatch_tf.data.own.label_table import AUDIT, Row
 from remixmatch_tf.data.own.spelling import gist, label_cells
 from remixmatch_tf.errors import UserError
@@ -26,6 +27,8 @@ class Sheet:
     """A model's class for each pick, if there is a model. An audit's image never has one."""
     settled: list[Row]
     class_names: list[str]
+    pool: Path | None = None
+    """The folder or table that the picks are from."""
 
     @classmethod
     def of(
@@ -34,15 +37,21 @@ class Sheet:
         known: Sequence[Row],
         names: Sequence[str],
         model_names: Sequence[str] = (),
+        pool: Path | None = None,
     ) -> Self:
-        """`picks` has each image's guess or "". `names` are the classes of the labels so far."""
+        """`picks` has each image's guess or "". `names` are the classes of the labels so far.
+
+        A pick that is also among the `known` rows takes its other cells from there.
+        """
         spelled = _respelled(model_names, names)
+        earlier = {row.path: row for row in known}
         waiting = [row for row in known if _is_waiting(row)]
         return cls(
-            [*(Row(path, "") for path in picks), *waiting],
+            [*(earlier.get(path, Row(path, "")) for path in picks), *waiting],
             {path: spelled.get(guess, guess) for path, guess in picks.items() if guess},
-            [row for row in known if not _is_waiting(row)],
+            [row for row in known if not (_is_waiting(row) or row.path in picks)],
             sorted(dict.fromkeys([*names, *spelled.values()]), key=str.casefold),
+            pool,
         )
 
     @functools.cached_property
@@ -54,6 +63,26 @@ class Sheet:
     @property
     def rows(self) -> list[Row]:
         return self.questions + self.settled
+
+    @property
+    def images(self) -> list[Path]:
+        return [row.path for row in self.rows]
+
+    def short_paths(self, output: Path) -> list[str]:
+        """The rows' paths for the files that are sent on."""
+        return short_paths.shortened(self.images, output, self.pool)
+
+    @functools.cached_property
+    def other_columns(self) -> dict[str, list[str]]:
+        """The user's further columns by title, with a cell for each of the `rows`."""
+        cells = [dict(row.others) for row in self.rows]
+        titles = dict.fromkeys(title for own in cells for title in own)
+        columns = {title: [own.get(title, "") for own in cells] for title in titles}
+        # Rows from two tables may have had their groups under different titles.
+        groups = [row.group for row in self.rows]
+        if not any(_holds(column, groups) for column in columns.values()) and any(groups):
+            columns["group"] = groups
+        return columns
 
 
 def check_target(output: Path) -> None:
@@ -67,22 +96,19 @@ def check_target(output: Path) -> None:
 
 def write(sheet: Sheet, output: Path) -> None:
     """With the byte order mark that Excel needs, and paths from the file's own folder."""
-    width = 3 if any(row.role for row in sheet.rows) else 2
+    columns = {
+        "path": [path_cell(way) for way in paths.of_files(sheet.images, output.parent)],
+        "label": [sheet.label_cells[row.label] for row in sheet.rows],
+        **({"role": [row.role for row in sheet.rows]} if any(x.role for x in sheet.rows) else {}),
+        **sheet.other_columns,
+    }
     with files.staged(output) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(["path", "label", "role"][:width])
-        for row in sheet.rows:
-            path = path_cell(relative(row.path, output))
-            writer.writerow([path, sheet.label_cells[row.label], row.role][:width])
+        writer.writerows([columns, *zip(*columns.values(), strict=True)])
 
 
-def absolute(path: Path) -> Path:
-    """A link to an image keeps its own name."""
-    return path.parent.resolve() / path.name
-
-
-def relative(path: Path, output: Path) -> Path:
-    return Path(os.path.relpath(absolute(path), output.resolve().parent))
+def _holds(column: Sequence[str], groups: Sequence[str]) -> bool:
+    return all(cell == group for cell, group in zip(column, groups, strict=True) if group)
 
 
 def _respelled(model_names: Sequence[str], names: Sequence[str]) -> dict[str, str]:

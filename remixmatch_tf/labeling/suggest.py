@@ -14,8 +14,8 @@ from remixmatch_tf.data.images.pixel_file import Images, batches
 from remixmatch_tf.data.images.preparation import ImageFlags, Preparation
 from remixmatch_tf.data.own.candidates import load_candidates
 from remixmatch_tf.data.own.hints import Hints
-from remixmatch_tf.data.own.label_table import SKIP, Row
-from remixmatch_tf.data.own.listing import blaming, list_labeled, list_pool
+from remixmatch_tf.data.own.label_table import AUDIT, ROLES, SKIP, TEST, VALID, Row
+from remixmatch_tf.data.own.listing import blaming, list_labeled, list_pool, pool_rows
 from remixmatch_tf.data.own.own_images import survey
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.labeling import label_studio, page, sheet
@@ -64,13 +64,17 @@ def suggest(
     page.check_target(output)
     if for_label_studio:
         label_studio.check_targets(output)
-    places = {flag: Path(x) for flag, x in run.record().locations.items()} if run else {}
     model_names = run.record().class_names if run else []
-    others = {flag: places[flag] for flag in ("unlabeled", "valid", "test") if flag in places}
-    if not labeled:
-        labeled, image_root = places.get("labeled"), image_root or places.get("image_root")
-    hints = Hints(image_root, frozenset(model_names), others | {"images": images})
-    known, class_names = _earlier_rows(labeled, hints)
+    hints = run.record().hints() if run else Hints(cache_dir=cache_dir)
+    hints = dataclasses.replace(
+        hints,
+        image_root=image_root or (None if labeled else hints.image_root),
+        other_folders={"images": images, **hints.other_folders},
+    )
+    if run and not labeled:
+        labeled = run.place("labeled", "give your labels as --labeled.")
+    earlier, class_names = _earlier_rows(labeled, hints)
+    known = [row for row in earlier if row.label or row.role]
     reading = _reading(images, known, hints, run, image_flags)
 
     # The audit comes first, so that no model has a say in it.
@@ -89,10 +93,12 @@ def suggest(
             sample=sample,
             wanted=wanted,
         )
-    asked = sheet.Sheet.of(picks, known, class_names, model_names)
-    page.write(asked, output, reading)
+    known = _with_other_cells([*(Row(path, "") for path in picks), *known], earlier, images, hints)
+    asked = sheet.Sheet.of(picks, known, class_names, model_names, images)
+    pictures = page.pictures_of(asked.questions, reading)
+    page.write(asked, output, pictures)
     if for_label_studio:
-        label_studio.write(asked, output)
+        label_studio.write(asked, output, pictures)
     sheet.write(asked, output)  # last, because its presence stops a second try
     return [row.path for row in asked.questions]
 
@@ -113,8 +119,27 @@ def _earlier_rows(labeled: Path | None, hints: Hints) -> tuple[list[Row], list[s
         return [], []
     with blaming("labeled"):
         listing = list_labeled(labeled, hints, roles_suffice=True)
-    audited = [row.label for row in listing.audit if row.label]
-    return [*listing.rows, *listing.audit, *listing.skipped], [*listing.class_names, *audited]
+    held_out = [row.label for row in listing.with_role(AUDIT, VALID, TEST) if row.label]
+    rows = [*listing.with_role(""), *listing.with_role(*ROLES)]
+    return rows, [*listing.class_names, *held_out]
+
+
+def _with_other_cells(
+    rows: Sequence[Row], earlier: Sequence[Row], pool: Path, hints: Hints
+) -> list[Row]:
+    """The rows, of which the new ones get the group and the other cells that a table gave them.
+
+    Earlier rows that have such cells and nothing else are added, so that those are not lost.
+    """
+    waiting = [x for x in earlier if (x.group or x.others) and not (x.label or x.role)]
+    listed = [] if pool.is_dir() else pool_rows(pool, hints)
+    given = {os.path.realpath(x.path): x for x in [*listed, *waiting]}
+    whole = {os.path.realpath(x.path) for x in rows}
+    filled = []
+    for row in rows:
+        own = row if row.group or row.others else given.get(os.path.realpath(row.path), row)
+        filled.append(dataclasses.replace(row, group=own.group, others=own.others))
+    return filled + [x for x in waiting if os.path.realpath(x.path) not in whole]
 
 
 def _reading(

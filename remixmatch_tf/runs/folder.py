@@ -13,6 +13,7 @@ import filelock
 
 from remixmatch_tf import files
 from remixmatch_tf.data.images.preparation import Preparation
+from remixmatch_tf.data.own.hints import Hints
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs import migrate, places
 
@@ -53,6 +54,13 @@ class Record:
         """How to read files for this run's model."""
         height, width, channels = self.image_shape
         return Preparation.from_json((height, width, channels), self.preparation)
+
+    def hints(self) -> Hints:
+        """How to find the images of this run's tables."""
+        given = {flag: Path(place) for flag, place in self.locations.items()}
+        others = {flag: given[flag] for flag in ("unlabeled", "valid", "test") if flag in given}
+        names = frozenset(self.class_names)
+        return Hints(given.get("image_root"), names, others, cache_dir=given.get("cache_dir"))
 
     def check_backbone(self, digest: str) -> None:
         # A suffix marks the same weights under a corrected reading.
