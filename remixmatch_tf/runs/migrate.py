@@ -50,7 +50,7 @@ def _former_place(folder: Path) -> Path:
     """Where a run was, judging by the absolute paths in its flags.cfg.
 
     Its project was --train_dir, the folder above that, or the folder of its images. A run that is
-    no longer in there has moved with them, if they are found in a folder above it.
+    no longer in there has moved with the project, if its content is found in a folder above it.
     """
     lines = (folder / "flags.cfg").read_text(encoding="utf-8")
     written = {name: Path(text) for name, text in re.findall(r"^--(\w+)=(/.*)$", lines, re.M)}
@@ -63,10 +63,14 @@ def _former_place(folder: Path) -> Path:
             break
         real = (Path(os.path.realpath(path.parent), path.name) for path in used)
         ways = [path.relative_to(project) for path in real if project in path.parents]
-        hits = {new: sum(os.path.exists(new / way) for way in ways) for new in folder.parents}
-        if any(hits.values()):
-            return project / folder.relative_to(max(hits, key=hits.__getitem__))
+        hits = {new: sum(_evidence(new / way, folder) for way in ways) for new in folder.parents}
+        if hits[best := max(hits, key=hits.__getitem__)] > 1:  # one may be a mere namesake
+            return project / folder.relative_to(best)
     return folder
+
+
+def _evidence(place: Path, folder: Path) -> int:
+    return os.path.exists(place) + folder.is_relative_to(place)
 
 
 def job_state(stored: dict[str, Any], version: int, time_budget: str) -> dict[str, Any]:

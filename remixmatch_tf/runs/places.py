@@ -36,14 +36,13 @@ def located(values: Mapping[str, Any], written_in: Path, folder: Path) -> dict[s
         {name: Path(os.path.normpath(start / way)) for name, way in ways.items()}
         for start in (written_in, folder)
     )
-    # Any place has folders above it, so one of those counts only if the names on the way agree.
+    # Any place has folders above it, so one of those counts only if the way down is named alike.
     above = {name for name in ways if folder.is_relative_to(now[name])}
     found = {name for name in ways.keys() - above if os.path.exists(now[name])}
     reach = max((paths.climb(ways[name]) for name in found if now[name] != before[name]), default=0)
-    found |= {x for x in above if _leads_to(now[x], folder) == _leads_to(before[x], written_in)}
+    for name in above:
+        steps = paths.climb(ways[name])
+        if steps > 1 and folder.parts[-steps:] == written_in.parts[-steps:]:
+            found.add(name)
     places = {x: now[x] if x in found or paths.climb(ways[x]) <= reach else before[x] for x in ways}
     return {**values, **{name: str(place) for name, place in places.items()}}
-
-
-def _leads_to(start: Path, folder: Path) -> str:
-    return os.path.relpath(folder, start)

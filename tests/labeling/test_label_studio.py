@@ -109,24 +109,28 @@ def test_real_uploads_are_found_by_name_if_it_is_unambiguous(project, export, sa
         read(project / export)
 
 
-@pytest.mark.parametrize("has_root", [False, True])
-def test_tasks_come_back_as_the_table_from_any_folder(
-    command, pool, tmp_path_factory, monkeypatch, has_root
-):
-    if has_root:
-        monkeypatch.setenv("LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT", str(pool.parent))
+def test_tasks_come_back_as_the_table(command, pool, tmp_path_factory):
     rows = ["0.png,'=a<b>,", "1.png,$5,", "2.png,$5,audit", "3.png,,audit", "4.png,junk,skip"]
     saved("\npool/".join(["path,label,role", *rows]), "old.csv")
     flags = ["--images=pool", "--labeled=old.csv", "--backbone=", "--count=2", "--audit=1"]
-    assert f"Add {pool} as Local Files" in command("suggest", *flags, "--label_studio").out
+    assert "Import to_label.tasks.json" in command("suggest", *flags, "--label_studio").out
     choices = ElementTree.parse("to_label.config.xml").findall("Choices[@name='choice']/Choice")
     assert [x.get("alias", x.get("value")) for x in choices] == ["$5", "'=a<b>"]
-    assert ("?d=pool/" in Path("to_label.tasks.json").read_text()) == has_root
 
     expected = read("to_label.csv")
     export = shutil.copy("to_label.tasks.json", tmp_path_factory.mktemp("Downloads"))
-    monkeypatch.chdir(Path(export).parent)
     assert read(export) == expected
+
+
+@pytest.mark.parametrize("has_root", [False, True])
+def test_an_export_of_local_files_is_read_from_any_folder(
+    pool, tmp_path_factory, monkeypatch, has_root
+):
+    if has_root:
+        monkeypatch.setenv("LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT", str(pool.parent))
+    address = f"/data/local-files/?d={pool.relative_to(pool.parent if has_root else '/')}/1.png"
+    monkeypatch.chdir(tmp_path_factory.mktemp("Downloads"))
+    assert read(saved([{"image": address, "choice": "cat"}])) == {"1": ("cat", "")}
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_a_picture_is_large_upright_whole_and_on_white(tmp_path):
     wide.save(tmp_path / "pool/a.jpg", exif=tags)
     Image.new("LA", (9, 5)).save(tmp_path / "pool/b.png")
     rm.suggest(tmp_path / "pool", tmp_path / "t.csv", 0, audit=2)
-    shown = {x["relative"]: picture(x) for x in questions(tmp_path / "t.html")}
+    shown = {x["path"]: picture(x) for x in questions(tmp_path / "t.html")}
     assert shown["pool/a.jpg"].size == (200, 800)
     np.testing.assert_allclose(shown["pool/a.jpg"].getpixel((100, 4)), (255, 0, 0), atol=12)
     np.testing.assert_array_equal(shown["pool/b.png"], np.full((5, 9, 3), 255))
@@ -53,7 +53,7 @@ def deep_pool(tmp_path, monkeypatch):
 
 
 def brightest(file):
-    return {x["relative"]: np.max(picture(x)) for x in questions(file)}
+    return {x["path"]: np.max(picture(x)) for x in questions(file)}
 
 
 def test_deep_images_are_shown_with_one_range(deep_pool):

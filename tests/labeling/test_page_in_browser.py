@@ -110,12 +110,12 @@ def test_from_no_class_to_a_table_that_trains_from_any_folder(
 
 
 def test_an_untouched_page_saves_the_table_beside_it(visit, pool, tmp_path):
-    Path("old.csv").write_text('path,label\npool/0.png,\'=sum\npool/1.png,"a,""b"""\n')
+    rows = 'pool/0.png,\'=sum,p1,"x,y"\npool/1.png,"a,""b""",p2,\n'
+    Path("old.csv").write_text(f"path,label,group,note\n{rows}")
     for name, audit in (("plain", 0), ("roles", 2)):
         rm.suggest(pool, f"{name}.csv", 1, audit=audit, labeled="old.csv", backbone="")
         tab = visit(f"{name}.html")
         press(tab, *["ArrowRight"] * 3)
-        tab.check("#portable")
         assert download(tab, tmp_path / "saved").read_bytes() == Path(f"{name}.csv").read_bytes()
 
 
@@ -200,7 +200,6 @@ def test_names_stay_text(visit, save_plain, tmp_path, rows_of):
     for name in typed:
         enter(tab, "+", name)
     tab.reload()
-    tab.check("#portable")
     saved = download(tab, tmp_path / "saved.csv")
     assert list_labeled(saved).rows == list(map(Row, paths, known + typed))
     assert not [cell for row in rows_of(saved) for cell in row if cell[0] in "=+-@"]
