@@ -79,7 +79,8 @@ def test_a_table_outlives_its_project_s_move_away_from_the_images(pool, monkeypa
     Path("project/t.csv").write_text(f"path,label\n{first}a\n{second}b\n")
     os.renames("project", "deeper/down")
     monkeypatch.chdir("deeper")
-    assert rm.load_data(labeled="down/t.csv", unlabeled=pool).paths["labeled"] == asked
+    found = rm.load_data(labeled="down/t.csv", unlabeled=pool).paths["labeled"]
+    assert [path.resolve() for path in found] == asked
 
 
 def test_another_tool_s_table_is_not_taken_to_mean_the_pool(pool, tmp_path, monkeypatch):
