@@ -1,5 +1,6 @@
 """What Python programs call. Keyword arguments are the command line's flags."""
 
+import dataclasses
 import numbers
 import os
 import time
@@ -159,13 +160,13 @@ def evaluate(
     test, against = _optional_path(test, "test"), _optional_path(against, "against")
     predictor, folder = load_model(model), RunFolder(_path(model, "model"))
     other = load_model(against) if against else None
-    if not test and folder.is_run:
-        image_root = image_root or folder.record().locations.get("image_root")
-    start = _optional_path(image_root, "image_root")
-    if test := test or _own_test_files(folder, start):
+    hints = folder.record().hints() if folder.is_run else Hints()
+    start = _optional_path(image_root, "image_root") or (None if test else hints.image_root)
+    hints = dataclasses.replace(hints, image_root=start)
+    if test := test or _own_test_files(folder, hints):
         runs = [folder, RunFolder(against)] if against else [folder]
         learnt = {run.path: training_files(run) for run in runs}
-        return evaluation.evaluate(predictor, _path(test, "test"), abstention, other, start, learnt)
+        return evaluation.evaluate(predictor, _path(test, "test"), abstention, other, hints, learnt)
     own = _own_test_set(folder, data_dir)
     return evaluation.evaluate_part(predictor, own, abstention, other)
 
@@ -273,14 +274,17 @@ def _without_displaced_flags(
     return {name: value for name, value in flags.items() if name not in ignored}
 
 
-def _own_test_files(folder: RunFolder, image_root: Path | None) -> str | None:
+def _own_test_files(folder: RunFolder, hints: Hints) -> Path | None:
     """A run's --test; or else its table of labels, if that has a labelled audit."""
-    places = folder.record().locations if folder.is_run else {}
-    if "test" in places or not os.path.isfile(places.get("labeled", "")):
-        return places.get("test")
-    hints = Hints(image_root, frozenset(folder.record().class_names))
-    has_audit = any(row.label for row in list_labeled(Path(places["labeled"]), hints).audit)
-    return places["labeled"] if has_audit else None
+    remedy = "give the images to score as --test."
+    if not folder.is_run:
+        return None
+    if test := folder.place("test", remedy):
+        return test
+    if not (table := folder.place("labeled", remedy)) or table.is_dir():
+        return None
+    has_audit = any(row.label for row in list_labeled(table, hints).audit)
+    return table if has_audit else None
 
 
 def _own_test_set(folder: RunFolder, data_dir: AnyPath | None) -> Part:

@@ -9,6 +9,8 @@ from typing import Any
 from absl import flags as absl_flags
 
 from remixmatch_tf.errors import UserError, did_you_mean
+from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.places import PATH_FLAGS, RUN
 from remixmatch_tf.settings import Flag
 
 _PARSERS: dict[type, tuple[Any, str]] = {
@@ -74,8 +76,27 @@ def expand(words: Sequence[str], within: tuple[Path, ...] = ()) -> list[Argument
             raise UserError(f"{path} includes itself{argument.place}. Remove that line.")
         if len(within) == _DEEPEST_NESTING:
             raise UserError(f"{path} lies {len(within)} flagfiles deep. Merge some of them.")
-        expanded += expand(lines, (*within, path))
+        expanded += _with_paths_located(expand(lines, (*within, path)), path)
     return expanded
+
+
+def _with_paths_located(arguments: list[Argument], flagfile: Path) -> list[Argument]:
+    """A run's flagfile gives paths from the run's folder, which may have moved since."""
+    run = RunFolder(Path(os.path.realpath(flagfile)).parent)
+    own = [each for each in arguments if each.source == flagfile and each.name in PATH_FLAGS]
+    written = {each.name: each.text for each in own}
+    if not run.is_run:
+        if lost := next((each for each in own if (each.text or "").startswith(RUN)), None):
+            raise UserError(
+                f"--{lost.name}={lost.text}{lost.place} starts at a run's folder, and this file is "
+                "not in one. Give the run's own flags.cfg, followed by the flags that you change."
+            )
+        return arguments
+    now = run.located(written)
+    return [
+        dataclasses.replace(each, text=now[each.name]) if each in own else each
+        for each in arguments
+    ]
 
 
 def parse(arguments: Sequence[Argument], flags: Mapping[str, Flag]) -> list[Assignment]:

@@ -178,6 +178,7 @@ class DataOptions(Settings):
             image_root=Path(self.image_root) if self.image_root else None,
             other_folders={flag: Path(getattr(self, flag)) for flag in given},
             is_legacy=self.value_range == LEGACY,
+            cache_dir=Path(self.cache_dir) if self.cache_dir else None,
         )
 
     def load(self, tell: Callable[[str], None] | None = None) -> Data:

@@ -70,6 +70,11 @@ def _choose(config: Config, record: Record, label_count: int) -> Path:
     original, family = folder_names.original_folder(config, record), folder_names.family(config)
     holder = _record_in(original)
     has_other_code = holder is not None and resume.has_other_code(holder, record)
+    if family is None and holder is None and folder_names.has_paths(record):
+        # The name has a hash of those paths, which a move of the project changes.
+        for path in sorted(original.parent.glob("*/")):
+            if (stored := _record_in(path)) and resume.is_same_experiment(stored, record, path):
+                return path
     if family is None:
         return folder_names.with_code(original, record) if has_other_code else original
     if RunFolder(original).has_work and not has_other_code:

@@ -3,6 +3,7 @@
 import datetime
 import hashlib
 import itertools
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -109,12 +110,17 @@ def original_folder(config: Config, record: Record) -> Path:
         title + _spelled(args), _LONGEST_NAME - _LONGEST_SUFFIX - len("_seed2147483647")
     )
     suffix = _spelled(extras)
-    levels.append(
-        name + (suffix if len(suffix) <= _LONGEST_SUFFIX else _digest(suffix)) + _spelled(seed)
-    )
+    # Exports give the run's name, so it must not spell out a path.
+    is_spelled = len(suffix) <= _LONGEST_SUFFIX and not has_paths(record)
+    levels.append(name + (suffix if is_spelled else _digest(suffix)) + _spelled(seed))
     return (
         Path(config.run.train_dir).expanduser().joinpath(*(_shortened(level) for level in levels))
     )
+
+
+def has_paths(record: Record) -> bool:
+    """Whether its settings name a teacher or a backbone on this machine."""
+    return any(os.path.isabs(record.settings.get(name, "")) for name in ("teacher", "backbone"))
 
 
 def _data_level(config: Config, record: Record) -> str:

@@ -16,7 +16,8 @@ from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.judging import Judged, has_report
-from remixmatch_tf.job.pool_review import PoolReview, as_typed, picture
+from remixmatch_tf.job.pool_review import PoolReview, picture
+from remixmatch_tf.paths import as_text, as_typed
 from remixmatch_tf.reporting.advice import next_steps
 from remixmatch_tf.reporting.findings import Findings, collapse_warning
 from remixmatch_tf.reporting.page import write_page
@@ -33,7 +34,7 @@ def write_report(job: Job, judged: Judged, advises: bool = True) -> Path | None:
     review = PoolReview.of(job.task, judged)
     findings = _with_pool(_findings(job, judged), job, review)
     findings = _with_suspects(findings, job, review)
-    write_page(findings, job.folder.report)
+    write_page(_for_others(findings, job.folder.path), job.folder.report)
     say(findings.summary())
     for warning in findings.warnings:
         warn(warning)
@@ -62,10 +63,18 @@ def _findings(job: Job, judged: Judged) -> Findings:
         waiting_audit=audited.count(""),
         missing_classes=collections.Counter(name for name in audited if name not in known),
         is_own_data=not options.dataset,
-        run_dir=as_typed(job.folder.path),
-        pool=as_typed(Path(pool)) if pool else "",
+        run_dir=as_typed(job.folder.path) or as_text(job.folder.path),
+        pool=pool and (as_typed(Path(pool)) or as_text(pool)),
         next_table=next(filter(_is_free, map("to_label_{}.csv".format, itertools.count(2)))),
     )
+
+
+def _for_others(findings: Findings, run: Path) -> Findings:
+    """The page may be sent on, so its commands must do without absolute paths."""
+    if not as_typed(run):
+        findings = dataclasses.replace(findings, run_dir=as_text(run.name), is_run_elsewhere=True)
+    names_pool = not (findings.is_run_elsewhere or os.path.isabs(findings.pool))
+    return dataclasses.replace(findings, names_pool=names_pool)
 
 
 def _is_free(name: str) -> bool:
@@ -165,7 +174,8 @@ def _facts(job: Job, exported: Checkpoint) -> dict[str, str]:
     best = f"update {exported.step // config.schedule.batch:,}, the best on the validation images"
     best += " by mean recall" if config.run.select_by == "mean_recall" else ""
     spent = compute.spent_by(job.folder)
-    pretrained = f"{transfer.backbone}, {transfer.backbone_mode}"
+    source = Path(transfer.backbone).name if os.path.isabs(transfer.backbone) else transfer.backbone
+    pretrained = f"{source}, {transfer.backbone_mode}"
     return {
         "Network": job.run.record.settings.get("arch") or pretrained,
         "Image size": "×".join(map(str, task.data.image_shape[:2])),

@@ -166,7 +166,8 @@ def _more_labels_or_ship(findings: Findings) -> Iterator[Step]:
 def _suggest(findings: Findings, *flags: str) -> str:
     if not findings.pool:
         return ""
-    places = [f"--model={findings.run_dir}", f"--images={findings.pool}"]
+    places = [f"--model={findings.run_dir}"]
+    places += [f"--images={findings.pool}"] if findings.names_pool else []
     # Every step names one table, so a second can't be made without the labels of the first.
     output = f"--output={findings.next_table}"
     return shlex.join(["remixmatch", "suggest", *places, *flags, output])

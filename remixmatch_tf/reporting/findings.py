@@ -82,8 +82,12 @@ class Findings:
 
     is_own_data: bool = True
     run_dir: str = "RUN"
+    is_run_elsewhere: bool = False
+    """Whether `run_dir` starts at the folder that holds the run, not where it was trained."""
     pool: str = ""
     """The --unlabeled that commands in the advice should name, if there is one."""
+    names_pool: bool = True
+    """Otherwise `suggest` is left to take it from the run."""
     next_table: str = "to_label.csv"
 
     @property

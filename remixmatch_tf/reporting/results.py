@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from remixmatch_tf.data.named.names import DatasetName
 from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS, Protocol
 from remixmatch_tf.runs import folder as run_folder
-from remixmatch_tf.runs import history
+from remixmatch_tf.runs import history, migrate
 from remixmatch_tf.scores import Scores
 
 SCORED_REPORTS = 20
@@ -164,7 +164,7 @@ def _read(folder: Path) -> Run:
     if not all(map(math.isfinite, numbers)):
         raise _LeftOutError("its history has values that are not numbers")
 
-    given = run_folder.IF_UNRECORDED | record["settings"]
+    given = migrate.IF_UNRECORDED | run_folder.RunFolder(folder).located(record["settings"])
     if given["teacher"]:
         given["teacher"] = _kind_of_teacher(Path(given["teacher"]))
     if given["dataset"]:
@@ -212,7 +212,8 @@ def _kind_of_teacher(folder: Path) -> str:
     """
     if not (folder / "run.json").is_file():
         return str(folder)
-    settings = _stored(folder / "run.json", run_folder.FORMAT)["settings"]
+    stored = _stored(folder / "run.json", run_folder.FORMAT)["settings"]
+    settings = run_folder.RunFolder(folder).located(stored)
     varying = (*_NOT_METHOD_SETTINGS, *_SET_BY_BUDGET)
     shared = {name: value for name, value in settings.items() if name not in varying}
     shared["teacher"] = bool(shared.get("teacher"))

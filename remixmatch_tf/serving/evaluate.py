@@ -10,7 +10,7 @@ from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.arrays import NO_LABEL, Part
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.data.own.hints import Hints
+from remixmatch_tf.data.own.hints import NO_HINTS, Hints
 from remixmatch_tf.data.own.listing import read_labeled
 from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.scores import Scores, unknown_score
@@ -27,14 +27,14 @@ def evaluate(
     test: Path,
     abstention: Abstention = NEVER,
     other: Predictor | None = None,
-    image_root: Path | None = None,
+    hints: Hints = NO_HINTS,
     learnt: Mapping[Path, set[str]] | None = None,
 ) -> Evaluation:
     """Scores class folders or a CSV. Images of a class that the model lacks are strangers.
 
     `learnt` has the files whose labels each model's run was trained on.
     """
-    hints = Hints(image_root, frozenset(predictor.class_names))
+    hints = dataclasses.replace(hints, class_names=frozenset(predictor.class_names))
     paths, names = zip(*read_labeled(test, hints), strict=True)
     for warning in flattery_warnings(paths, learnt or {}):
         warn(warning)

@@ -107,6 +107,7 @@ def restore(
             f"finished, copy {folder.export}."
         )
     else:
+        folder.place("backbone")  # says what to do if it is gone
         settings = record.settings
         classifier = build_classifier(
             Architecture.pick(settings), Transfer.pick(settings), *task, crop=crop

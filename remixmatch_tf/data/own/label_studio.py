@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from remixmatch_tf.console import counted
-from remixmatch_tf.data.own import checks, label_table, spelling, table_lines
+from remixmatch_tf.data.own import checks, label_table, short_paths, spelling, table_lines
 from remixmatch_tf.data.own.hints import Hints, note
 from remixmatch_tf.data.own.label_studio_paths import find_files
 from remixmatch_tf.data.own.label_table import AUDIT, ROLES, SKIP, Row
@@ -18,10 +18,11 @@ from remixmatch_tf.errors import UserError
 
 # The names that `suggest` gives to a task's data and to the controls of its configuration.
 IMAGE, ROLE, GROUP, AUDIT_SIZE = "image", "role", "group", "audit_size"
+PATH, OTHERS = "path", "other_columns"
 CHOICE, NEW_CLASS, SKIP_BOX = "choice", "new_class", "skip_image"
 
 _NO_CLASSES = {ROLE, GROUP, AUDIT_SIZE, NEW_CLASS, SKIP_BOX, "id", "annotator", "annotation_id"}
-_NO_CLASSES |= {"created_at", "updated_at", "lead_time", "agreement", "history"}
+_NO_CLASSES |= {IMAGE, OTHERS, "created_at", "updated_at", "lead_time", "agreement", "history"}
 _JSON_START = re.compile(r'\s*(\[\s*[]{]|\{\s*")')
 _CSV_MARK = re.compile(r"^.*\bannotation_id\b|/data/local-files/?\?d=")
 _HEAD_CHARACTERS = 4096
@@ -36,6 +37,9 @@ class _Answer:
     role: str
     group: str
     audit_size: int
+    others: tuple[tuple[str, str], ...]
+    is_short: bool
+    """Whether `suggest` wrote the task, with its picture inside and a short path beside it."""
     label: str = ""
     skips: bool = False
     is_ground_truth: bool = False
@@ -68,7 +72,10 @@ def read(export: Path, hints: Hints, *, with_labels: bool) -> list[Row]:
             ) from error
     places, cells = [x.task for x in answers], [x.label for x in answers]
     labels = spelling.read_labels(export, places, cells, hints)
-    paths = find_files(export, [x.address for x in answers], hints.image_root)
+    addresses = [x.address for x in answers]
+    paths = find_files(export, addresses, hints.image_root)
+    are_short = any(x.is_short for x in answers)
+    paths = short_paths.found(export, addresses, paths, hints, are_short=are_short)
     by_file = collections.defaultdict(list)
     for path, answer, label in zip(paths, answers, labels, strict=True):
         by_file[path].append(dataclasses.replace(answer, label=label))
@@ -104,7 +111,9 @@ def _answers(name: str, task: Mapping[str, Any], with_labels: bool) -> list[_Ans
         raise UserError(f"{data[image]!a} cannot be a file's name. Correct or delete the task.")
     role = data[ROLE] if data.get(ROLE) in ROLES else ""
     group = str(data.get(GROUP) or "")
-    blank = _Answer(name, data[image], role, group, int(data.get(AUDIT_SIZE) or 0))
+    others = tuple((x, str(y)) for x, y in json.loads(data.get(OTHERS) or "{}").items())
+    audit_size = int(data.get(AUDIT_SIZE) or 0)
+    blank = _Answer(name, data[image], role, group, audit_size, others, bool(data.get(OTHERS)))
     if not with_labels:
         return [blank]
     if not is_nested:
@@ -123,7 +132,7 @@ def _answers(name: str, task: Mapping[str, Any], with_labels: bool) -> list[_Ans
 def _image_field(data: Mapping[str, Any]) -> str:
     texts = {key: value for key, value in data.items() if isinstance(value, str) and value}
     if IMAGE in texts:
-        return IMAGE
+        return PATH if texts[IMAGE].startswith("data:") and PATH in texts else IMAGE
     fields = [key for key, text in texts.items() if IMAGE_NAME.search(text.partition("?")[0])]
     fields = fields or [key for key, text in texts.items() if IMAGE_NAME.search(text)]
     if len(fields) != 1:
@@ -179,12 +188,12 @@ def _settle(path: Path, answers: Sequence[_Answer]) -> Row:
     answered = [x for x in answers if x.label or x.skips]
     deciding = [x for x in answered if x.is_ground_truth] or answered
     if deciding and all(x.skips for x in deciding):
-        return Row(path, deciding[0].label, SKIP, answers[0].group)
+        return Row(path, deciding[0].label, SKIP, answers[0].group, answers[0].others)
     votes = collections.Counter(x.label for x in deciding if not x.skips).most_common(2)
     is_clear = len(votes) == 1 or (len(votes) == 2 and votes[0][1] > votes[1][1])
     roles = {x.role for x in answers} - ({SKIP} if votes else set())
     role = next((role for role in ROLES if role in roles), "")
-    return Row(path, votes[0][0] if is_clear else "", role, answers[0].group)
+    return Row(path, votes[0][0] if is_clear else "", role, answers[0].group, answers[0].others)
 
 
 def _disagreements(

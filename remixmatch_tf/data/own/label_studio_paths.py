@@ -1,4 +1,4 @@
-"""Turns the addresses by which Label Studio knows images into files, and back."""
+"""Turns the addresses by which Label Studio knows images into files."""
 
 import collections
 import filecmp
@@ -24,12 +24,6 @@ _REMOTE = re.compile(rf"{_SITE}/([^?]+).*")
 def document_root() -> Path:
     """Where the addresses of local files start. Label Studio reads the same variables."""
     return Path(next(filter(None, map(os.getenv, _ROOT_VARIABLES)), os.sep)).resolve()
-
-
-def address(path: Path) -> str:
-    """The address at which Label Studio serves a file, given by its absolute path."""
-    relative = Path(os.path.relpath(path, document_root())).as_posix()
-    return f"/data/local-files/?d={urllib.parse.quote(os.fsencode(relative))}"
 
 
 def find_files(export: Path, addresses: Sequence[str], image_root: Path | None) -> list[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from remixmatch_tf import receipts
 from remixmatch_tf.console import counted
-from remixmatch_tf.data.own import spelling, splits, table_lines
+from remixmatch_tf.data.own import short_paths, spelling, splits, table_lines
 from remixmatch_tf.data.own.hints import NO_HINTS, Hints, note
 from remixmatch_tf.data.own.table_kinds import IF_PIXELS
 from remixmatch_tf.data.own.table_lines import SAMPLE_LINES, Evidence, Line
@@ -50,11 +50,13 @@ class Row:
     """One of ROLES, or empty."""
     group: str = ""
     """Images that share a group, such as a patient, stay on one side of every split."""
+    others: tuple[tuple[str, str], ...] = dataclasses.field(default=(), compare=False)
+    """The titles and cells of its table's further columns, which `suggest` hands on."""
 
     def in_split(self, split: str) -> "Row":
         """The row as a role or a flag's name, such as "unlabeled", says to use it."""
         label = "" if split == "unlabeled" else self.label
-        return Row(self.path, label, split if split in ROLES else "", self.group)
+        return Row(self.path, label, split if split in ROLES else "", self.group, self.others)
 
 
 def read(table: Path, hints: Hints = NO_HINTS, *, with_labels: bool = True) -> list[Row]:
@@ -79,13 +81,22 @@ def read(table: Path, hints: Hints = NO_HINTS, *, with_labels: bool = True) -> l
     if len(columns) == 1 and not set(header) & _LABEL_HEADINGS:
         _check_not_captions(table, cells, Line(0, titles).cell(columns[0]), hints)
     labels = spelling.read_labels(table, [f"line {x.number}" for x in lines], cells, hints)
-    paths = finder.locate([line.cell(path_column) for line in lines])
+    written, are_short = [line.cell(path_column) for line in lines], short_paths.are_in(table)
+    paths = short_paths.found(table, written, finder.locate(written), hints, are_short=are_short)
     receipts.cancel(table)
     groups = _groups(table, titles, lines, {path_column, *columns})
+    used = {path_column, *columns, *_named_columns(header, "label", _LABEL_HEADINGS)}
+    used |= set() if with_labels else roles.keys()
+    further = [
+        i for i, heading in enumerate(header) if i not in used and heading not in ("", "role")
+    ]
     rows = []
     for line, path, label, group in zip(lines, paths, labels, groups, strict=True):
         named = (meant[line.cell(i)] for i, meant in roles.items() if line.cell(i) in meant)
-        rows.append(Row(path, label, group=group).in_split(next(named, "")))
+        # A split of "unlabeled" is not handed on, since it would hide a label that is given later.
+        hiding = {i for i, meant in roles.items() if meant.get(line.cell(i)) == "unlabeled"}
+        others = tuple((titles[i], "" if i in hiding else line.cell(i)) for i in further)
+        rows.append(Row(path, label, "", group, others).in_split(next(named, "")))
     return rows
 
 
