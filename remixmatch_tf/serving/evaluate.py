@@ -10,7 +10,7 @@ from remixmatch_tf.console import counted, warn
 from remixmatch_tf.data.arrays import NO_LABEL, Part
 from remixmatch_tf.data.images import image_files
 from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.data.own.hints import Hints
+from remixmatch_tf.data.own.hints import NO_HINTS, Hints
 from remixmatch_tf.data.own.listing import read_labeled
 from remixmatch_tf.data.screening import Outlines, screen
 from remixmatch_tf.data.twins import thumbnails
@@ -28,15 +28,14 @@ def evaluate(
     test: Path,
     abstention: Abstention = NEVER,
     other: Predictor | None = None,
-    image_root: Path | None = None,
+    hints: Hints = NO_HINTS,
     learnt: Sequence[Outlines | None] = (None, None),
 ) -> Evaluation:
     """Scores class folders or a CSV. Images of a class that the model lacks are strangers.
 
     `learnt` has each model's labelled images, if they are known. Their twins are left out.
     """
-    hints = Hints(image_root, frozenset(predictor.class_names))
-    rows = read_labeled(test, hints)
+    rows = read_labeled(test, dataclasses.replace(hints, class_names=frozenset(predictor.class_names)))
     paths, names = [row.path for row in rows], [row.label for row in rows]
     if left_out := image_files.left_out_warning(test, has_classes=True):
         warn(left_out)

@@ -107,6 +107,7 @@ def restore(
             f"finished, copy {folder.export}."
         )
     else:
+        folder.place("backbone")  # says what to do if it is gone
         settings, revision = record.settings, record.backbone_revision
         classifier = build_classifier(
             Architecture.pick(settings), Transfer.pick(settings), *task, 0, crop, revision
