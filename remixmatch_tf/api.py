@@ -27,6 +27,7 @@ from remixmatch_tf.data.images.preparation import AUTO, WHOLE_PICTURE
 from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
 from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.data.own.hints import Hints
+from remixmatch_tf.data.own.label_table import AUDIT, TEST
 from remixmatch_tf.data.own.listing import list_labeled
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.resume import with_stored_defaults
@@ -288,16 +289,14 @@ def _without_displaced_flags(
 
 
 def _own_test_files(folder: RunFolder, hints: Hints) -> Path | None:
-    """A run's --test; or else its table of labels, if that has a labelled audit."""
+    """A run's --test; or else its --labeled, if that holds out labelled test or audit images."""
     remedy = "give the images to score as --test."
     if not folder.is_run:
         return None
     if test := folder.place("test", remedy):
         return test
-    if not (table := folder.place("labeled", remedy)) or table.is_dir():
-        return None
-    has_audit = any(row.label for row in list_labeled(table, hints).audit)
-    return table if has_audit else None
+    labeled = folder.place("labeled", remedy)
+    return labeled if labeled and list_labeled(labeled, hints).only(TEST, AUDIT).rows else None
 
 
 def _own_test_set(folder: RunFolder, data_dir: AnyPath | None) -> Part:

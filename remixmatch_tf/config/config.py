@@ -223,7 +223,7 @@ class Config:
             idle.add("data_dir")
         if self.data.pool_skew:
             idle.add("labeled_in_pool")
-        if self.data.dataset or (self.data.labeled and not self.data.valid):
+        if self.data.dataset:
             idle.add("select_by")
         # A teacher has seen the labels that a fold would hold out.
         if self.data.dataset or self.data.valid or self.data.test or self.self_training.is_student:

@@ -219,7 +219,7 @@ class DataOptions(Settings):
                 tell(own.summary)
             for warning in own.warnings:
                 warn(warning)
-            return dataclasses.replace(own.data, groups=own.groups)
+            return own.data
         if self.name is None:
             raise UserError("--dataset is empty. Name a data set, such as mnist5k.1@40-1.")
         named = catalog.load(

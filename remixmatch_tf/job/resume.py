@@ -14,7 +14,8 @@ from remixmatch_tf.console import warn
 from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.code_digest import are_comparable
 from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
-from remixmatch_tf.runs.folder import IF_UNRECORDED, Record, RunFolder
+from remixmatch_tf.runs.folder import Record, RunFolder
+from remixmatch_tf.runs.migrate import IF_UNRECORDED
 
 _MOVABLE = ("backbone", "teacher")
 """Settings that hold a path. What lies there is known by its hash, so it may move."""

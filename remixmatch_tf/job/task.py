@@ -60,8 +60,10 @@ class Task:
         if network is not None:
             classifier = Classifier(network, *task, crop=crop)
         else:
-            parts = config.architecture, config.transfer
-            classifier = build_classifier(*parts, *task, crop, settle_revision(config))
+            revision = settle_revision(config)
+            classifier = build_classifier(
+                config.architecture, config.transfer, *task, crop, revision
+            )
         kept = screening.applied_to(data) if screening else data
         return cls(classifier, kept, network is not None, screening=screening, given=data)
 

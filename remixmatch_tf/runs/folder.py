@@ -60,7 +60,7 @@ class Record:
     def hints(self) -> Hints:
         """How to find the images of this run's tables."""
         given = {flag: Path(place) for flag, place in self.locations.items()}
-        others = {flag: given[flag] for flag in ("unlabeled", "valid", "test") if flag in given}
+        others = {flag: x for flag, x in given.items() if flag in ("unlabeled", "valid", "test")}
         names = frozenset(self.class_names)
         return Hints(given.get("image_root"), names, others, cache_dir=given.get("cache_dir"))
 

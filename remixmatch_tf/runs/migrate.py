@@ -10,7 +10,7 @@ from typing import Any
 
 from remixmatch_tf.runs import places
 
-IF_UNRECORDED = {
+IF_UNRECORDED: dict[str, Any] = {
     "align": False,
     "debias": 0,
     "teacher": "",

@@ -35,7 +35,8 @@ def evaluate(
 
     `learnt` has each model's labelled images, if they are known. Their twins are left out.
     """
-    rows = read_labeled(test, dataclasses.replace(hints, class_names=frozenset(predictor.class_names)))
+    hints = dataclasses.replace(hints, class_names=frozenset(predictor.class_names))
+    rows = read_labeled(test, hints)
     paths, names = [row.path for row in rows], [row.label for row in rows]
     if left_out := image_files.left_out_warning(test, has_classes=True):
         warn(left_out)

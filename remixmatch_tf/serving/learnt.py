@@ -2,9 +2,17 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from remixmatch_tf.console import warn
+from remixmatch_tf.data.images import image_files
+from remixmatch_tf.data.own.listing import list_labeled
 from remixmatch_tf.data.screening import Outlines
+from remixmatch_tf.data.twins import thumbnails
+from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs import learnt
-from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.folder import Record, RunFolder
+from remixmatch_tf.serving.saved_model import eval_batch
 
 
 def learnt_by(model: Path) -> Outlines | None:
@@ -15,4 +23,25 @@ def learnt_by(model: Path) -> Outlines | None:
     run = RunFolder(model)
     if not run.is_run and model.absolute().parent.name == run.export.parent.name:
         run = RunFolder(model.absolute().parent.parent)
-    return learnt.load(run.learnt) if run.learnt.exists() else None
+    if run.learnt.exists():
+        return learnt.load(run.learnt)
+    if not run.is_run or "labeled" not in (record := run.record()).locations:
+        return None
+    try:
+        return _from_files(record)
+    except UserError as error:
+        warn(f"Cannot look for twins of the images that {run.path} was trained on. {error}")
+        return None
+
+
+def _from_files(record: Record) -> Outlines:
+    rows = list_labeled(Path(record.locations["labeled"]), record.hints()).rows
+    by_path, preparation = {row.path: row for row in rows}, record.prepared()
+    small, read = [], []
+    size = eval_batch(preparation.shape)
+    for batch in image_files.read_batches(list(by_path), preparation, size, len(rows)):
+        small += [thumbnails(batch.images)] if batch.paths else []
+        read += [by_path[path] for path in batch.paths]
+    if not read:
+        raise UserError("None of them can be read.")
+    return Outlines.of(np.concatenate(small), (x.label for x in read), (x.group for x in read))

@@ -180,7 +180,12 @@ def test_groups_are_read_from_every_table(heading):
     for part, text in tables.items():
         Path(f"{part}.csv").write_text(f"path,label,{heading}\n" + text.replace(" ", "\n"), "utf-8")
     own = load(**{part: f"{part}.csv" for part in tables})
-    assert {int(path.stem): x for path, x in own.groups.items()} == {1: "a", 3: "b", 4: "a", 7: "b"}
+    assert {int(path.stem): x for path, x in own.data.groups.items()} == {
+        1: "a",
+        3: "b",
+        4: "a",
+        7: "b",
+    }
     assert [row.group for row in listing.read_labeled(Path("test.csv"))] == ["b"]
 
 

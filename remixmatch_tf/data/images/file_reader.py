@@ -196,7 +196,7 @@ def _as_array(image: Image.Image) -> np.ndarray:
     rows = _STRIP_PIXELS // image.width + 1
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        pixels[top : top + rows] = np.atleast_3d(strip)
+        pixels[top : top + rows] = np.atleast_3d(np.asarray(strip))
     return pixels
 
 

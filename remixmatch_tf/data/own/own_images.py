@@ -39,8 +39,6 @@ class OwnImages:
     data: Data
     summary: str
     warnings: list[str]
-    groups: dict[Path, str]
-    """The group that a table gives a file, keyed as in `Data.paths` and `Audit.paths`."""
 
 
 def load(
@@ -112,10 +110,15 @@ def load(
     groups = {x: named[real] for x in files if named and (real := os.path.realpath(x)) in named}
 
     data = Data(
-        **parts, class_names=known.class_names, paths=paths, audit=audit, preparation=preparation
+        *(parts[name] for name in ("labeled", "unlabeled", "valid", "test")),
+        class_names=known.class_names,
+        paths=paths,
+        audit=audit,
+        preparation=preparation,
+        groups=groups,
     )
     summary = _summary(data, len(own) if labeled_in_pool else 0, len(known.skipped))
-    return OwnImages(data, summary, warnings + checks.check(data, paths), groups)
+    return OwnImages(data, summary, warnings + checks.check(data, paths))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -53,7 +53,7 @@ def found(
     In another tool's table that is done only for paths that climb, as from a project that has moved
     away from its images. Its images/1.png may be another file than the pool's images/1.png.
     """
-    folders = collections.defaultdict(dict[int, Path])
+    folders: dict[str, dict[int, Path]] = collections.defaultdict(dict)
     for number, cell in enumerate(cells):
         way = Path(unescaped_path(_CLIMB.sub("", cell)))
         if (are_short or _CLIMB.match(cell)) and way.parts[1:] and not way.is_absolute():
