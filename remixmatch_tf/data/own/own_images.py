@@ -109,14 +109,8 @@ def load(
     files = [path for each in (*paths.values(), audit.paths if audit else []) for path in each]
     groups = {x: named[real] for x in files if named and (real := os.path.realpath(x)) in named}
 
-    data = Data(
-        *(parts[name] for name in ("labeled", "unlabeled", "valid", "test")),
-        class_names=known.class_names,
-        paths=paths,
-        audit=audit,
-        preparation=preparation,
-        groups=groups,
-    )
+    four = parts["labeled"], parts["unlabeled"], parts["valid"], parts["test"]
+    data = Data(*four, known.class_names, paths, audit, preparation, groups)
     summary = _summary(data, len(own) if labeled_in_pool else 0, len(known.skipped))
     return OwnImages(data, summary, warnings + checks.check(data, paths))
 
