@@ -5,7 +5,7 @@ py_library(
     name = "library",
     srcs = glob(["remixmatch_tf/**/*.py"]),
     data = [
-        "remixmatch_tf/data/named/mnist5k.npz",
+        "remixmatch_tf/datasets/named/mnist5k.npz",
     ] + glob([
         "flags/**/*.cfg",
         "remixmatch_tf/**/*.css",
@@ -57,14 +57,16 @@ py_binary(
         "augment",
         "benchmarks",
         "cli",
-        "data",
+        "datasets",
         "gpu",
+        "images",
         "job",
         "labeling",
         "networks",
         "pretrained",
         "reporting",
         "serving",
+        "tables",
         "training",
     ]
 ]

@@ -71,7 +71,7 @@ def in_pillow(images: np.ndarray) -> Callable[[], object]:
 def in_tf_data(images: np.ndarray) -> Callable[[], object]:
     # Loaded once the process is tied to its core.
     from remixmatch_tf.augment.ctaugment import CTAugment
-    from remixmatch_tf.rng import Key
+    from remixmatch_tf.support.rng import Key
 
     # isort: split
     import tensorflow as tf

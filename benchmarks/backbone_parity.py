@@ -112,8 +112,8 @@ def write_expected(photo: str, folder: Path) -> None:
 
 
 def compare(photo: str, python: str) -> None:
-    from remixmatch_tf.errors import UserError
-    from remixmatch_tf.pretrained.backbone import Backbone
+    from remixmatch_tf.backbones.backbone import Backbone
+    from remixmatch_tf.support.errors import UserError
 
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([python, __file__, photo, "--write", folder], check=True)

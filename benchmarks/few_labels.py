@@ -14,19 +14,19 @@ from pathlib import Path
 import numpy as np
 from few_labels_protocol import make_split, mean_recall, probe, sample_set
 
+from remixmatch_tf.backbones.backbone import Backbone
+from remixmatch_tf.backbones.classifiers import head_network
+from remixmatch_tf.backbones.feature_cache import FeatureCache
+from remixmatch_tf.backbones.resolution import suited_side
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import NO_LABEL, Data, Part
-from remixmatch_tf.data.images.image_files import read_images, typical_side
+from remixmatch_tf.datasets.arrays import NO_LABEL, Data, Part
+from remixmatch_tf.images.image_files import read_images, typical_side
 from remixmatch_tf.job.features import plain_moments
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import Classifier
-from remixmatch_tf.pretrained.backbone import Backbone
-from remixmatch_tf.pretrained.classifiers import head_network
-from remixmatch_tf.pretrained.feature_cache import FeatureCache
-from remixmatch_tf.pretrained.resolution import suited_side
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.feeds.features import Features
 

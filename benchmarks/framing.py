@@ -13,12 +13,12 @@ from few_labels import PROBE_SIDE, Study, _as_features
 from few_labels_protocol import make_split, probe, sample_set
 from PIL import Image
 
+from remixmatch_tf.backbones.feature_cache import FeatureCache
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.data.images.image_files import read_images
-from remixmatch_tf.data.images.preparation import FRAMINGS, Preparation
+from remixmatch_tf.images.image_files import read_images
+from remixmatch_tf.images.preparation import FRAMINGS, Preparation
 from remixmatch_tf.job.graph_teacher import GraphTeacher
-from remixmatch_tf.pretrained.feature_cache import FeatureCache
 
 OBLONG = 1.52  # just beyond a 3:2 photo
 

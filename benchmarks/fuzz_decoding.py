@@ -20,10 +20,10 @@ import tensorflow as tf
 import tifffile
 from PIL import Image
 
-from remixmatch_tf.data.images.decoding import decode
-from remixmatch_tf.data.images.image_files import read_images
-from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.images.decoding import decode
+from remixmatch_tf.images.image_files import read_images
+from remixmatch_tf.images.preparation import Preparation
+from remixmatch_tf.support.errors import UserError
 
 PREPARATIONS = (Preparation((8, 8, 3)), Preparation((8, 8, 1), "pad", (0, 4095), (3, 1)))
 HEIC = Path(__file__).parents[1] / "tests/golden/sideways.heic"

@@ -3,7 +3,7 @@
     python benchmarks/fuzz_tables.py --seconds=600
 
 A case is a function of its seed, which is printed if it fails: repeat it with --seed=N --cases=1.
-tests/data/test_table_properties.py runs the first few cases of each property.
+tests/tables/test_table_properties.py runs the first few cases of each property.
 """
 
 import argparse
@@ -23,12 +23,12 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from remixmatch_tf.data.own import class_doubts
-from remixmatch_tf.data.own.hints import Hints
-from remixmatch_tf.data.own.label_table import Row
-from remixmatch_tf.data.own.listing import list_labeled, list_pool
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.labeling import label_studio, sheet
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.tables import class_doubts
+from remixmatch_tf.tables.hints import Hints
+from remixmatch_tf.tables.label_table import Row
+from remixmatch_tf.tables.listing import list_labeled, list_pool
 
 _HANG_SECONDS = 20
 

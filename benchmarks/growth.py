@@ -38,9 +38,9 @@ def store_features(count: int, folder: Path, source: Path, cache: Path) -> None:
     from few_labels import sample_features
     from few_labels_protocol import sample_set
 
-    from remixmatch_tf.data.own.checks import pixel_hash
-    from remixmatch_tf.pretrained.backbone import Backbone
-    from remixmatch_tf.pretrained.feature_cache import PLAIN, FeatureCache
+    from remixmatch_tf.backbones.backbone import Backbone
+    from remixmatch_tf.backbones.feature_cache import PLAIN, FeatureCache
+    from remixmatch_tf.images.pixel_file import pixel_hash
 
     backbone, classes = Backbone(BACKBONE, 182, "depths"), sample_set(source)[1]
     real, random = sample_features(source, cache, backbone, 182), np.random.default_rng(0)

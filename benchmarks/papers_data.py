@@ -21,8 +21,8 @@ import numpy as np
 from PIL import Image
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.arrays import Part
-from remixmatch_tf.data.named import tfds_builders, tfds_download
+from remixmatch_tf.datasets.arrays import Part
+from remixmatch_tf.datasets.named import tfds_builders, tfds_download
 
 SIZES = {"train": 50_000, "test": 10_000}
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")

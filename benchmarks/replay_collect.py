@@ -13,8 +13,6 @@ import tensorflow as tf
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.console import quietly
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.records import record_of
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.stages import Request, run_job
@@ -22,7 +20,9 @@ from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
-from remixmatch_tf.scores import Scores
+from remixmatch_tf.support.console import quietly
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.scores import Scores
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.tensorboard import Board
 

@@ -14,10 +14,10 @@ from replay_export import export_bundle
 from replay_host import ARCHIVE, BASELINE, RECIPE
 from tf_step import export_for_timing
 
-from remixmatch_tf import files
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
 
 # The precision is named, since the recipe's own would be the one that suits this machine.
 _PRECISION = "bfloat16"

@@ -15,8 +15,8 @@ import numpy as np
 
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.data.arrays import NO_LABEL, Data, Part
-from remixmatch_tf.data.survey.survey import survey_pool
+from remixmatch_tf.datasets.arrays import NO_LABEL, Data, Part
+from remixmatch_tf.datasets.survey.survey import survey_pool
 
 POOL = 3000
 CASES = {

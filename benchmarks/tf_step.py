@@ -13,7 +13,7 @@ from timing import contender_parser, print_timing
 
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.data.arrays import Data
+from remixmatch_tf.datasets.arrays import Data
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.training.distributed.devices import claim_devices
 

@@ -18,24 +18,24 @@ from few_labels import FIVE_SETS, Study, _as_features, _sample, _side, final_sta
 from few_labels_protocol import Split, make_split
 from sklearn.metrics import roc_auc_score
 
+from remixmatch_tf.backbones.feature_cache import FeatureCache
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import NO_LABEL, Data, Part
-from remixmatch_tf.data.images.image_files import read_images
+from remixmatch_tf.datasets.arrays import NO_LABEL, Data, Part
+from remixmatch_tf.images.image_files import read_images
 from remixmatch_tf.job.comparison import FEWEST_LABELS, fold_numbers
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.job.judging import Judged
 from remixmatch_tf.job.pool_review import PoolReview
 from remixmatch_tf.job.sampled_images import appearances_of, draw_sample
 from remixmatch_tf.job.task import Task
-from remixmatch_tf.pretrained.feature_cache import FeatureCache
-from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.reporting.suspects import suspect_rows
 from remixmatch_tf.reporting.thresholds import recommended, thresholds
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.serving.export import familiarity_of
-from remixmatch_tf.shares import Share
+from remixmatch_tf.support.opinions import Opinions
+from remixmatch_tf.support.shares import Share
 from remixmatch_tf.training.selection import cautious_temperature
 
 LEAST_FAMILIARITY = 0.05

@@ -15,11 +15,11 @@ from PIL import Image
 from trust import blank_frames
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.images.image_files import find_images, fitted, read_images
-from remixmatch_tf.data.images.preparation import Preparation
+from remixmatch_tf.backbones.backbone import Backbone
+from remixmatch_tf.backbones.feature_cache import FeatureCache
+from remixmatch_tf.images.image_files import find_images, fitted, read_images
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.job.sampled_images import appearances_of
-from remixmatch_tf.pretrained.backbone import Backbone
-from remixmatch_tf.pretrained.feature_cache import FeatureCache
 from remixmatch_tf.serving.familiarity import Familiarity
 
 OTHER_IMAGES = 100  # of each other set

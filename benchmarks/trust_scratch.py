@@ -13,7 +13,7 @@ from few_labels_protocol import make_split, sample_set
 from trust import LEAST_FAMILIARITY, OTHER_IMAGES, blank_frames
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.images.image_files import read_images
+from remixmatch_tf.images.image_files import read_images
 
 RECIPE = "--preset=fast_cpu --arch=quick --w_rot=2 --augment=d.d.d --p_unlabeled=labels"
 SIDE = 32

@@ -17,8 +17,8 @@ from few_labels_protocol import sample_set
 from PIL import Image, ImageEnhance, ImageOps
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.screening import Screening
-from remixmatch_tf.data.twins import find_twins, thumbnails
+from remixmatch_tf.datasets.screening import Screening
+from remixmatch_tf.images.twins import find_twins, thumbnails
 
 SIDE, CHANGED, CLIPS, FRAMES = 96, 300, 40, 8
 

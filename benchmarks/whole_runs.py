@@ -16,7 +16,7 @@ from papers_data import CLASSES, read_records, record_files
 
 import remixmatch_tf as rm
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.data.arrays import Part
+from remixmatch_tf.datasets.arrays import Part
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 

@@ -10,7 +10,7 @@ from remixmatch_tf.cli.suggest import Suggest
 from remixmatch_tf.cli.summarize import Summarize
 from remixmatch_tf.cli.train import Preview
 from remixmatch_tf.config.config import SHARED_FLAGS
-from remixmatch_tf.settings import Settings
+from remixmatch_tf.support.settings import Settings
 
 PAGE = Path(__file__).with_name("flags.md")
 

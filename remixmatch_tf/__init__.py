@@ -6,7 +6,7 @@ The names in `__all__` are the public API, with `remixmatch_tf.losses` for new a
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from remixmatch_tf import startup
+from remixmatch_tf.support import startup
 
 startup.prepare_environment()
 
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from remixmatch_tf.algorithms.base import Algorithm, Batch, Context, Loss, Network, Views
     from remixmatch_tf.api import evaluate, export, load_data, load_model, predict, suggest, train
     from remixmatch_tf.cli.train import read_flags
-    from remixmatch_tf.data.arrays import Data
-    from remixmatch_tf.errors import UserError
+    from remixmatch_tf.datasets.arrays import Data
     from remixmatch_tf.job.stages import Result
     from remixmatch_tf.reporting.table import summarize
+    from remixmatch_tf.support.errors import UserError
 
 __all__ = [
     "Algorithm",
@@ -44,11 +44,11 @@ _HOMES = {
     "Algorithm": "algorithms.base",
     "Batch": "algorithms.base",
     "Context": "algorithms.base",
-    "Data": "data.arrays",
+    "Data": "datasets.arrays",
     "Loss": "algorithms.base",
     "Network": "algorithms.base",
     "Result": "job.stages",
-    "UserError": "errors",
+    "UserError": "support.errors",
     "Views": "algorithms.base",
     "evaluate": "api",
     "export": "api",

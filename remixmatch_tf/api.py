@@ -12,6 +12,7 @@ import keras
 
 from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
+from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.config.config import name_of
 from remixmatch_tf.config.resolve import (
     algorithm_named,
@@ -20,22 +21,16 @@ from remixmatch_tf.config.resolve import (
     is_recorded,
     names_a_pool,
 )
-from remixmatch_tf.console import quietly, warn
-from remixmatch_tf.data.arrays import Data, Part
-from remixmatch_tf.data.given import as_paths
-from remixmatch_tf.data.images.preparation import AUTO, WHOLE_PICTURE
-from remixmatch_tf.data.load import OWN_IMAGES, DataOptions
-from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS
-from remixmatch_tf.data.own.hints import Hints
-from remixmatch_tf.data.own.label_table import AUDIT, TEST
-from remixmatch_tf.data.own.listing import list_labeled
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.arrays import Data, Part
+from remixmatch_tf.datasets.given import as_paths
+from remixmatch_tf.datasets.load import OWN_IMAGES, DataOptions
+from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
+from remixmatch_tf.images.preparation import AUTO, WHOLE_PICTURE
 from remixmatch_tf.job.resume import with_stored_defaults
 from remixmatch_tf.job.stages import Request, Result, run_job
 from remixmatch_tf.labeling import suggest as suggestion
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import ModelMaker
-from remixmatch_tf.pretrained.transfer import Transfer
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving import evaluate as evaluation
 from remixmatch_tf.serving import predict as prediction
@@ -43,6 +38,11 @@ from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.export import export_run, open_model
 from remixmatch_tf.serving.learnt import learnt_by
 from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.support.console import quietly, warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.tables.hints import Hints
+from remixmatch_tf.tables.label_table import AUDIT, TEST
+from remixmatch_tf.tables.listing import list_labeled
 
 AnyPath = str | os.PathLike[str]
 

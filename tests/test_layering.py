@@ -1,6 +1,7 @@
 """Imports point down the list of packages in docs/architecture.md."""
 
 import ast
+import graphlib
 
 import pytest
 from tiny import ROOT
@@ -10,19 +11,24 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {"api"},
+    {"labeling"},
     {"job"},
-    {"training", "labeling"},
+    {"photos"},
+    {"judging"},
     {"serving", "reporting"},
+    {"training"},
+    {"runs"},
     {"config"},
-    {"pretrained", "runs"},
     {"algorithms"},
-    {"optim"},
+    {"backbones", "optim", "losses"},
     {"networks"},
     {"augment"},
-    {"data"},
+    {"datasets"},
+    {"tables"},
+    {"images"},
+    {"support"},
 ]
 DEPTHS = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-HELPERS = {path.stem for path in PACKAGE.glob("*.py")} - DEPTHS.keys() - {"__init__"}
 MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 
 
@@ -36,22 +42,27 @@ def imported(path):
             yield from (alias.name for alias in node.names)
 
 
-def depth(name):
-    return len(LAYERS) if name in HELPERS else DEPTHS[name]
-
-
 def test_imports_point_down():
     upward = []
     for path in MODULES:
         own = path.relative_to(PACKAGE).with_suffix("").parts[0]
         others = {x.split(".")[1] for x in imported(path) if x.startswith("remixmatch_tf.")} - {own}
         for other in others:
-            if depth(other) <= depth(own) and not {own, other} <= HELPERS:
+            if DEPTHS[other] <= DEPTHS[own]:
                 upward.append(f"{path.relative_to(PACKAGE)} imports {other}")
     assert not upward
 
 
-@pytest.mark.parametrize(("library", "homes"), [("absl", ("cli/",)), ("tqdm", ("console.py",))])
+def test_no_files_import_each_other_in_a_circle():
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in MODULES}
+    needs = {
+        name: {x if x in paths else x.rpartition(".")[0] for x in imported(path)}
+        for name, path in paths.items()
+    }
+    assert set(graphlib.TopologicalSorter(needs).static_order()) >= paths.keys()
+
+
+@pytest.mark.parametrize(("library", "homes"), [("absl", ("cli/",)), ("tqdm", ("support/console.py",))])
 def test_a_library_for_talking_to_the_user_has_one_home(library, homes):
     users = [x for x in MODULES if any(name.split(".")[0] == library for name in imported(x))]
     assert users

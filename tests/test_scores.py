@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from remixmatch_tf.scores import Scores, unknown_score
+from remixmatch_tf.support.scores import Scores, unknown_score
 
 
 def test_mean_recall_weighs_classes_alike():

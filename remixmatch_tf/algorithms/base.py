@@ -9,11 +9,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.losses import ramp
 from remixmatch_tf.networks.heads import Placed
-from remixmatch_tf.rng import Key
-from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
+from remixmatch_tf.support.settings import Settings, setting
 
 Tensors = Mapping[str, tf.Tensor]
 Whole = Callable[[tf.Tensor], tf.Tensor]

@@ -14,7 +14,7 @@ from remixmatch_tf.algorithms.base import (
     Sizes,
     Tensors,
 )
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 
 
 def initial_state(algorithm: Algorithm, sizes: Sizes) -> dict[str, np.ndarray]:

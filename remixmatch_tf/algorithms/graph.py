@@ -16,14 +16,14 @@ from remixmatch_tf.algorithms.base import (
     Views,
 )
 from remixmatch_tf.losses import cross_entropy
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GraphStudent(Algorithm):
     """Cross-entropy on the labels, and on guesses from a graph of a --backbone's features.
 
-    The guesses are made once, before training (`pretrained/guesses.py`). They reach the loss as a
+    The guesses are made once, before training (`photos/graph/guesses.py`). They reach the loss as a
     teacher's labels do, in the labelled batch, so it needs no views of the pool.
     """
 

@@ -23,8 +23,8 @@ from remixmatch_tf.losses import (
     sharpen,
     squared_error,
 )
-from remixmatch_tf.rng import Key
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.rng import Key
+from remixmatch_tf.support.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

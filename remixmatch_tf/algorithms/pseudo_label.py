@@ -17,7 +17,7 @@ from remixmatch_tf.algorithms.base import (
     unused_smoothing,
 )
 from remixmatch_tf.losses import cross_entropy, hard_labels
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

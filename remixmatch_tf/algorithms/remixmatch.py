@@ -26,8 +26,8 @@ from remixmatch_tf.losses import (
     sharpen,
     squared_error,
 )
-from remixmatch_tf.rng import Key
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.rng import Key
+from remixmatch_tf.support.settings import setting
 
 _MIX_MODE = "xxy.yxy"
 _HISTORY = 128  # updates in the running mean of the model's predictions

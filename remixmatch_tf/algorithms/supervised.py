@@ -16,7 +16,7 @@ from remixmatch_tf.algorithms.base import (
     Views,
 )
 from remixmatch_tf.losses import cross_entropy
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -18,8 +18,8 @@ from remixmatch_tf.algorithms.base import (
 )
 from remixmatch_tf.algorithms.common.mixing import blend_reversed
 from remixmatch_tf.losses import cross_entropy
-from remixmatch_tf.rng import Key
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.rng import Key
+from remixmatch_tf.support.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

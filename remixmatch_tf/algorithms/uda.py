@@ -27,7 +27,7 @@ from remixmatch_tf.losses import (
     entropy,
     kl_divergence,
 )
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.settings import setting
 
 _LONGEST_ANNEALING_KIMG = 16384
 

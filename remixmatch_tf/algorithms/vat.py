@@ -22,8 +22,8 @@ from remixmatch_tf.losses import (
     entropy,
     kl_divergence,
 )
-from remixmatch_tf.rng import Key
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.rng import Key
+from remixmatch_tf.support.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ import tensorflow as tf
 from remixmatch_tf.augment import magnitudes
 from remixmatch_tf.augment.autoaugment_tables import TABLES
 from remixmatch_tf.augment.ops import Op
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
 
 
 @dataclasses.dataclass(frozen=True)

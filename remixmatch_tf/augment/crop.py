@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 _LEAST_AREA = 0.1
 _ASPECTS = (3 / 4, 4 / 3)

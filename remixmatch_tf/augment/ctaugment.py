@@ -12,8 +12,8 @@ import tensorflow as tf
 from remixmatch_tf.augment import geometry, ops
 from remixmatch_tf.augment.ops import Edit, Op
 from remixmatch_tf.augment.rescale import FILTERS, LARGEST_MARGIN
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
 
 VARIANTS = ("remixmatch", "fixmatch", "paper")
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from remixmatch_tf.augment.crop import resize_boxes
 from remixmatch_tf.augment.ops import Op
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 _LEAST_AREA = 0.2
 _MOST_STRETCH = 4 / 3

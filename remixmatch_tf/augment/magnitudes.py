@@ -6,7 +6,7 @@ import tensorflow as tf
 from remixmatch_tf.augment import geometry, ops
 from remixmatch_tf.augment.ops import Edit, Op
 from remixmatch_tf.augment.pixels import to_float
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 LARGEST_MAGNITUDE = 15
 

@@ -10,8 +10,8 @@ from remixmatch_tf.augment.ctaugment import VARIANTS, CTAugment
 from remixmatch_tf.augment.jitter import Jitter
 from remixmatch_tf.augment.ops import RECOLOURINGS
 from remixmatch_tf.augment.randaugment import RandAugment
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Settings, setting
 
 Policy = CTAugment | RandAugment | AutoAugment | Jitter
 

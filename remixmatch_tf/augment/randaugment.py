@@ -7,8 +7,8 @@ import tensorflow as tf
 from remixmatch_tf.augment import magnitudes
 from remixmatch_tf.augment.magnitudes import LARGEST_MAGNITUDE
 from remixmatch_tf.augment.ops import Op
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
 
 OPS = frozenset(Op) - {Op.BLUR, Op.CUTOUT, Op.INVERT, Op.RESCALE, Op.SMOOTH}
 

@@ -11,7 +11,7 @@ from remixmatch_tf.augment.ctaugment import CTAugment, final_cutout
 from remixmatch_tf.augment.pixels import to_float
 from remixmatch_tf.augment.plan import Plan, Treatment
 from remixmatch_tf.augment.weak import flip_and_shift
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 def make_views(

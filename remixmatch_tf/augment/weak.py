@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.augment.geometry import take_pixels
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 def flip_and_shift(

@@ -8,10 +8,10 @@ from typing import Any
 
 from absl import flags as absl_flags
 
-from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.places import PATH_FLAGS, RUN
-from remixmatch_tf.settings import Flag
+from remixmatch_tf.support.errors import UserError, did_you_mean
+from remixmatch_tf.support.settings import Flag
 
 _PARSERS: dict[type, tuple[Any, str]] = {
     bool: (absl_flags.BooleanParser(), "true or false"),

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from remixmatch_tf.cli.arguments import Argument, parse, wants_help
 from remixmatch_tf.cli.describe import describe
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.settings import Settings
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Settings
 
 Command = TypeVar("Command", bound=Settings)
 

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Container, Mapping
 from typing import Any
 
-from remixmatch_tf.settings import Flag, Settings
+from remixmatch_tf.support.settings import Flag, Settings
 
 WIDTH = 100
 

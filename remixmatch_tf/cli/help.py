@@ -13,7 +13,7 @@ from remixmatch_tf.cli.describe import WIDTH, describe, spelled
 from remixmatch_tf.config.config import GROUPS
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.optim.optimizer import Optimizer
-from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.support.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -13,9 +13,9 @@ import time
 from collections.abc import Sequence
 
 from remixmatch_tf.cli.arguments import Argument, expand, wants_help
-from remixmatch_tf.console import discard_output, warn
-from remixmatch_tf.errors import UserError, did_you_mean
-from remixmatch_tf.startup import load_tensorflow_quietly, loading_libraries
+from remixmatch_tf.support.console import discard_output, warn
+from remixmatch_tf.support.errors import UserError, did_you_mean
+from remixmatch_tf.support.startup import load_tensorflow_quietly, loading_libraries
 
 # Command: (its module in this package, whether that needs TensorFlow, what it does).
 _COMMANDS = {
@@ -77,7 +77,7 @@ def _run(name: str, arguments: list[Argument]) -> None:
 
 def _watching_gpus() -> contextlib.AbstractContextManager[None]:
     # These load TensorFlow.
-    from remixmatch_tf.config.machine import gpu_cautions
+    from remixmatch_tf.support.machine import gpu_cautions
     from remixmatch_tf.training.distributed.memory import explaining_memory
 
     for caution in gpu_cautions():

@@ -10,10 +10,10 @@ from typing import ClassVar
 from remixmatch_tf import api
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
-from remixmatch_tf.data.own.hints import IMAGE_ROOT_HELP
 from remixmatch_tf.serving.export import FORMATS
 from remixmatch_tf.serving.predict import check_output
-from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.support.settings import Settings, setting
+from remixmatch_tf.tables.hints import IMAGE_ROOT_HELP
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

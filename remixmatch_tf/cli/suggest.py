@@ -9,10 +9,7 @@ from typing import ClassVar
 from remixmatch_tf import api
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
-from remixmatch_tf.console import counted
-from remixmatch_tf.data.images.preparation import AUTO, FRAMINGS, WHOLE_PICTURE
-from remixmatch_tf.data.own.hints import IMAGE_ROOT_HELP
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.images.preparation import AUTO, FRAMINGS, WHOLE_PICTURE
 from remixmatch_tf.labeling import label_studio, page
 from remixmatch_tf.labeling.suggest import (
     DEFAULT_BACKBONE,
@@ -21,7 +18,10 @@ from remixmatch_tf.labeling.suggest import (
     MOST_SUGGESTIONS,
 )
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.support.console import counted
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Settings, setting
+from remixmatch_tf.tables.hints import IMAGE_ROOT_HELP
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

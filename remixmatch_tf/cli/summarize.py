@@ -8,11 +8,11 @@ from typing import ClassVar
 
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
-from remixmatch_tf.console import warn
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting import table as tables
 from remixmatch_tf.reporting.curves import check_plot, plot_curves
-from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Settings, setting
 
 _SWITCHES = ("error", "noerror", "by_date", "noby_date")
 

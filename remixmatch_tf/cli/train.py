@@ -7,22 +7,22 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from remixmatch_tf.algorithms import ALGORITHMS
+from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.cli.arguments import Argument, Assignment, expand, parse, wants_help
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.cli.help import TrainCommand, train_help
 from remixmatch_tf.config import resolve as configuration
 from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
-from remixmatch_tf.console import say, warn
-from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.job.image_size import with_image_size
 from remixmatch_tf.job.preview import check_output, draw_preview
 from remixmatch_tf.job.records import flagfile_text
 from remixmatch_tf.job.resume import with_stored_defaults
 from remixmatch_tf.job.single_checkpoint import evaluate_checkpoint
 from remixmatch_tf.job.stages import Request, run_job
-from remixmatch_tf.pretrained.transfer import Transfer
-from remixmatch_tf.settings import Flag, Settings, Spec, setting
+from remixmatch_tf.support.console import say, warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Flag, Settings, Spec, setting
 from remixmatch_tf.training import flops
 
 OLD_PIPELINE_FLAGS = ("shuffle", "para_parse", "para_augment")

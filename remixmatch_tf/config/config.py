@@ -15,17 +15,17 @@ from remixmatch_tf.algorithms.common.prior import (
 )
 from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, Plan
+from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.config.lengths import ROUND_SEPARATOR
 from remixmatch_tf.config.options import RunOptions, Schedule, SelfTraining
-from remixmatch_tf.data.images.preparation import AUTO, LEGACY
-from remixmatch_tf.data.load import DataOptions
-from remixmatch_tf.data.named.names import weak_defaults
-from remixmatch_tf.data.named.protocol import spelled_classes
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.load import DataOptions
+from remixmatch_tf.datasets.named.names import weak_defaults
+from remixmatch_tf.datasets.named.protocol import spelled_classes
+from remixmatch_tf.images.preparation import AUTO, LEGACY
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.optim.optimizer import Optimizer
-from remixmatch_tf.pretrained.transfer import Transfer
-from remixmatch_tf.settings import Flag, Settings
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Flag, Settings
 
 GROUPS: tuple[type[Settings], ...] = (
     DataOptions,

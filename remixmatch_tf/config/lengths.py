@@ -6,7 +6,7 @@ import math
 import re
 from typing import NamedTuple, Self
 
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 
 ROUND_SEPARATOR = "/"
 

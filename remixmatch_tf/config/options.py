@@ -7,8 +7,8 @@ import re
 from typing import ClassVar, Self
 
 from remixmatch_tf.config.lengths import ROUND_SEPARATOR, Lengths
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Settings, setting
 
 PERIODS = 20
 """How often a run evaluates or saves when its period is given as 0."""

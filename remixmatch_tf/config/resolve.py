@@ -9,16 +9,16 @@ from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS
 from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, implied_flags
+from remixmatch_tf.backbones.snapshot import HUB
+from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.config.config import GROUPS, LENGTH_FLAGS, SHARED_FLAGS, Config, name_of
-from remixmatch_tf.config.machine import has_gpu, suited_precision
 from remixmatch_tf.config.options import LATEST, SelfTraining
-from remixmatch_tf.data.images.preparation import LEGACY, WHOLE_PICTURE
-from remixmatch_tf.data.load import DEFAULT_DATA_DIR, OWN_IMAGES
-from remixmatch_tf.data.named.names import DatasetName
-from remixmatch_tf.errors import UserError, did_you_mean
+from remixmatch_tf.datasets.load import DEFAULT_DATA_DIR, OWN_IMAGES
+from remixmatch_tf.datasets.named.names import DatasetName
+from remixmatch_tf.images.preparation import LEGACY, WHOLE_PICTURE
 from remixmatch_tf.optim.optimizer import RECIPES
-from remixmatch_tf.pretrained.snapshot import HUB
-from remixmatch_tf.pretrained.transfer import Transfer
+from remixmatch_tf.support.errors import UserError, did_you_mean
+from remixmatch_tf.support.machine import has_gpu, suited_precision
 
 FOR_OWN_IMAGES = {"framing": WHOLE_PICTURE, "flip": False, "color_ops": False, "wrap": True}
 """Defaults for a user's own images, whose class may lie at an edge, in a direction or in colour."""

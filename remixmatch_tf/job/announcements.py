@@ -3,9 +3,9 @@
 import numpy as np
 
 from remixmatch_tf.algorithms.common.prior import listed_shares
-from remixmatch_tf.console import counted, say, warn
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.support.console import counted, say, warn
 from remixmatch_tf.training.trainer import Trainer
 
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from remixmatch_tf.backbones.hub import check_faithful
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.pretrained.hub import check_faithful
 from remixmatch_tf.runs.folder import RunFolder
 
 

@@ -8,14 +8,14 @@ import shutil
 import numpy as np
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.console import say, warn
-from remixmatch_tf.data import twins
+from remixmatch_tf.images import twins
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.job.time_budget import Costs
-from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.support.console import say, warn
+from remixmatch_tf.support.opinions import Opinions
 from remixmatch_tf.training import loop
 
 FEWEST_LABELS = 20

@@ -3,10 +3,10 @@
 import sys
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.console import warn
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training import flops
 from remixmatch_tf.training.trainer import Trainer
 

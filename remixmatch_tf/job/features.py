@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from remixmatch_tf.backbones.backbone import Backbone
+from remixmatch_tf.backbones.feature_cache import PLAIN, FeatureCache, View
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import budget_seconds
-from remixmatch_tf.console import say
-from remixmatch_tf.data.arrays import Data, Part
-from remixmatch_tf.data.images.pixel_file import Images
+from remixmatch_tf.datasets.arrays import Data, Part
+from remixmatch_tf.images.pixel_file import Images
 from remixmatch_tf.job.job import Job
-from remixmatch_tf.pretrained.backbone import Backbone
-from remixmatch_tf.pretrained.feature_cache import PLAIN, FeatureCache, View
-from remixmatch_tf.pretrained.neighbors import blend
+from remixmatch_tf.support.console import say
+from remixmatch_tf.support.neighbors import blend
 from remixmatch_tf.training.feeds.features import Features, pool_treatments
 
 # The shares of a time budget that features may take, start-up included.

@@ -10,13 +10,13 @@ import filelock
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import LATEST
-from remixmatch_tf.console import warn
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import folder_names, resume
 from remixmatch_tf.job.records import record_of
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs.folder import Record, RunFolder, explaining_bad_folder
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
 
 
 @contextlib.contextmanager

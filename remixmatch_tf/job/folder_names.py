@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import LENGTH_FLAGS, Config
 from remixmatch_tf.config.resolve import AS_IN_THE_PAPERS
-from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS
+from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.job.records import plain_values
 from remixmatch_tf.job.resume import differences
-from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.runs.folder import OWN_NETWORK, Record
 
 _ORIGINAL_CLASSES = {"supervised": "FSBaseline", "supervised_mixup": "FSMixup"}

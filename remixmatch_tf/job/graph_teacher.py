@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from remixmatch_tf.pretrained.guesses import PoolGuesses, guess_pool
+from remixmatch_tf.photos.graph.guesses import PoolGuesses, guess_pool
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.training.feeds.features import Features
 

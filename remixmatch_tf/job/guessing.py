@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 
-from remixmatch_tf.console import counted, say, warn
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.job.job import Job
-from remixmatch_tf.pretrained import guess_file
+from remixmatch_tf.photos.graph import guess_file
+from remixmatch_tf.support.console import counted, say, warn
 
 
 def add_guesses(job: Job) -> Job:

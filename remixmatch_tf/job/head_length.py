@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 from remixmatch_tf.config.options import budget_seconds
-from remixmatch_tf.console import warn
 from remixmatch_tf.job.job import Job
+from remixmatch_tf.support.console import warn
 from remixmatch_tf.training.evaluation import REVIEWED_POOL
 from remixmatch_tf.training.trainer import Trainer
 

@@ -4,14 +4,14 @@ import dataclasses
 import math
 from pathlib import Path
 
+from remixmatch_tf.backbones import resolution
+from remixmatch_tf.backbones.hub import native_side
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import budget_seconds
-from remixmatch_tf.console import warn
-from remixmatch_tf.data.images.preparation import AUTO, LEGACY
-from remixmatch_tf.data.own import own_images
-from remixmatch_tf.pretrained import resolution
-from remixmatch_tf.pretrained.hub import native_side
+from remixmatch_tf.datasets import own_images
+from remixmatch_tf.images.preparation import AUTO, LEGACY
 from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.support.console import warn
 
 
 def with_image_size(config: Config) -> Config:

@@ -7,7 +7,6 @@ from typing import Self
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.lengths import ROUND_SEPARATOR, Lengths
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import compute
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
@@ -15,6 +14,7 @@ from remixmatch_tf.job.time_budget import Costs
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.job_state import JobState
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.workers import Orders

@@ -4,21 +4,21 @@ import dataclasses
 
 import numpy as np
 
-from remixmatch_tf.data.arrays import NO_LABEL, Part
+from remixmatch_tf.datasets.arrays import NO_LABEL, Part
 from remixmatch_tf.job.comparison import Comparison
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import Classifier
-from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.reporting.trials import Kind, Trial
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.assessment import Assessment, Estimate
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
-from remixmatch_tf.scores import Scores
 from remixmatch_tf.serving.export import best_or_newest
-from remixmatch_tf.shares import Share
+from remixmatch_tf.support.opinions import Opinions
+from remixmatch_tf.support.scores import Scores
+from remixmatch_tf.support.shares import Share
 from remixmatch_tf.training.evaluation import Evaluator
 from remixmatch_tf.training.selection import FEWEST_TO_CALIBRATE, cautious_temperature
 

@@ -2,11 +2,11 @@
 
 import dataclasses
 
-from remixmatch_tf.console import say, warn
 from remixmatch_tf.job import head_length, rehearsal, replanning, time_budget
 from remixmatch_tf.job.comparison import Comparison
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.time_budget import Costs
+from remixmatch_tf.support.console import say, warn
 from remixmatch_tf.training.trainer import Trainer
 
 # Updates are timed for a share of the budget, up to so many seconds. A length that will be

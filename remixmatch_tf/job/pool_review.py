@@ -8,20 +8,20 @@ from typing import Self
 import numpy as np
 import scipy.cluster.vq
 
-from remixmatch_tf import paths
-from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.data.own.checks import pixel_hash
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.images.pixel_file import pixel_hash
 from remixmatch_tf.job.judging import Judged
 from remixmatch_tf.job.sampled_images import appearances_of
 from remixmatch_tf.job.task import Task
-from remixmatch_tf.pretrained.foreign import find_foreign, label_distances
-from remixmatch_tf.pretrained.graph import neighbor_graph
-from remixmatch_tf.pretrained.neighbors import directions, nearest
+from remixmatch_tf.photos.graph.foreign import find_foreign, label_distances
+from remixmatch_tf.photos.graph.graph import neighbor_graph
 from remixmatch_tf.reporting.findings import Foreign, Group, Picture
-from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.reporting.pool_map import FOREIGN, PoolMap
 from remixmatch_tf.reporting.suspects import VOTERS
 from remixmatch_tf.serving.familiarity import Familiarity
+from remixmatch_tf.support import paths
+from remixmatch_tf.support.neighbors import directions, nearest
+from remixmatch_tf.support.opinions import Opinions
 from remixmatch_tf.training.evaluation import REVIEWED_POOL, probabilities
 
 _ROW = 6  # pictures

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf import pictures
 from remixmatch_tf.augment.pixels import to_uint8
 from remixmatch_tf.augment.plan import Plan
 from remixmatch_tf.augment.views import make_views
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.rng import Key
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.support import pictures
+from remixmatch_tf.support.rng import Key
 
 _COLUMNS = 10
 _DRAWS = 4  # rows for each strong augmentation

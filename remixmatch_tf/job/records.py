@@ -9,7 +9,7 @@ from typing import Any
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.data.load import OWN_IMAGES
+from remixmatch_tf.datasets.load import OWN_IMAGES
 from remixmatch_tf.job.code_digest import code_digest
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.architecture import Architecture

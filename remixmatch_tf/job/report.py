@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.console import say, warn
-from remixmatch_tf.data.arrays import NO_LABEL
+from remixmatch_tf.datasets.arrays import NO_LABEL
 from remixmatch_tf.job import compute
 from remixmatch_tf.job.comparison import FEWEST_LABELS, Comparison
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.judging import Judged, has_report
 from remixmatch_tf.job.pool_review import PoolReview, picture
-from remixmatch_tf.paths import as_text, as_typed
 from remixmatch_tf.reporting.advice import next_steps
 from remixmatch_tf.reporting.findings import Findings, collapse_warning
 from remixmatch_tf.reporting.page import write_page
 from remixmatch_tf.reporting.suspects import VOTERS, can_judge, suspect_rows
+from remixmatch_tf.support.console import say, warn
+from remixmatch_tf.support.paths import as_text, as_typed
 from remixmatch_tf.training import flops
 
 _MOST_SUSPECTS_SHOWN = 48

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import LENGTH_FLAGS
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
 from remixmatch_tf.config.resolve import FOR_OWN_IMAGES
-from remixmatch_tf.console import warn
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.code_digest import are_comparable
-from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.runs.folder import Record, RunFolder
 from remixmatch_tf.runs.migrate import IF_UNRECORDED
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
 
 _MOVABLE = ("backbone", "teacher")
 """Settings that hold a path. What lies there is known by its hash, so it may move."""

@@ -6,19 +6,19 @@ import os
 from collections.abc import Mapping
 from typing import Self
 
+from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import Schedule
-from remixmatch_tf.console import warn
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.job import compute, folder_names, records, resume
 from remixmatch_tf.job.replanning import Replanner
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.job.time_budget import Costs
-from remixmatch_tf.pretrained.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.runs import checkpoints, events
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import Record, RunFolder
 from remixmatch_tf.runs.history import History
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training import loop
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed.devices import Devices

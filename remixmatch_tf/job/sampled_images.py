@@ -5,14 +5,13 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.data.own.checks import pixel_hash
+from remixmatch_tf.images.pixel_file import Images, batches, pixel_hash
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import learnt
 from remixmatch_tf.runs.own_sample import OwnSample
 from remixmatch_tf.serving.familiarity import appearance
-from remixmatch_tf.serving.saved_model import eval_batch
+from remixmatch_tf.support.machine import eval_batch
 
 _MOST_FEATURES = 2000
 _MOST_IMAGES = 1000  # fewer, because each export runs the whole network on them

@@ -11,15 +11,16 @@ import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.lengths import ROUND_SEPARATOR
-from remixmatch_tf.console import Progress, say, warn
-from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.images.pixel_file import Images, batches
 from remixmatch_tf.job.job import Job
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.serving.export import open_model
-from remixmatch_tf.serving.saved_model import Predictor, eval_batch
+from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.support.console import Progress, say, warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.machine import eval_batch
 
 
 def rounds_to_train(job: Job) -> range:

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.job.image_size import with_image_size
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.evaluation import accuracy_line
 
 

@@ -7,11 +7,8 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from remixmatch_tf import signals
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.console import quietly, say
-from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.arrays import Data
 from remixmatch_tf.job import (
     announcements,
     compute,
@@ -32,6 +29,9 @@ from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import export_checkpoint, is_exported
+from remixmatch_tf.support import signals
+from remixmatch_tf.support.console import quietly, say
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.distributed import workers
 from remixmatch_tf.training.distributed.cluster import Cluster, explaining_losses
 from remixmatch_tf.training.distributed.devices import Devices, claim_devices

@@ -7,17 +7,17 @@ from typing import Self
 import keras
 import numpy as np
 
+from remixmatch_tf.backbones.classifiers import build_classifier
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.data.screening import Screening, Verdicts
-from remixmatch_tf.data.survey.survey import Survey, survey_pool
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.datasets.screening import Screening, Verdicts
+from remixmatch_tf.datasets.survey.survey import Survey, survey_pool
 from remixmatch_tf.job.backbone_choice import settle_revision
 from remixmatch_tf.job.graph_teacher import GraphTeacher
 from remixmatch_tf.networks.classifier import Classifier, ModelMaker
-from remixmatch_tf.pretrained.classifiers import build_classifier
-from remixmatch_tf.pretrained.labels_alone import head_moments
+from remixmatch_tf.photos.graph.labels_alone import head_moments
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.workers import Orders
 from remixmatch_tf.training.evaluation import Evaluator

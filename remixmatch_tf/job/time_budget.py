@@ -5,7 +5,7 @@ import dataclasses
 import math
 
 from remixmatch_tf.config.options import PERIODS, Schedule
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.clock import Clock
 
 _MOST_UPDATES = 2**31

@@ -7,15 +7,15 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from remixmatch_tf.console import warn
-from remixmatch_tf.data.images import image_files
-from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.data.own.candidates import check_readable
-from remixmatch_tf.data.own.checks import pixel_hash
-from remixmatch_tf.data.own.hints import Hints
-from remixmatch_tf.data.own.label_table import AUDIT, Row
-from remixmatch_tf.data.own.listing import blaming, distinct, list_pool, skipped_warning
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.candidates import check_readable
+from remixmatch_tf.images import image_files
+from remixmatch_tf.images.pixel_file import pixel_hash
+from remixmatch_tf.images.preparation import Preparation
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.tables.hints import Hints
+from remixmatch_tf.tables.label_table import AUDIT, Row
+from remixmatch_tf.tables.listing import blaming, distinct, list_pool, skipped_warning
 
 _SHAPE = (64, 64, 3)  # for telling copies; a model's own shape would make the draw depend on it
 _BATCH_SIZE = 256

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from remixmatch_tf import files
-from remixmatch_tf.data.own.label_studio import (
+from remixmatch_tf.labeling.sheet import Sheet
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.tables.label_studio import (
     AUDIT_SIZE,
     CHOICE,
     GROUP,
@@ -24,9 +26,7 @@ from remixmatch_tf.data.own.label_studio import (
     ROLE,
     SKIP_BOX,
 )
-from remixmatch_tf.data.own.label_table import AUDIT, SKIP, Row
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.labeling.sheet import Sheet
+from remixmatch_tf.tables.label_table import AUDIT, SKIP, Row
 
 _SKIP_TEXT = "Skip this image, and never ask about it again"
 _NO_PICTURE = "data:image/svg+xml," + urllib.parse.quote(

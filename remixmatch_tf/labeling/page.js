@@ -13,7 +13,7 @@ let steps = [];
 let position = 0; // one past the last question is the ending
 let typing = null; // {adds, highlight} while the text box is open
 
-// Class names. These rules are those of cells.py and data/own/spelling.py.
+// Class names. These rules are those of support/cells.py and tables/spelling.py.
 
 const looksLikeFormula = (text) => /^[\t\r]|^\s*[=+\-@]/.test(text);
 

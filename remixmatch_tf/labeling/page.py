@@ -13,14 +13,14 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
-from remixmatch_tf import files
-from remixmatch_tf.console import Progress
-from remixmatch_tf.data.images import image_files, pixel_budget
-from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.data.own.label_table import Row
-from remixmatch_tf.data.own.spelling import NO_LABEL, PLACEHOLDERS
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.images import image_files, pixel_budget
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.labeling.sheet import Sheet
+from remixmatch_tf.support import files
+from remixmatch_tf.support.console import Progress
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.tables.label_table import Row
+from remixmatch_tf.tables.spelling import NO_LABEL, PLACEHOLDERS
 
 _FORMAT = 1
 _STAMP = f"{files.TAG} labelling page"

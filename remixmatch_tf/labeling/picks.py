@@ -9,8 +9,8 @@ import scipy.cluster.vq
 import scipy.spatial.distance
 import scipy.special
 
-from remixmatch_tf.pretrained.graph import neighbor_graph, smooth
-from remixmatch_tf.pretrained.neighbors import directions, unit
+from remixmatch_tf.photos.graph.graph import neighbor_graph, smooth
+from remixmatch_tf.support.neighbors import directions, unit
 
 MOST_SUGGESTIONS = 1000
 

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from remixmatch_tf import files, paths
-from remixmatch_tf.cells import path_cell
-from remixmatch_tf.data.own import short_paths
-from remixmatch_tf.data.own.label_table import AUDIT, Row
-from remixmatch_tf.data.own.spelling import gist, label_cells
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support import files, paths
+from remixmatch_tf.support.cells import path_cell
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.tables import short_paths
+from remixmatch_tf.tables.label_table import AUDIT, Row
+from remixmatch_tf.tables.spelling import gist, label_cells
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,29 +8,29 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.console import Progress, counted, warn
-from remixmatch_tf.data.images import choice, image_files
-from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.data.images.preparation import WHOLE_PICTURE, ImageFlags, Preparation
-from remixmatch_tf.data.own.candidates import load_candidates
-from remixmatch_tf.data.own.hints import Hints
-from remixmatch_tf.data.own.label_table import AUDIT, ROLES, SKIP, TEST, VALID, Row
-from remixmatch_tf.data.own.listing import blaming, list_labeled, list_pool, pool_rows
-from remixmatch_tf.data.own.own_images import survey
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.backbones.backbone import Backbone
+from remixmatch_tf.backbones.feature_cache import FeatureCache
+from remixmatch_tf.backbones.hub import check_faithful
+from remixmatch_tf.backbones.resolution import suited_side
+from remixmatch_tf.datasets.candidates import load_candidates
+from remixmatch_tf.datasets.own_images import survey
+from remixmatch_tf.images import choice, image_files
+from remixmatch_tf.images.pixel_file import Images, batches
+from remixmatch_tf.images.preparation import WHOLE_PICTURE, ImageFlags, Preparation
 from remixmatch_tf.labeling import label_studio, page, sheet
 from remixmatch_tf.labeling.audit import draw_audit
 from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, typical, typical_and_uncertain
 from remixmatch_tf.labeling.wanted import class_numbers, likely
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
-from remixmatch_tf.pretrained.backbone import Backbone
-from remixmatch_tf.pretrained.feature_cache import FeatureCache
-from remixmatch_tf.pretrained.hub import check_faithful
-from remixmatch_tf.pretrained.resolution import suited_side
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import restore
-from remixmatch_tf.serving.saved_model import eval_batch
+from remixmatch_tf.support.console import Progress, counted, warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.machine import eval_batch
+from remixmatch_tf.tables.hints import Hints
+from remixmatch_tf.tables.label_table import AUDIT, ROLES, SKIP, TEST, VALID, Row
+from remixmatch_tf.tables.listing import blaming, list_labeled, list_pool, pool_rows
 
 DEFAULT_BACKBONE = "hf://facebook/dinov2-small"
 DEFAULT_CACHE = "./experiments/cache"

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.special
 
-from remixmatch_tf.errors import UserError, did_you_mean
 from remixmatch_tf.labeling.picks import typical
+from remixmatch_tf.support.errors import UserError, did_you_mean
 
 
 def class_numbers(wanted: str | Sequence[str], class_names: Sequence[str]) -> list[int]:

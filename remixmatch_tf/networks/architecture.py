@@ -6,13 +6,13 @@ from typing import ClassVar, Self
 
 import keras
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.layers import Head
 from remixmatch_tf.networks.plain import ConvolutionalHead, cnn13, convnet, quick_net, swift_net
 from remixmatch_tf.networks.resnet import wide_resnet
 from remixmatch_tf.networks.resnet50 import resnet50
 from remixmatch_tf.networks.shake import shake_net
-from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Settings, setting
 
 _WIDEST_LAYER = 16384
 

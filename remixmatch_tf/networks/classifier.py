@@ -15,16 +15,16 @@ import tensorflow as tf
 
 from remixmatch_tf.augment.crop import central_crop
 from remixmatch_tf.augment.pixels import to_float
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.flat import Layout
 from remixmatch_tf.networks import models
 from remixmatch_tf.networks.convolutions import ungrouping
 from remixmatch_tf.networks.heads import Heads, OnFeatureMap, ServedModel, unknown_head
 from remixmatch_tf.networks.layers import Chain, layers_in
 from remixmatch_tf.networks.modes import Mode, Modes
 from remixmatch_tf.networks.onednn import mend_kernel_gradients
-from remixmatch_tf.rng import Key
-from remixmatch_tf.startup import check_keras_backend
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.flat import Layout
+from remixmatch_tf.support.rng import Key
+from remixmatch_tf.support.startup import check_keras_backend
 
 mend_kernel_gradients()
 

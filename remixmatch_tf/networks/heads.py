@@ -8,9 +8,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks import stored_heads
 from remixmatch_tf.networks.models import is_softmax
+from remixmatch_tf.support.errors import UserError
 
 _MARKS = ("input", "served", "open_set")
 

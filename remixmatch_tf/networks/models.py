@@ -9,8 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.layers import Chain
+from remixmatch_tf.support.errors import UserError
 
 
 def made(network: Any, image_shape: tuple[int, int, int], class_count: int) -> keras.Model:

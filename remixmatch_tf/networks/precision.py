@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.layers import Chain, layers_in
+from remixmatch_tf.support.errors import UserError
 
 POLICIES = {"bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 

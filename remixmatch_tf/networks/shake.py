@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from remixmatch_tf.networks.batch_norm import BatchNorm
 from remixmatch_tf.networks.layers import Chain, Head, block_plan, he_conv
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 class HalvingShortcut(keras.layers.Layer):

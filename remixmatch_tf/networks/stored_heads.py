@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 
 # The built-in layers of a served head, with the arguments that bear on their inference.
 _ARGUMENTS = {

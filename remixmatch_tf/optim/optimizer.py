@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.flat import Layout
 from remixmatch_tf.optim import muon
-from remixmatch_tf.settings import Settings, setting
+from remixmatch_tf.support.flat import Layout
+from remixmatch_tf.support.settings import Settings, setting
 
 RECIPES: Mapping[str, Mapping[str, Any]] = {
     "adam": {"lr": 0.002, "wd": 0.02, "lr_schedule": "constant", "wd_mode": "decay"},

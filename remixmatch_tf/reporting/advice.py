@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from remixmatch_tf.console import counted
 from remixmatch_tf.reporting.findings import Findings
 from remixmatch_tf.reporting.trials import Kind
+from remixmatch_tf.support.console import counted
 
 _FEWEST_LABELS = 2  # of a class: nothing can check a lone label
 _ENOUGH_LABELS = 5

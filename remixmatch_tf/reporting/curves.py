@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from remixmatch_tf import pictures
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting.results import Run
 from remixmatch_tf.reporting.table import Cell, Table
+from remixmatch_tf.support import pictures
+from remixmatch_tf.support.errors import UserError
 
 _X_TITLES = {"kimg": "labelled images seen (kimg)", "seconds": "training time (seconds)"}
 _LINE_STYLES = ("-", "--", ":", "-.")

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 
-from remixmatch_tf.cells import text_cell
+from remixmatch_tf.support.cells import text_cell
 
 Grid = list[list[str]]
 

@@ -10,9 +10,9 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from remixmatch_tf import files
 from remixmatch_tf.reporting.advice import next_steps
 from remixmatch_tf.reporting.findings import Findings
+from remixmatch_tf.support import files
 
 _THUMBNAIL = (160, 160)
 _LARGEST_LOSSLESS = 64

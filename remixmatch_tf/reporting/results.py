@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from remixmatch_tf.data.named.names import DatasetName
-from remixmatch_tf.data.named.protocol import PROTOCOL_FLAGS, Protocol
+from remixmatch_tf.datasets.named.names import DatasetName
+from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS, Protocol
 from remixmatch_tf.runs import folder as run_folder
 from remixmatch_tf.runs import history, migrate
-from remixmatch_tf.scores import Scores
+from remixmatch_tf.support.scores import Scores
 
 SCORED_REPORTS = 20
 """The papers score a run by the median of this many last test accuracies."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from remixmatch_tf.reporting.opinions import Opinions
+from remixmatch_tf.support.opinions import Opinions
 
 VOTERS = 10
 """How many of the most similar pool images vote on a label."""

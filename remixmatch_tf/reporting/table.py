@@ -8,13 +8,13 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
-from remixmatch_tf.console import counted
-from remixmatch_tf.data.named.protocol import Protocol
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.named.protocol import Protocol
 from remixmatch_tf.reporting import grids, timeline
 from remixmatch_tf.reporting.methods import grouped, sort_into_methods
 from remixmatch_tf.reporting.results import SCORED_REPORTS, Run, Task, collect
-from remixmatch_tf.scores import TITLES
+from remixmatch_tf.support.console import counted
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.scores import TITLES
 
 FORMATS = ("text", "markdown", "csv")
 

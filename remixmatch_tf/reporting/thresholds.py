@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from remixmatch_tf.shares import Share
+from remixmatch_tf.support.shares import Share
 
 # Only a few are tried, because the best of many would owe its place to luck.
 _COVERAGES = (0.9, 0.8, 0.7, 0.6, 0.5)

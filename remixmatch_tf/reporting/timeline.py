@@ -5,13 +5,13 @@ import datetime
 from collections.abc import Sequence
 from pathlib import Path
 
-from remixmatch_tf.cells import path_cell
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting import grids
 from remixmatch_tf.reporting.results import run_folders
 from remixmatch_tf.runs.assessment import Assessment, Estimate
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.shares import Share
+from remixmatch_tf.support.cells import path_cell
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.shares import Share
 
 HEADING = (
     "Runs on your own images, the oldest first. Accuracy (%) has its 95% interval.\n"

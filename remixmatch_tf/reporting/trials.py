@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from remixmatch_tf.console import counted
-from remixmatch_tf.data.arrays import NO_LABEL
-from remixmatch_tf.reporting.opinions import Opinions
-from remixmatch_tf.scores import TITLES, Scores
-from remixmatch_tf.shares import Share
+from remixmatch_tf.datasets.arrays import NO_LABEL
+from remixmatch_tf.support.console import counted
+from remixmatch_tf.support.opinions import Opinions
+from remixmatch_tf.support.scores import TITLES, Scores
+from remixmatch_tf.support.shares import Share
 
 FEWEST_TO_MEASURE = 5
 """With fewer images, a class's recall has an interval of over 60 points whatever happens."""

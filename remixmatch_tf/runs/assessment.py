@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Self
 
-from remixmatch_tf import files
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.shares import Share
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.shares import Share
 
 FORMAT = 2
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf import files
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
 
 FORMAT = 2
 BEST = "best.npz"

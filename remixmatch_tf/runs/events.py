@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 
 _FRAME_BYTES = 16  # a record's length and two checksums
 

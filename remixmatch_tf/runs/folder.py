@@ -11,11 +11,11 @@ from typing import Any
 
 import filelock
 
-from remixmatch_tf import files
-from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.data.own.hints import Hints
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.runs import migrate, places
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.tables.hints import Hints
 
 FORMAT = 5
 

@@ -5,9 +5,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from remixmatch_tf import files
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.scores import Scores
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.scores import Scores
 
 FORMAT = 1
 

@@ -6,11 +6,11 @@ import json
 import shutil
 from typing import Any, Self
 
-from remixmatch_tf import files
-from remixmatch_tf.console import warn
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs import migrate
 from remixmatch_tf.runs.folder import Record, RunFolder
+from remixmatch_tf.support import files
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
 
 FORMAT = 2
 

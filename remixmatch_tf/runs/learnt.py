@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf import files
-from remixmatch_tf.data.screening import Outlines
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.screening import Outlines
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
 
 FORMAT = 1
 

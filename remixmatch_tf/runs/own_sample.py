@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from remixmatch_tf import files
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
 
 FORMAT = 2
 

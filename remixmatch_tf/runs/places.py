@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from remixmatch_tf import paths
+from remixmatch_tf.support import paths
 
 IMAGE_FLAGS = ("labeled", "unlabeled", "valid", "test", "image_root")
 PATH_FLAGS = (*IMAGE_FLAGS, "teacher", "backbone", "data_dir", "cache_dir", "train_dir")

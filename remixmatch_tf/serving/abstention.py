@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.support.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf.console import counted, warn
-from remixmatch_tf.data.arrays import NO_LABEL, Part
-from remixmatch_tf.data.images import image_files
-from remixmatch_tf.data.images.pixel_file import Images, batches
-from remixmatch_tf.data.own.hints import NO_HINTS, Hints
-from remixmatch_tf.data.own.listing import read_labeled
-from remixmatch_tf.data.screening import Outlines, screen
-from remixmatch_tf.data.twins import thumbnails
-from remixmatch_tf.errors import UserError, did_you_mean
-from remixmatch_tf.scores import Scores, unknown_score
+from remixmatch_tf.datasets.arrays import NO_LABEL, Part
+from remixmatch_tf.datasets.screening import Outlines, screen
+from remixmatch_tf.images import image_files
+from remixmatch_tf.images.pixel_file import Images, batches
+from remixmatch_tf.images.twins import thumbnails
 from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.evaluation import Contest, Evaluation
-from remixmatch_tf.serving.saved_model import SCORES, Predictor, eval_batch
+from remixmatch_tf.serving.saved_model import SCORES, Predictor
+from remixmatch_tf.support.console import counted, warn
+from remixmatch_tf.support.errors import UserError, did_you_mean
+from remixmatch_tf.support.machine import eval_batch
+from remixmatch_tf.support.scores import Scores, unknown_score
+from remixmatch_tf.tables.hints import NO_HINTS, Hints
+from remixmatch_tf.tables.listing import read_labeled
 
 _LISTED_CLASSES = 10
 

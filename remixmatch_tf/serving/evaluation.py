@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from remixmatch_tf.console import counted
-from remixmatch_tf.scores import UNKNOWN_ABOVE
-from remixmatch_tf.shares import Share
+from remixmatch_tf.support.console import counted
+from remixmatch_tf.support.scores import UNKNOWN_ABOVE
+from remixmatch_tf.support.shares import Share
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,14 +11,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.console import warn
-from remixmatch_tf.data.images.pixel_file import batches
-from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.backbones.classifiers import build_classifier
+from remixmatch_tf.backbones.transfer import Transfer
+from remixmatch_tf.images.pixel_file import batches
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier, ModelMaker
-from remixmatch_tf.pretrained.classifiers import build_classifier
-from remixmatch_tf.pretrained.transfer import Transfer
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.assessment import Assessment
 from remixmatch_tf.runs.checkpoints import Checkpoint
@@ -29,10 +27,12 @@ from remixmatch_tf.serving.familiarity import Familiarity, appearance
 from remixmatch_tf.serving.saved_model import (
     Predictor,
     Served,
-    eval_batch,
     stored_description,
     write_saved_model,
 )
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.machine import eval_batch
 
 FORMATS = ("saved_model", *portable.SUFFIXES)
 

@@ -10,7 +10,7 @@ import functools
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.data.images.preparation import PAD_LEVEL
+from remixmatch_tf.images.preparation import PAD_LEVEL
 from remixmatch_tf.serving.acceptance import Limits, between_directions
 
 _NEIGHBORS = 5

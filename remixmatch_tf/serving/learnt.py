@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf.console import warn
-from remixmatch_tf.data.images import image_files
-from remixmatch_tf.data.own.listing import list_labeled
-from remixmatch_tf.data.screening import Outlines
-from remixmatch_tf.data.twins import thumbnails
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.datasets.screening import Outlines
+from remixmatch_tf.images import image_files
+from remixmatch_tf.images.twins import thumbnails
 from remixmatch_tf.runs import learnt
 from remixmatch_tf.runs.folder import Record, RunFolder
-from remixmatch_tf.serving.saved_model import eval_batch
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.machine import eval_batch
+from remixmatch_tf.tables.listing import list_labeled
 
 
 def learnt_by(model: Path) -> Outlines | None:

@@ -15,9 +15,9 @@ import tensorflow as tf
 from tensorflow.lite.python import schema_py_generated as litert_schema
 from tensorflow.lite.python.convert_phase import ConverterError
 
-from remixmatch_tf import files
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.serving.saved_model import SCORES, Served
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
 
 SUFFIXES = {"onnx": ".onnx", "litert": ".tflite"}
 

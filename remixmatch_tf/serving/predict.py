@@ -12,14 +12,15 @@ from typing import TextIO
 
 import numpy as np
 
-from remixmatch_tf import files, receipts
-from remixmatch_tf.cells import path_cell
-from remixmatch_tf.console import warn
-from remixmatch_tf.data.images import image_files
-from remixmatch_tf.data.own.spelling import label_cells
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.images import image_files
 from remixmatch_tf.serving.abstention import BY_DEFAULT, Abstention
-from remixmatch_tf.serving.saved_model import Predictor, eval_batch
+from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.support import files, receipts
+from remixmatch_tf.support.cells import path_cell
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.machine import eval_batch
+from remixmatch_tf.tables.spelling import label_cells
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf import files
-from remixmatch_tf.config.machine import has_gpu
-from remixmatch_tf.data.images import in_memory
-from remixmatch_tf.data.images.decoding import ImageShape, decode, fit
-from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.images import in_memory
+from remixmatch_tf.images.decoding import ImageShape, decode, fit
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.serving import tf_serving
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.machine import eval_batch
 
 FORMAT = 3
 
@@ -62,16 +62,6 @@ class Served:
             "step": int(self.step),
             **self.origin,
         }
-
-
-def eval_batch(image_shape: ImageShape) -> int:
-    """How many images go through the network at once.
-
-    Rounding can depend on this number, so training's evaluations use the same one.
-    """
-    height, width, _ = image_shape
-    pixels = 2**22 if has_gpu() else 2**19  # a GPU idles on the ten photos that suit a CPU
-    return max(1, min(256, pixels // (height * width)))
 
 
 def check_output(output: Path) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf import files
-from remixmatch_tf.data.images.preparation import Preparation
+from remixmatch_tf.images.preparation import Preparation
+from remixmatch_tf.support import files
 
 _WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")
 _COPY_NOTE = Path("assets.extra", "copy.txt")

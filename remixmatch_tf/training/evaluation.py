@@ -8,12 +8,12 @@ import numpy as np
 import scipy.special
 import tensorflow as tf
 
-from remixmatch_tf.data.arrays import Data, Part
-from remixmatch_tf.data.images.pixel_file import Images, batches
+from remixmatch_tf.datasets.arrays import Data, Part
+from remixmatch_tf.images.pixel_file import Images, batches
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
-from remixmatch_tf.reporting.opinions import Opinions
-from remixmatch_tf.scores import TITLES, Scores, unknown_score
-from remixmatch_tf.serving.saved_model import eval_batch
+from remixmatch_tf.support.machine import eval_batch
+from remixmatch_tf.support.opinions import Opinions
+from remixmatch_tf.support.scores import TITLES, Scores, unknown_score
 
 Accuracies = dict[str, float | None]
 """Percent on `train`, `valid` and `test`; None for an empty part."""

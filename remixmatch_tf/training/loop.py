@@ -11,11 +11,11 @@ import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import Schedule
-from remixmatch_tf.console import Progress
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.checkpoints import Checkpoint
-from remixmatch_tf.signals import Stopped, deferred_signals
+from remixmatch_tf.support.console import Progress
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.signals import Stopped, deferred_signals
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.monitor import Monitor
 from remixmatch_tf.training.step import TOTAL_LOSS

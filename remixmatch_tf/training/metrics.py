@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.flat import Layout
+from remixmatch_tf.support.flat import Layout
 
 _MOST_CURVES_PER_VECTOR = 100
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from remixmatch_tf import files
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.console import say
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
-from remixmatch_tf.scores import Scores
+from remixmatch_tf.support import files
+from remixmatch_tf.support.console import say
+from remixmatch_tf.support.scores import Scores
 from remixmatch_tf.training.evaluation import Evaluator, accuracies_of, accuracy_line
 from remixmatch_tf.training.selection import Selection
 from remixmatch_tf.training.tensorboard import Board

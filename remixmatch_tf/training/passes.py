@@ -9,12 +9,12 @@ from typing import Any
 import tensorflow as tf
 
 from remixmatch_tf.algorithms.base import Outputs
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.batch_norm import Groups
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.heads import unknown_head
 from remixmatch_tf.networks.modes import Mode
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
 
 
 class Passes:

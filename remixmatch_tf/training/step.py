@@ -14,12 +14,12 @@ import tensorflow as tf
 from remixmatch_tf.algorithms import checked
 from remixmatch_tf.algorithms.base import Batch, Context, Loss, Sizes, Whole
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import NO_LABEL, Data
+from remixmatch_tf.datasets.arrays import NO_LABEL, Data
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.layers import layers_in
 from remixmatch_tf.networks.modes import Mode
 from remixmatch_tf.optim import loss_scale
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 from remixmatch_tf.training import snapshots
 from remixmatch_tf.training.passes import Passes
 

@@ -12,10 +12,10 @@ from tensorboard.plugins.hparams import api as hparams
 from remixmatch_tf.augment.pixels import to_uint8
 from remixmatch_tf.augment.plan import Plan
 from remixmatch_tf.augment.views import make_views
-from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.rng import Key
-from remixmatch_tf.scores import Scores
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
+from remixmatch_tf.support.scores import Scores
 
 _SHEET_ROWS, _SHEET_COLUMNS = 3, 8
 _SHEET_SIZE = _SHEET_ROWS * _SHEET_COLUMNS

@@ -12,10 +12,10 @@ import tensorflow as tf
 
 from remixmatch_tf.augment.views import as_floats
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.batch_norm import Groups
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training import flops, snapshots
 from remixmatch_tf.training.distributed import exchanges
 from remixmatch_tf.training.distributed.devices import Devices, place

@@ -14,10 +14,10 @@ import tensorflow as tf
 
 from remixmatch_tf.augment.crop import central_crop
 from remixmatch_tf.augment.pixels import to_float
-from remixmatch_tf.data.arrays import Part
+from remixmatch_tf.datasets.arrays import Part
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
-from remixmatch_tf.rng import Key
-from remixmatch_tf.serving.saved_model import eval_batch
+from remixmatch_tf.support.machine import eval_batch
+from remixmatch_tf.support.rng import Key
 
 # The most that may be left of the initial values. A variance starts at 1 and may end far below it,
 # so even a small remainder distorts the statistics.

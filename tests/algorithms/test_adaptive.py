@@ -8,7 +8,7 @@ from tiny import make_trainer, random_data, trained
 from remixmatch_tf.algorithms import UDA, AdaMatch, FixMatch, FlexMatch, FreeMatch, SoftMatch
 from remixmatch_tf.algorithms.base import Batch, Context
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 
 LABELED = [[0.9, 0.1], [0.3, 0.7]]
 WEAK = [[0.96, 0.04], [0.7, 0.3], [0.4, 0.6], [0.74, 0.26]]  # its mean is (0.7, 0.3)

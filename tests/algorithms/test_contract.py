@@ -8,7 +8,7 @@ import tensorflow as tf
 from tiny import assert_close, assert_identical, make_trainer, random_data, trained
 
 from remixmatch_tf.algorithms import ALGORITHMS
-from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.datasets.arrays import Data, Part
 
 pytestmark = pytest.mark.parametrize("name", ALGORITHMS, scope="module")
 

@@ -14,13 +14,13 @@ import remixmatch_tf as rm
 from remixmatch_tf.algorithms.base import Algorithm, Batch, Loss, Views
 from remixmatch_tf.augment.plan import Treatment
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.data.arrays import Data, Part
+from remixmatch_tf.datasets.arrays import Data, Part
 from remixmatch_tf.losses import cross_entropy
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
-from remixmatch_tf.rng import Key
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
+from remixmatch_tf.support.rng import Key
 from remixmatch_tf.training.feeds.features import FeatureFeed, Features, pool_treatments
 from remixmatch_tf.training.feeds.images import ImageFeed
 from remixmatch_tf.training.feeds.taught import TaughtFeed

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from remixmatch_tf.algorithms.common.mixing import MIX_MODES, draw_mixes, interleave, mix
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 @pytest.mark.parametrize("mode", MIX_MODES)

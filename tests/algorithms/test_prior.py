@@ -1,7 +1,7 @@
 import pytest
 
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 
 CLASSES = ("1", "10", "2", "tench, a=b")
 

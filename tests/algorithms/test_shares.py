@@ -15,7 +15,7 @@ from remixmatch_tf.algorithms import ALGORITHMS, checked
 from remixmatch_tf.algorithms.base import Batch, Context, Sizes
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 from remixmatch_tf.training.passes import Passes
 
 SHAPE, CLASSES, BATCH = (2, 2, 3), 3, 8

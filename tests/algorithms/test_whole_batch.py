@@ -9,7 +9,7 @@ import tensorflow as tf
 from tiny import assert_close, make_trainer, trained
 
 from remixmatch_tf.algorithms import ALGORITHMS, FreeMatch
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 
 SHAPE = (8, 8, 3)
 

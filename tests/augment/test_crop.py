@@ -5,7 +5,7 @@ import tensorflow as tf
 from remixmatch_tf.augment.crop import central_crop, draw_boxes, random_crop
 from remixmatch_tf.augment.plan import Plan, Treatment
 from remixmatch_tf.augment.views import make_views
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 def noise(*shape):

@@ -8,8 +8,8 @@ import tensorflow as tf
 from remixmatch_tf.augment import geometry
 from remixmatch_tf.augment.ctaugment import VARIANTS, CTAugment, bins_of, final_cutout
 from remixmatch_tf.augment.ops import Op
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
 
 KEY = Key.of(0)
 

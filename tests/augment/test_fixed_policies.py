@@ -9,8 +9,8 @@ from remixmatch_tf.augment.autoaugment import AutoAugment
 from remixmatch_tf.augment.ops import Op
 from remixmatch_tf.augment.pixels import to_float
 from remixmatch_tf.augment.randaugment import RandAugment
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
 
 KEY = Key.of(0)
 RGB_ONLY = {Op.AUTOCONTRAST, Op.EQUALIZE, Op.INVERT, Op.POSTERIZE, Op.SOLARIZE}

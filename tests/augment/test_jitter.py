@@ -5,7 +5,7 @@ import tensorflow as tf
 from remixmatch_tf.augment.jitter import Jitter, draw_boxes
 from remixmatch_tf.augment.ops import RECOLOURINGS
 from remixmatch_tf.augment.plan import Augmentation, Treatment
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 KEY = Key.of(3)
 

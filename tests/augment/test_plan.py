@@ -8,7 +8,7 @@ from remixmatch_tf.augment.plan import Treatment
 from remixmatch_tf.augment.randaugment import RandAugment
 from remixmatch_tf.augment.views import make_views
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 def weak(policy=None, cutout=False):

@@ -6,7 +6,7 @@ import scipy.stats
 import tensorflow as tf
 
 from remixmatch_tf.augment.weak import flip_and_shift
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 @pytest.mark.parametrize(

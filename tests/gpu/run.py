@@ -13,8 +13,8 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # It runs in a process of its own, since TensorFlow never gives a card's memory back.
 _SURVEY = """
-import remixmatch_tf.startup
-remixmatch_tf.startup.load_tensorflow_quietly()
+import remixmatch_tf.support.startup
+remixmatch_tf.support.startup.load_tensorflow_quietly()
 from remixmatch_tf.config import machine
 print(machine.has_gpu(), machine.suited_precision())
 """

@@ -11,7 +11,7 @@ from PIL import Image
 from tiny import NETWORK, assert_identical, final_state, words
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.own.listing import read_labeled
+from remixmatch_tf.tables.listing import read_labeled
 
 COLOURS = {"red": (200, 30, 30), "blue": (30, 30, 200), "green": (30, 200, 30)}
 TRAIN = [

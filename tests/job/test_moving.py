@@ -12,7 +12,7 @@ import pytest
 from tiny import NETWORK, ROOT, words
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.load import OWN_IMAGES
+from remixmatch_tf.datasets.load import OWN_IMAGES
 from remixmatch_tf.runs import places
 from remixmatch_tf.runs.folder import RunFolder
 

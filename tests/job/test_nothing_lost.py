@@ -22,13 +22,13 @@ from tiny import (
 )
 
 import remixmatch_tf as rm
-from remixmatch_tf import console
 from remixmatch_tf.algorithms import ALGORITHMS
-from remixmatch_tf.data.arrays import Part
+from remixmatch_tf.datasets.arrays import Part
 from remixmatch_tf.job.code_digest import code_digest
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.signals import Stopped, deferred_signals
+from remixmatch_tf.support import console
+from remixmatch_tf.support.signals import Stopped, deferred_signals
 from remixmatch_tf.training.trainer import Trainer
 
 SHORT = {**NETWORK, "batch": 8, "strong": "none", "ema": 0.5, "bn_momentum": 0.5, "quiet": True}

@@ -3,9 +3,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tiny import DIGITS, NETWORK, random_data
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.arrays import Part
+from remixmatch_tf.datasets.arrays import Part
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.scores import Scores
+from remixmatch_tf.support.scores import Scores
 from remixmatch_tf.training.evaluation import Evaluator
 
 

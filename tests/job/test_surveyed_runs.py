@@ -6,9 +6,9 @@ from tiny import NETWORK, assert_identical, final_state, make_trainer, trained
 
 import remixmatch_tf as rm
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.data.arrays import Data, Part
-from remixmatch_tf.data.survey.class_shares import Predictions
-from remixmatch_tf.data.survey.survey import survey_pool
+from remixmatch_tf.datasets.arrays import Data, Part
+from remixmatch_tf.datasets.survey.class_shares import Predictions
+from remixmatch_tf.datasets.survey.survey import survey_pool
 from remixmatch_tf.job.pool_review import PoolReview
 from remixmatch_tf.job.report import collapse_warnings
 from remixmatch_tf.job.task import Task

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.own.listing import list_labeled, list_pool
+from remixmatch_tf.tables.listing import list_labeled, list_pool
 
 ODD = "café 50%+&#"
 IN_EVERY_EXPORT = {

@@ -13,9 +13,9 @@ from PIL import Image
 from tiny import NETWORK
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.images.image_files import read_images
-from remixmatch_tf.data.own.listing import list_labeled, list_pool
+from remixmatch_tf.images.image_files import read_images
 from remixmatch_tf.labeling import page, suggest
+from remixmatch_tf.tables.listing import list_labeled, list_pool
 
 
 def questions(file):

@@ -9,10 +9,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.own import spelling
-from remixmatch_tf.data.own.label_table import Row
-from remixmatch_tf.data.own.listing import list_labeled
 from remixmatch_tf.labeling import page, sheet
+from remixmatch_tf.tables import spelling
+from remixmatch_tf.tables.label_table import Row
+from remixmatch_tf.tables.listing import list_labeled
 
 pytestmark = pytest.mark.slow
 

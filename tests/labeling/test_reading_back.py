@@ -7,8 +7,8 @@ import pytest
 from tiny import NETWORK
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.own.listing import list_labeled
 from remixmatch_tf.labeling.sheet import Sheet
+from remixmatch_tf.tables.listing import list_labeled
 
 CLASSES = ("-1", "0", "1.1", "1.10", "Cat", "NA", "cat")
 

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.own.listing import list_labeled
+from remixmatch_tf.tables.listing import list_labeled
 
 
 def saved_by_page(page, target, label="red"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.own import candidates
+from remixmatch_tf.datasets import candidates
 
 
 def test_the_filled_in_file_trains(command, save_plain, tmp_path):

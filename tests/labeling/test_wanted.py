@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.labeling.wanted import class_numbers, likely
+from remixmatch_tf.support.errors import UserError
 
 
 def test_names_are_read_as_a_row_of_a_table():

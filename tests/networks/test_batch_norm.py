@@ -7,7 +7,7 @@ import tensorflow as tf
 from tiny import make_trainer
 
 from remixmatch_tf.networks.batch_norm import BatchNorm, Groups
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 def passed(batches, upstream, groups, kept):

@@ -8,7 +8,7 @@ from keras import layers
 
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 def traced_gradient(classifier, images):

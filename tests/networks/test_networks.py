@@ -4,11 +4,11 @@ import pytest
 import tensorflow as tf
 from tiny import assert_close, make_trainer, random_data, trained
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.resnet import ResidualBlock
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
 
 # ResNet-50 is too large to compile in a quick test; the ImageNet flagfile's test trains it.
 ARCHITECTURES = [name for name in Architecture.flags()["arch"].spec.choices if name != "resnet50"]

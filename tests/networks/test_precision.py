@@ -7,11 +7,11 @@ import tensorflow as tf
 from keras import layers
 from tiny import make_trainer, random_data, trained
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.rng import Key
 
 PRECISIONS = ["bfloat16", "float16"]
 

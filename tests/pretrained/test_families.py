@@ -7,11 +7,11 @@ import keras
 import numpy as np
 import pytest
 
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.pretrained import feature_cache, hub
-from remixmatch_tf.pretrained.backbone import Backbone
-from remixmatch_tf.pretrained.feature_cache import FeatureCache
+from remixmatch_tf.backbones import feature_cache, hub
+from remixmatch_tf.backbones.backbone import Backbone
+from remixmatch_tf.backbones.feature_cache import FeatureCache
 from remixmatch_tf.runs.folder import Record
+from remixmatch_tf.support.errors import UserError
 
 SHAPE = (16, 16, 3)
 IMAGES = np.random.default_rng(0).uniform(-1, 1, (3, *SHAPE)).astype("float32")

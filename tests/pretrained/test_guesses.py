@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.pretrained import guess_file, neighbors
-from remixmatch_tf.pretrained.graph import neighbor_graph, spread
-from remixmatch_tf.pretrained.guesses import guess_pool
-from remixmatch_tf.pretrained.pool_check import PoolEvidence
+from remixmatch_tf.photos.graph import guess_file
+from remixmatch_tf.photos.graph.graph import neighbor_graph, spread
+from remixmatch_tf.photos.graph.guesses import guess_pool
+from remixmatch_tf.photos.graph.pool_check import PoolEvidence
+from remixmatch_tf.support import neighbors
+from remixmatch_tf.support.errors import UserError
 
 WIDTH = 32
 

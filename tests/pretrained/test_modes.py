@@ -3,7 +3,7 @@ import pytest
 from tiny import final_state
 
 import remixmatch_tf as rm
-from remixmatch_tf.pretrained.backbone import Backbone
+from remixmatch_tf.backbones.backbone import Backbone
 
 
 @pytest.mark.parametrize("mode", ["frozen", "finetune"])

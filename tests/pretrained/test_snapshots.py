@@ -14,9 +14,9 @@ import safetensors.numpy
 from huggingface_hub import constants
 
 import remixmatch_tf as rm
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.pretrained.backbone import Backbone
-from remixmatch_tf.pretrained.families import FAMILIES
+from remixmatch_tf.backbones.backbone import Backbone
+from remixmatch_tf.backbones.families import FAMILIES
+from remixmatch_tf.support.errors import UserError
 
 MODEL = "hf://owner/name"
 FIRST, SECOND = "a" * 40, "b" * 40

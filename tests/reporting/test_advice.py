@@ -9,12 +9,12 @@ import pytest
 from remixmatch_tf.labeling.wanted import class_numbers
 from remixmatch_tf.reporting.advice import next_steps
 from remixmatch_tf.reporting.findings import Findings, Foreign, Group, Picture
-from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.reporting.page import write_page
 from remixmatch_tf.reporting.pool_map import PoolMap
 from remixmatch_tf.reporting.suspects import suspect_rows
 from remixmatch_tf.reporting.thresholds import recommended, thresholds
 from remixmatch_tf.reporting.trials import Kind, Trial
+from remixmatch_tf.support.opinions import Opinions
 
 NAMES = ("patches", "scratches", "pits")
 

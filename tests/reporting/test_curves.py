@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting.curves import draw, plot_curves
 from remixmatch_tf.reporting.table import summarize
+from remixmatch_tf.support.errors import UserError
 
 
 def test_a_curve_is_the_mean_of_runs_that_reported_at_different_periods(write_run, tmp_path):

@@ -5,10 +5,10 @@ import scipy.stats
 
 from remixmatch_tf.job.comparison import fold_numbers
 from remixmatch_tf.reporting.findings import collapse_warning
-from remixmatch_tf.reporting.opinions import Opinions
 from remixmatch_tf.reporting.trials import Kind, Trial
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.shares import Share
+from remixmatch_tf.support.opinions import Opinions
+from remixmatch_tf.support.shares import Share
 from remixmatch_tf.training.selection import Selection, cautious_temperature, fit_temperature
 
 

@@ -2,8 +2,8 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from remixmatch_tf import pictures
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support import pictures
+from remixmatch_tf.support.errors import UserError
 
 
 def save(path, purpose="plot", width=1):

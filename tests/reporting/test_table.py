@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting import methods
 from remixmatch_tf.reporting.results import collect, run_folders
 from remixmatch_tf.reporting.table import summarize
 from remixmatch_tf.runs.folder import FORMAT
+from remixmatch_tf.support.errors import UserError
 
 
 def means(root):

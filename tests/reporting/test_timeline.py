@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.reporting.curves import plot_curves
 from remixmatch_tf.reporting.table import summarize
 from remixmatch_tf.runs.assessment import Assessment, Estimate
+from remixmatch_tf.support.errors import UserError
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 import tensorflow as tf
 
-from remixmatch_tf.data.images.preparation import Preparation
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.serving.saved_model import Predictor, Served, write_saved_model
 
 

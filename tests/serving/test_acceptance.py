@@ -8,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 import remixmatch_tf as rm
-from remixmatch_tf.data.images.decoding import fit
+from remixmatch_tf.images.decoding import fit
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.runs.checkpoints import Checkpoint

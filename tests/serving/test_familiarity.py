@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.runs.own_sample import OwnSample
@@ -12,6 +11,7 @@ from remixmatch_tf.serving import export
 from remixmatch_tf.serving.abstention import Abstention
 from remixmatch_tf.serving.familiarity import Familiarity, appearance
 from remixmatch_tf.serving.predict import predict
+from remixmatch_tf.support.errors import UserError
 
 
 def points(count, seed):

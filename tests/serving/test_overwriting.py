@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from remixmatch_tf import files
-from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.data.own import label_table
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving import portable
 from remixmatch_tf.serving.export import export_run
 from remixmatch_tf.serving.predict import predict
 from remixmatch_tf.serving.saved_model import Served, stored_description
+from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.tables import label_table
 
 PHOTO, TABLE = Path("a.png"), Path("predictions.csv")
 

@@ -4,8 +4,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from onnxruntime import InferenceSession
 
-from remixmatch_tf.data.images.preparation import Preparation
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.runs.checkpoints import Checkpoint
@@ -14,6 +13,7 @@ from remixmatch_tf.serving.export import served_model
 from remixmatch_tf.serving.familiarity import appearance
 from remixmatch_tf.serving.portable import SUFFIXES, write_portable
 from remixmatch_tf.serving.saved_model import Served
+from remixmatch_tf.support.errors import UserError
 
 SHAPE = (16, 16, 3)
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.serving.abstention import Abstention
 from remixmatch_tf.serving.predict import predict
+from remixmatch_tf.support.errors import UserError
 
 GREEN, BLUE, BLACK = (0, 255, 0), (0, 0, 255), (0, 0, 0)
 SURE = "0.964663"  # e⁴ / (e⁴ + 2)

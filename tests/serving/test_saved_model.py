@@ -9,10 +9,11 @@ import scipy.special
 import tensorflow as tf
 from PIL import Image
 
-from remixmatch_tf.data.images.decoding import fit
-from remixmatch_tf.data.images.image_files import read_images
-from remixmatch_tf.errors import UserError
-from remixmatch_tf.serving.saved_model import FORMAT, Predictor, eval_batch, stored_description
+from remixmatch_tf.images.decoding import fit
+from remixmatch_tf.images.image_files import read_images
+from remixmatch_tf.serving.saved_model import FORMAT, Predictor, stored_description
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.machine import eval_batch
 
 DESCRIPTION = "assets.extra/remixmatch.json"
 NOISE = np.random.default_rng(0).integers(0, 256, (300, 9, 14, 3), np.uint8)

@@ -8,8 +8,8 @@ import tensorflow as tf
 from google.protobuf import empty_pb2, unknown_fields
 from tensorflow.core.framework import tensor_pb2
 
-from remixmatch_tf.data.images.decoding import decode
-from remixmatch_tf.data.images.preparation import Preparation
+from remixmatch_tf.images.decoding import decode
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.serving import tf_serving
 from remixmatch_tf.serving.saved_model import stored_description
 

@@ -18,9 +18,9 @@ from remixmatch_tf.algorithms import IOMatch
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
-from remixmatch_tf.rng import Key
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import restore
+from remixmatch_tf.support.rng import Key
 from remixmatch_tf.training.passes import Passes
 
 SHAPE = (8, 8, 3)

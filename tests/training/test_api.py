@@ -13,7 +13,7 @@ from remixmatch_tf.cli.main import main
 from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 SHAPE = (8, 8, 3)
 

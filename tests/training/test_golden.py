@@ -10,8 +10,8 @@ import tensorflow as tf
 from tiny import random_data
 
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.flat import Layout
 from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.support.flat import Layout
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.feeds.images import ImageFeed
 from remixmatch_tf.training.trainer import Trainer

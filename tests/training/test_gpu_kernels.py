@@ -10,8 +10,8 @@ from tiny import NETWORK, random_data
 
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.data.arrays import Data, Part
-from remixmatch_tf.data.survey.survey import Survey
+from remixmatch_tf.datasets.arrays import Data, Part
+from remixmatch_tf.datasets.survey.survey import Survey
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier

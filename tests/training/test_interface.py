@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.distributed.interface import confining, own_interface
 
 INTERFACES = {"lo": "127.0.0.1", "eth0": "192.0.2.1", "ib0": "198.51.100.1"}

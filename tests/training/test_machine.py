@@ -14,10 +14,9 @@ import tensorflow as tf
 from tiny import DIGITS, ROOT, make_trainer, start, words
 
 import remixmatch_tf as rm
-from remixmatch_tf import startup
-from remixmatch_tf.config import machine
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.serving.saved_model import eval_batch
+from remixmatch_tf.support import machine, startup
+from remixmatch_tf.support.machine import eval_batch
 
 
 @pytest.fixture

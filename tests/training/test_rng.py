@@ -3,7 +3,7 @@ import pytest
 import scipy.stats
 import tensorflow as tf
 
-from remixmatch_tf.rng import Key
+from remixmatch_tf.support.rng import Key
 
 
 def draws(update):

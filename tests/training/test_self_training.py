@@ -10,7 +10,7 @@ from tiny import DIGITS, NETWORK, assert_identical, final_state, random_data, wo
 
 import remixmatch_tf as rm
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.data.arrays import Part
+from remixmatch_tf.datasets.arrays import Part
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.teacher_labels import TeacherLabels

@@ -6,10 +6,10 @@ import tensorflow as tf
 from tiny import NETWORK, assert_close, make_trainer, random_data, trained
 
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.flat import Layout
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.optim import muon
 from remixmatch_tf.optim.optimizer import Optimizer
+from remixmatch_tf.support.flat import Layout
 
 
 @pytest.mark.parametrize("shape", [(3, 3, 8, 16), (1, 1, 4, 32), (3, 3, 1, 1)])
@@ -86,6 +86,6 @@ def test_a_run_records_what_automatic_precision_chose(
 ):
     if units:
         (tmp_path / "cpuinfo").write_text(f"flags\t: fpu {units}\n")
-    monkeypatch.setattr("remixmatch_tf.config.machine._PROCESSOR", tmp_path / "cpuinfo")
+    monkeypatch.setattr("remixmatch_tf.support.machine._PROCESSOR", tmp_path / "cpuinfo")
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", onednn)
     assert configure("quickmatch", {"precision": "auto"}).values()["precision"] == expected

@@ -44,7 +44,7 @@ def test_a_streamed_run_equals_one_in_memory_and_resumes(sets, command, tmp_path
 def test_images_larger_than_memory_are_never_all_held(sets, tmp_path, monkeypatch):
     size = 120 * 512 * 512 * 3
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=size // 2))
-    monkeypatch.setattr("remixmatch_tf.data.images.image_cache._BATCH_SIZE", 4)
+    monkeypatch.setattr("remixmatch_tf.images.image_cache._BATCH_SIZE", 4)
     flags = {"labeled": sets / "noise/train", "image_size": 512, "cache_dir": tmp_path}
     flags["framing"] = "crop"
     with pytest.raises(rm.UserError, match=r"half of this machine's memory.*--stream"):

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from remixmatch_tf.algorithms.base import Algorithm, Tensors, Whole
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS, PRIOR_WORDS, parse_prior, spelled_out
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.settings import setting
 
 _EPSILON = 1e-6
 

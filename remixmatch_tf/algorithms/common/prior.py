@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from remixmatch_tf.errors import UserError, did_you_mean
+from remixmatch_tf.support.errors import UserError, did_you_mean
 
 FROM_LABELS = "labels"
 ESTIMATE = "estimate"

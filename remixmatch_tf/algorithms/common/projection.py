@@ -2,7 +2,7 @@
 
 import keras
 
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.settings import setting
 
 
 def bank_share_setting() -> float:

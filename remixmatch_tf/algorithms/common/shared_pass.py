@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import tensorflow as tf
 
 from remixmatch_tf.algorithms.base import FIXMATCH_REPOSITORY, Algorithm, Network, Outputs, Views
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.settings import setting
 
 
 def wu_setting(default: float) -> float:

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from remixmatch_tf.algorithms.base import Tensors, Whole
 from remixmatch_tf.losses import normalize
-from remixmatch_tf.settings import setting
+from remixmatch_tf.support.settings import setting
 
 WINDOW = "window"
 """The entry of the state that holds each recent batch's mean guess, oldest first."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.distributed.interface import confining, own_interface
 
 _EXAMPLE = (

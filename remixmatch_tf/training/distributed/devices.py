@@ -8,9 +8,9 @@ import itertools
 import tensorflow as tf
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.config.machine import gpu_cautions
-from remixmatch_tf.console import say, warn
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.console import say, warn
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.machine import gpu_cautions
 from remixmatch_tf.training.distributed.cluster import Cluster, joined_cluster, place_in_cluster
 from remixmatch_tf.training.distributed.memory import device_memory
 from remixmatch_tf.training.feeds.base import Feed

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 
 import psutil
 
-from remixmatch_tf.console import warn
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.errors import UserError
 
 _POLL_SECONDS = 0.002
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import psutil
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
+from remixmatch_tf.support.errors import UserError
 
 _ADVICE = "Lower --batch, --uratio, --K, --filters or --image_size, or give --precision=bfloat16"
 

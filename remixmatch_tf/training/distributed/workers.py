@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.errors import UserError
 from remixmatch_tf.runs.folder import Record
-from remixmatch_tf.signals import Stopped, deferred_signals
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.signals import Stopped, deferred_signals
 from remixmatch_tf.training.distributed.cluster import Cluster
 
 

@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from remixmatch_tf.augment.views import as_floats
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import NO_LABEL, Data
-from remixmatch_tf.data.sampling import buffered_indices, stream_indices
-from remixmatch_tf.rng import Key
+from remixmatch_tf.datasets.arrays import NO_LABEL, Data
+from remixmatch_tf.datasets.sampling import buffered_indices, stream_indices
+from remixmatch_tf.support.rng import Key
 
 Held = Mapping[str, tf.Tensor]
 """A feed's `arrays` as tensors, together with CTAugment's snapshots."""

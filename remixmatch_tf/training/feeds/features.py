@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from remixmatch_tf.augment.plan import Treatment
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.rng import Key
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.support.rng import Key
 from remixmatch_tf.training.feeds.base import Feed, Held, Rows
 
 

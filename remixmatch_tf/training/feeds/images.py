@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from remixmatch_tf.augment.views import make_compact_views
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.data.arrays import Data
-from remixmatch_tf.rng import Key
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.support.rng import Key
 from remixmatch_tf.training import snapshots
 from remixmatch_tf.training.feeds.base import Feed, Held, Rows
 

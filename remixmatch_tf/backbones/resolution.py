@@ -1,0 +1,59 @@
+"""The size at which a backbone sees the images, when --image_size is not given."""
+
+import math
+import os
+
+import tensorflow as tf
+
+from remixmatch_tf.backbones.hub import native_side
+
+# Multiples of DINOv2's patch. They are few, so that similar sets and budgets share cached features.
+_CPU_SIDES, _FULL_SIDE = (98, 126, 182), 224
+SMALLEST_SIDE = _CPU_SIDES[0]
+_PATCH = 14
+_SMALL_IMAGE = 100  # such images gain from being enlarged to 182 pixels, but not beyond
+_MOST_AT_FULL_SIDE = 10_000
+_PATCHES_PER_CORE_SECOND = 1000
+_FAST_OVER_USUAL = 2
+_ENOUGH_IMAGES = 1000
+
+
+def usual_side(source: str) -> int:
+    """The only side that the backbone takes, or else the one that suits the machine."""
+    return native_side(source) or machine_side()
+
+
+def machine_side() -> int:
+    return _FULL_SIDE if _has_gpu() else _CPU_SIDES[-1]
+
+
+def suited_side(source: str, own_side: int, count: int, seconds: float = math.inf) -> int:
+    """The largest side that the images gain from, and that a CPU has the `seconds` for.
+
+    `own_side` is the short side of a typical one of the `count` images. The speed is assumed and
+    not measured, so that the same command always finds the same run.
+    """
+    if native_side(source) or _has_gpu():
+        return usual_side(source)
+    affordable = min(_images_within(_FULL_SIDE, seconds), _MOST_AT_FULL_SIDE)
+    if own_side > _SMALL_IMAGE and count <= affordable:
+        return _FULL_SIDE
+    # Each step below 182 pixels costs about three points, so most of the pool is given up first.
+    images = min(count, _ENOUGH_IMAGES)
+    fitting = [side for side in _CPU_SIDES if images <= _images_within(side, seconds)]
+    return max(fitting, default=SMALLEST_SIDE)
+
+
+def most_images(side: int, seconds: float) -> float:
+    """More images than even a fast CPU can read in this time; infinite for a GPU."""
+    if _has_gpu():
+        return math.inf
+    return max(_FAST_OVER_USUAL * _images_within(side, seconds), _ENOUGH_IMAGES)
+
+
+def _images_within(side: int, seconds: float) -> float:
+    return _PATCHES_PER_CORE_SECOND * (os.cpu_count() or 1) * seconds / (side / _PATCH) ** 2
+
+
+def _has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))

@@ -1,0 +1,251 @@
+"""Reads one image file, with the library that suits its content."""
+
+import contextlib
+import dataclasses
+import functools
+import re
+import struct
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import tensorflow as tf
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from remixmatch_tf.images import decoding, file_kinds, pixel_budget
+from remixmatch_tf.images.picture import TOO_LARGE, Picture, RefusalError
+
+_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+_STRIP_PIXELS = 2**18
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_NETPBM_MAXIMUM = re.compile(rb"(?:\s|#[^\r\n]*+)++(\d{1,5})\s")
+
+
+@dataclasses.dataclass(frozen=True)
+class Unreadable:
+    """A file that could not be read as an image, and the reason."""
+
+    path: Path
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+def read(path: Path, bands: Sequence[int] = (), is_legacy: bool = False) -> Picture | Unreadable:
+    """The file's first frame. `bands` and `is_legacy` are those of a `Preparation`."""
+    kind = None
+    try:
+        with file_kinds.open_regular(path) as file:
+            head = file.read(file_kinds.HEAD_BYTES)
+            kind = file_kinds.kind_of(head)
+            if kind not in file_kinds.READABLE:
+                return Unreadable(path, _what_it_is(kind, head))
+            file.seek(0)
+            if kind == "PNG":
+                return _png(file, head, bands, is_legacy)
+            if kind == "TIFF" and not is_legacy:
+                return _tiff(file, bands)
+            if kind == "HEIC":
+                return _heic(file, bands)
+            if kind == "PPM or PGM":
+                return _netpbm(file, head, bands)
+            return _with_pillow(file, bands, is_legacy)
+    except Image.DecompressionBombError:
+        return Unreadable(path, TOO_LARGE)
+    except (UnidentifiedImageError, tf.errors.OpError):
+        return Unreadable(path, f"it is a damaged or unusual {kind} file; save it again")
+    except Exception as error:  # damaged files make the libraries raise nearly anything
+        reason = getattr(error, "strerror", None) or str(error).strip()
+        if kind and not isinstance(error, RefusalError):
+            reason = f"it is a damaged or unusual {kind} file ({reason or type(error).__name__})"
+        return Unreadable(path, reason)
+
+
+def from_pillow(image: Image.Image, bands: Sequence[int]) -> Picture:
+    """The current frame of an image that a program has opened or made."""
+    image.load()
+    plain = image if image.mode.startswith(("I", "F")) else _eight_bit(image)
+    turn = _UPRIGHT.get(_orientation(image))
+    return Picture.from_channels(
+        np.asarray(plain if turn is None else plain.transpose(turn)), bands
+    )
+
+
+def plain_size(path: Path) -> tuple[int, int] | None:
+    """The upright height and width of a JPEG or an opaque 8-bit PNG, without decoding it."""
+    with contextlib.suppress(Exception), file_kinds.open_regular(path) as file:
+        head = file.read(26)
+        with Image.open(file, formats=("JPEG", "PNG")) as image:
+            if image.format != "PNG" or not (head[24] == 16 or image.has_transparency_data):
+                return image.size if _orientation(image) in (5, 6, 7, 8) else image.size[::-1]
+    return None
+
+
+def libraries_quiet() -> contextlib.AbstractContextManager:
+    """Silences warnings about odd metadata and values, and about sizes below our own limit."""
+    return warnings.catch_warnings(action="ignore")
+
+
+def _what_it_is(kind: str | None, head: bytes) -> str:
+    if not head:
+        return "it is an empty file"
+    if kind is None:
+        return f"it is not a readable {file_kinds.READABLE_NAMES} file"
+    return f"its format, {kind}, is not read; replace it with a PNG, JPEG or TIFF"
+
+
+def _png(file: BinaryIO, head: bytes, bands: Sequence[int], is_legacy: bool) -> Picture:
+    """TensorFlow reads what Pillow cannot: all 16 bits of colour, and megabytes of text."""
+    is_deep = head[24:25] == b"\x10"
+    if is_legacy or not is_deep:
+        try:
+            return _with_pillow(file, bands, is_legacy)
+        except ValueError as error:
+            if "MAX_TEXT" not in str(error):
+                raise
+    pixel_budget.claim(int.from_bytes(head[16:20]) * int.from_bytes(head[20:24]))
+    file.seek(0)
+    with tf.device("CPU:0"):
+        pixels = _traced_png(is_deep)(tf.constant(file.read())).numpy()
+    return Picture.from_channels(pixels, bands, 65535 if is_deep else 255)
+
+
+@functools.cache
+def _traced_png(is_deep: bool) -> Callable[[tf.Tensor], tf.Tensor]:
+    return tf.function(
+        lambda content: decoding.upright_png(content, tf.uint16 if is_deep else tf.uint8),
+        input_signature=[tf.TensorSpec([], tf.string)],
+        autograph=False,
+    )
+
+
+def _tiff(file: BinaryIO, bands: Sequence[int]) -> Picture:
+    from remixmatch_tf.images import tiff
+
+    picture, has_more = tiff.read(file, bands)
+    return picture or dataclasses.replace(_with_pillow(file, bands), has_unread_pages=has_more)
+
+
+def _heic(file: BinaryIO, bands: Sequence[int]) -> Picture:
+    try:
+        import pi_heif
+    except ImportError:
+        raise RefusalError(
+            'it is a HEIC file, which needs pi-heif; in a checkout, run pip install ".[heic]"'
+        ) from None
+    # The library turns it upright, and brings deep colour to 8 bits but deep grey to 16.
+    image = pi_heif.open_heif(file)
+    pixel_budget.claim(image.size[0] * image.size[1])
+    pixels = np.array(image)
+    return Picture.from_channels(pixels, bands, np.iinfo(pixels.dtype).max)
+
+
+def _netpbm(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
+    """Pillow would rescale deep values by the file's own maximum, and colour to 8 bits."""
+    header = file_kinds.NETPBM_HEADER.match(head)
+    assert header is not None
+    variant, width, height = map(int, header.groups())
+    maximum = _NETPBM_MAXIMUM.match(head, header.end())
+    if variant in (1, 4) or not maximum or int(maximum[1]) <= 255:
+        return _with_pillow(file, bands)
+    pixel_budget.claim(height * width)
+    shape = (height, width, 3 if variant in (3, 6) else 1)
+    count = height * width * shape[2]
+    file.seek(maximum.end())
+    if variant < 4:
+        values = np.fromstring(file.read(), np.uint16, sep=" ")[:count]
+    else:
+        content = file.read(2 * count)
+        values = np.frombuffer(content, ">u2", len(content) // 2).astype(np.uint16)
+    if not 0 < count == len(values):
+        raise RefusalError("it is cut short")
+    return Picture.from_channels(values.reshape(shape), bands, int(maximum[1]))
+
+
+def _with_pillow(file: BinaryIO, bands: Sequence[int], is_legacy: bool = False) -> Picture:
+    with Image.open(file, formats=_PILLOW_FORMATS) as image:
+        pixel_budget.claim(image.width * image.height)
+        frame = image.tile[0].extents if image.format == "GIF" and not is_legacy else None
+        image.load()
+        plain = _eight_bit(image)
+        if frame and frame != (0, 0, *image.size):  # Pillow would fill the rest with a colour
+            drawn, plain = plain.crop(frame), Image.new("RGBA", image.size, (255, 255, 255, 0))
+            plain.paste(drawn, frame)
+        if bands and image.format == "GIF" and plain.mode == "RGBA":  # it has no fourth band
+            white = Image.new("RGBA", image.size, "white")
+            plain = Image.alpha_composite(white, plain).convert("RGB")
+        turn = _UPRIGHT.get(_orientation(image))
+        pixels = _as_array(plain if turn is None else plain.transpose(turn))
+    return Picture.from_channels(pixels, bands)
+
+
+def _as_array(image: Image.Image) -> np.ndarray:
+    """Copies an 8-bit image in strips, as Pillow would hold two copies of the whole at once."""
+    pixels = np.empty((image.height, image.width, len(image.getbands())), np.uint8)
+    rows = _STRIP_PIXELS // image.width + 1
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = np.atleast_3d(np.asarray(strip))
+    return pixels
+
+
+def _orientation(image: Image.Image) -> int:
+    """The orientation that EXIF gives, which is all that browsers and `decode` consult.
+
+    Pillow has already turned a TIFF while loading it.
+    """
+    tags = Image.Exif()
+    with contextlib.suppress(SyntaxError, struct.error):  # the pixels may still be sound
+        tags.load(image.info.get("exif", b""))
+    return tags.get(ExifTags.Base.Orientation, 1)
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Grey or RGB, with alpha if the file has any. Pillow's own conversion clips deep grey."""
+    if image.mode.startswith(("I", "F")):
+        return Image.fromarray(_top_byte(image))
+    if image.mode == "CMYK":
+        return Image.fromarray(_from_inks(image))
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _top_byte(image: Image.Image) -> np.ndarray:
+    """The top byte, which is how legacy runs read deep images."""
+    values = np.asarray(image)
+    tags = getattr(image, "tag_v2", {})
+    if image.mode.startswith("I;16"):
+        (bits,) = tags.get(ExifTags.Base.BitsPerSample, (16,))
+        grey = (values >> (bits - 8)).astype(np.uint8)
+    elif image.mode == "F" and values.min() >= 0 and values.max() <= 1:
+        grey = np.round(values * 255).astype(np.uint8)
+    else:
+        raise RefusalError(
+            "its values have no agreed black and white; train with --value_range=auto"
+        )
+    zero_is_white = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+    grey = 255 - grey if zero_is_white else grey
+    return (
+        np.where(values == image.info["transparency"], 255, grey)
+        if image.has_transparency_data
+        else grey
+    )
+
+
+def _from_inks(image: Image.Image) -> np.ndarray:
+    """CMYK as RGB, rounded down as TensorFlow does it."""
+    # Pillow undoes Adobe's inversion of the inks even in a JPEG that lacks Adobe's marker.
+    inverted = image.format == "JPEG" and "adobe" not in image.info
+    light = (np.asarray(image) if inverted else 255 - np.asarray(image)).astype(np.uint16)
+    return (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)

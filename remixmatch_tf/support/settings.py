@@ -1,0 +1,125 @@
+"""Frozen groups of settings. Each field is also a flag of the same name."""
+
+import dataclasses
+import math
+import numbers
+import os
+import types
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+from remixmatch_tf.support.errors import UserError, did_you_mean
+
+_ACCEPTED: dict[type, tuple[Any, str]] = {
+    bool: (bool, "true or false"),
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a finite number"),
+    str: ((str, os.PathLike), "text"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """What a flag means and which values it takes."""
+
+    help: str = ""
+    choices: tuple[Any, ...] = ()
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+    extension: bool = False
+    """The original's script has no such flag, so run folders name it only when it is changed."""
+    inert: bool = False
+    """The original accepted it and it had no effect."""
+    neutral: bool = False
+    """It says where or how a run executes, not what it learns, so a resume may change it."""
+    spelling: Callable[[Any], Any] | None = None
+    """Gives values of one meaning one spelling. The text of its ValueError says what to give."""
+
+    def complaint(self, value: Any) -> str | None:
+        if self.choices and value not in self.choices:
+            known = [str(choice) for choice in self.choices]
+            return f"must be one of {', '.join(known)}.{did_you_mean(str(value), known)}"
+        limits = [
+            ("at least", self.at_least, lambda limit: value >= limit),
+            ("above", self.above, lambda limit: value > limit),
+            ("at most", self.at_most, lambda limit: value <= limit),
+            ("below", self.below, lambda limit: value < limit),
+        ]
+        stated = [(words, limit, holds) for words, limit, holds in limits if limit is not None]
+        if all(holds(limit) for _, limit, holds in stated):
+            return None
+        return f"must be {' and '.join(f'{words} {limit}' for words, limit, _ in stated)}."
+
+
+def setting(default: Any, help: str, **spec: Any) -> Any:
+    """A dataclass field with a `Spec`."""
+    return dataclasses.field(default=default, metadata={"spec": Spec(help, **spec)})
+
+
+@dataclasses.dataclass(frozen=True)
+class Flag:
+    """One setting as the command line sees it."""
+
+    name: str
+    kind: type
+    default: Any
+    spec: Spec
+
+    def checked(self, value: Any) -> Any:
+        """`value` as this flag's type. None stands for a default that the data or machine sets."""
+        if (value is None and self.default is None) or self.kind not in _ACCEPTED:
+            return value
+        try:
+            value = self.spec.spelling(value) if self.spec.spelling else value
+        except ValueError as error:
+            raise UserError(f"--{self.name}={value}: {error}") from None
+        accepted, described = _ACCEPTED[self.kind]
+        if not isinstance(value, accepted) or (self.kind is float and not math.isfinite(value)):
+            raise UserError(f"--{self.name}={value}: must be {described}.")
+        value = self.kind(value)
+        if complaint := self.spec.complaint(value):
+            raise UserError(f"--{self.name}={value}: {complaint}")
+        return value
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A group of settings, which checks its fields when it is made.
+
+    A subclass adds the rules that span several fields.
+    """
+
+    heading: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        for name, flag in self.flags().items():
+            object.__setattr__(self, name, flag.checked(getattr(self, name)))
+
+    @classmethod
+    def flags(cls) -> dict[str, Flag]:
+        return {
+            field.name: Flag(
+                field.name,
+                _without_none(field.type),
+                field.default,
+                field.metadata.get("spec", Spec()),
+            )
+            for field in dataclasses.fields(cls)
+        }
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        """An instance from those of `values` that are this group's."""
+        return cls(**{name: values[name] for name in cls.flags() if name in values})
+
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.flags()}
+
+
+def _without_none(annotation: Any) -> Any:
+    if isinstance(annotation, types.UnionType):
+        return typing.get_args(annotation)[0]
+    return annotation
