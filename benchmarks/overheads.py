@@ -15,8 +15,8 @@ from timing import timed
 import remixmatch_tf as rm
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.job.rehearsal import rehearse
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.training.budget.rehearsal import rehearse
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed.devices import claim_devices
 

@@ -13,13 +13,13 @@ import tensorflow as tf
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.job.records import record_of
+from remixmatch_tf.job.job import Request, run_job
 from remixmatch_tf.job.run import Run
-from remixmatch_tf.job.stages import Request, run_job
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.history import History
+from remixmatch_tf.runs.records import record_of
 from remixmatch_tf.support.console import quietly
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.scores import Scores

@@ -18,13 +18,13 @@ from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import PERIODS, budget_seconds
 from remixmatch_tf.datasets.arrays import Data
-from remixmatch_tf.job import compute
-from remixmatch_tf.job.records import flagfile_text
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import INFERENCE_STATE
+from remixmatch_tf.runs.records import flagfile_text
 from remixmatch_tf.support import files
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.machine import eval_batch
+from remixmatch_tf.training.budget import compute
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.evaluation import scored_parts
 from remixmatch_tf.training.trainer import Trainer

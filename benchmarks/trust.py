@@ -16,6 +16,7 @@ import numpy as np
 import scipy.special
 from few_labels import FIVE_SETS, Study, _as_features, _sample, _side, final_state
 from few_labels_protocol import Split, make_split
+from remixmatch_tf.job.graph_teacher import GraphTeacher
 from sklearn.metrics import roc_auc_score
 
 from remixmatch_tf.backbones.feature_cache import FeatureCache
@@ -25,11 +26,10 @@ from remixmatch_tf.config.config import Config
 from remixmatch_tf.datasets.arrays import NO_LABEL, Data, Part
 from remixmatch_tf.images.image_files import read_images
 from remixmatch_tf.job.comparison import FEWEST_LABELS, fold_numbers
-from remixmatch_tf.job.graph_teacher import GraphTeacher
-from remixmatch_tf.job.judging import Judged
-from remixmatch_tf.job.pool_review import PoolReview
-from remixmatch_tf.job.sampled_images import appearances_of, draw_sample
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.judging.own_images import appearances_of, draw_sample
+from remixmatch_tf.judging.pool_review import PoolReview
+from remixmatch_tf.judging.verdict import Judged
 from remixmatch_tf.reporting.suspects import suspect_rows
 from remixmatch_tf.reporting.thresholds import recommended, thresholds
 from remixmatch_tf.runs.checkpoints import Checkpoint

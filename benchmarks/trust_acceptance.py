@@ -19,7 +19,7 @@ from remixmatch_tf.backbones.backbone import Backbone
 from remixmatch_tf.backbones.feature_cache import FeatureCache
 from remixmatch_tf.images.image_files import find_images, fitted, read_images
 from remixmatch_tf.images.preparation import Preparation
-from remixmatch_tf.job.sampled_images import appearances_of
+from remixmatch_tf.judging.own_images import appearances_of
 from remixmatch_tf.serving.familiarity import Familiarity
 
 OTHER_IMAGES = 100  # of each other set

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from remixmatch_tf.api import evaluate, export, load_data, load_model, predict, suggest, train
     from remixmatch_tf.cli.train import read_flags
     from remixmatch_tf.datasets.arrays import Data
-    from remixmatch_tf.job.stages import Result
+    from remixmatch_tf.graph.estimator import GraphClassifier
+    from remixmatch_tf.judging.conclusion import Result
     from remixmatch_tf.reporting.table import summarize
     from remixmatch_tf.support.errors import UserError
 
@@ -24,6 +25,7 @@ __all__ = [
     "Batch",
     "Context",
     "Data",
+    "GraphClassifier",
     "Loss",
     "Network",
     "Result",
@@ -45,9 +47,10 @@ _HOMES = {
     "Batch": "algorithms.base",
     "Context": "algorithms.base",
     "Data": "datasets.arrays",
+    "GraphClassifier": "graph.estimator",
     "Loss": "algorithms.base",
     "Network": "algorithms.base",
-    "Result": "job.stages",
+    "Result": "judging.conclusion",
     "UserError": "support.errors",
     "Views": "algorithms.base",
     "evaluate": "api",
@@ -62,7 +65,7 @@ _HOMES = {
 }
 """The module that defines each public name."""
 
-_WITHOUT_TENSORFLOW = ("UserError", "summarize")
+_WITHOUT_TENSORFLOW = ("GraphClassifier", "UserError", "summarize")
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ import dataclasses
 import numbers
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,8 @@ from remixmatch_tf.config.config import name_of
 from remixmatch_tf.config.resolve import (
     algorithm_named,
     baseline_partner,
+    check_optimizer_flags,
     configure,
-    is_recorded,
     names_a_pool,
 )
 from remixmatch_tf.datasets.arrays import Data, Part
@@ -26,12 +26,13 @@ from remixmatch_tf.datasets.given import as_paths
 from remixmatch_tf.datasets.load import OWN_IMAGES, DataOptions
 from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.images.preparation import AUTO, WHOLE_PICTURE
-from remixmatch_tf.job.resume import with_stored_defaults
-from remixmatch_tf.job.stages import Request, Result, run_job
+from remixmatch_tf.job.start import run_job
+from remixmatch_tf.judging.conclusion import Result
 from remixmatch_tf.labeling import suggest as suggestion
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.resume import with_recorded_defaults
 from remixmatch_tf.serving import evaluate as evaluation
 from remixmatch_tf.serving import predict as prediction
 from remixmatch_tf.serving.abstention import NEVER, Abstention
@@ -51,6 +52,8 @@ _LOADING_FLAGS = {
     *OWN_IMAGES,
     *PROTOCOL_FLAGS,
 }
+# Every run's flags.cfg has all of these, and nobody types them all.
+_ALWAYS_WRITTEN = {"cache_dir", "channels", "labeled_in_pool", "log_device_placement"}
 _READING_FLAGS = {"framing", "value_range", "bands", "background"}
 _FOR_MODELS = (
     "Give the folder of a run or an export, such as the `run_dir` of what `train` returns."
@@ -64,6 +67,7 @@ def train(
     *,
     algorithm: str | Algorithm | None = None,
     compared_with: str | None = None,
+    for_optimizer: Mapping[str, Any] | None = None,
     data: Data | None = None,
     network: keras.Model | ModelMaker | None = None,
     quiet: bool = False,
@@ -76,6 +80,8 @@ def train(
         algorithm: The same, as `read_flags` gives it. `method` overrides it.
         compared_with: For an algorithm that uses no pool, the one whose data, augmentation and
             optimiser it takes, so that the two runs differ in nothing else.
+        for_optimizer: Flags that count only if the algorithm has an optimiser. `read_flags` puts
+            the photos preset's here, in case `method` chooses another algorithm.
         data: Your own images, as a `Data`, instead of `dataset`.
         network: Your own Keras model instead of `arch`, or a function that makes one from the
             image shape and the number of classes. It takes images in [-1, 1] and returns logits.
@@ -100,11 +106,12 @@ def train(
         flags = _without_displaced_flags(flags, algorithm, method)
     has_pool = names_a_pool(flags) if data is None else len(data.unlabeled) > 0
     partner = baseline_partner(chosen, earlier, has_pool) if isinstance(chosen, str) else None
-    config = configure(chosen, with_stored_defaults(flags), partner)
+    config = configure(chosen, with_recorded_defaults({**(for_optimizer or {}), **flags}), partner)
+    check_optimizer_flags(config, flags)
     for caution in config.cautions():
         warn(caution)
     with quietly(quiet):
-        return run_job(Request(config, started, data, network))
+        return run_job(config, started, data, network)
 
 
 def load_data(dataset: str = "", **flags: Any) -> Data:
@@ -267,8 +274,9 @@ def _without_loading_flags(flags: dict[str, Any], data: Data) -> dict[str, Any]:
         names = names | _READING_FLAGS
         met |= {("framing", prepared.framing), ("bands", ",".join(map(str, prepared.bands)))}
         met |= {("value_range", AUTO), ("value_range", prepared.range_flag)}
+    is_recorded = flags.keys() >= _ALWAYS_WRITTEN
     for name, value in flags.items():
-        if name in names and value and (name, value) not in met and not is_recorded(flags):
+        if name in names and value and (name, value) not in met and not is_recorded:
             raise UserError(
                 f"{name}={value!r} says how to load images, and those in `data` are used as they "
                 "are. Drop it, or apply it as you make the data, as `load_data` does."

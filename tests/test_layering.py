@@ -20,7 +20,7 @@ LAYERS = [
     {"runs"},
     {"config"},
     {"algorithms"},
-    {"backbones", "optim", "losses"},
+    {"backbones", "graph", "optim", "losses"},
     {"networks"},
     {"augment"},
     {"datasets"},
@@ -62,7 +62,9 @@ def test_no_files_import_each_other_in_a_circle():
     assert set(graphlib.TopologicalSorter(needs).static_order()) >= paths.keys()
 
 
-@pytest.mark.parametrize(("library", "homes"), [("absl", ("cli/",)), ("tqdm", ("support/console.py",))])
+@pytest.mark.parametrize(
+    ("library", "homes"), [("absl", ("cli/",)), ("tqdm", ("support/console.py",))]
+)
 def test_a_library_for_talking_to_the_user_has_one_home(library, homes):
     users = [x for x in MODULES if any(name.split(".")[0] == library for name in imported(x))]
     assert users

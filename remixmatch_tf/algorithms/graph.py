@@ -23,7 +23,7 @@ from remixmatch_tf.support.settings import setting
 class GraphStudent(Algorithm):
     """Cross-entropy on the labels, and on guesses from a graph of a --backbone's features.
 
-    The guesses are made once, before training (`photos/graph/guesses.py`). They reach the loss as a
+    The guesses are made once, before training (`graph/guesses.py`). They reach the loss as a
     teacher's labels do, in the labelled batch, so it needs no views of the pool.
     """
 

@@ -11,8 +11,6 @@ from remixmatch_tf.backbones.snapshot import at_revision, revision_of
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.startup import check_keras_backend
 
-_CORRECTED = "+mean"
-
 
 class Backbone(keras.layers.Layer):
     """A layer that turns images in [-1, 1], of any shape, into features (N, 1, 1, width).
@@ -31,8 +29,7 @@ class Backbone(keras.layers.Layer):
         self.published = load_published(source, side)
         family = FAMILIES[type(self.published).__name__]
         self.reader = family.reader(self.published, is_deep=readings == "depths")
-        # XLA rounds differently, and release 0.1's runs, which read "last", must repeat exactly.
-        self.is_worth_compiling = family.gains_from_xla and readings != "last"
+        self.is_worth_compiling = family.gains_from_xla
         mean, deviation = pixel_moments(source)
         self._scale = (0.5 / deviation).astype("float32")
         self._offset = ((0.5 - mean) / deviation).astype("float32")
@@ -93,10 +90,7 @@ class Backbone(keras.layers.Layer):
         for weight in self.published.weights:
             if not weight.name.startswith("interpolated"):  # computed here, so it may round anew
                 digest.update(weight.numpy().tobytes())
-        # Release 0.1 took any first token for a class token. Its runs and features must not match.
-        has_tokens = self.published.outputs[0].ndim == 3
-        was_misread = has_tokens and self.reading_names[0] != "class token"
-        return digest.hexdigest()[:16] + (_CORRECTED if was_misread else "")
+        return digest.hexdigest()[:16]
 
 
 def _freeze_all_but(layer: keras.Layer, tuned: set[int]) -> None:

@@ -3,6 +3,7 @@
 import collections
 import functools
 import hashlib
+import math
 import time
 import zipfile
 from collections.abc import Callable, Iterator
@@ -41,9 +42,7 @@ class FeatureCache:
 
     def __init__(self, backbone: Backbone, image_shape: tuple[int, int, int], root: Path) -> None:
         self._backbone, self._root = backbone, root
-        self._identity: tuple = (FORMAT, backbone.digest, image_shape)
-        if backbone.readings != "last":
-            self._identity += (backbone.reading_names,)
+        self._identity = (FORMAT, backbone.digest, image_shape, backbone.reading_names)
         pixels = (
             _PIXELS_PER_GPU_BATCH if tf.config.get_visible_devices("GPU") else _PIXELS_PER_BATCH
         )
@@ -51,17 +50,24 @@ class FeatureCache:
         self._known: dict[View, dict[bytes, np.ndarray]] = {}
         self._augmenters: dict[Treatment, Callable] = {}
         self._is_writable = True
-        self._embed = tf.function(backbone, autograph=False).get_concrete_function(
-            tf.TensorSpec([None, *image_shape])
-        )
-        self._embed_compiled = tf.function(self._embed, autograph=False, jit_compile=True)
+        self._image_shape = image_shape
         self._is_compiling = False
         self._images_done, self._seconds = 0, 0.0
+
+    @functools.cached_property
+    def _embed(self) -> Callable:
+        """Tracing takes a second or two, which a job whose features are all stored is spared."""
+        traced = tf.function(self._backbone, autograph=False)
+        return traced.get_concrete_function(tf.TensorSpec([None, *self._image_shape]))
+
+    @functools.cached_property
+    def _embed_compiled(self) -> Callable:
+        return tf.function(self._embed, autograph=False, jit_compile=True)
 
     def seconds_for(self, count: int) -> float:
         """An estimate for computing this many features."""
         if count and not self._images_done:  # all so far came from files
-            self._compute(tf.zeros([self._batch, *self._embed.inputs[0].shape[1:]]))
+            self._compute(tf.zeros([self._batch, *self._image_shape]))
         return count * self._seconds / max(self._images_done, 1)
 
     def missing(self, images: Images, view: View = PLAIN) -> int:
@@ -71,9 +77,10 @@ class FeatureCache:
         self,
         images: Images,
         view: View = PLAIN,
-        go_on: Callable[[int], bool] = lambda _: True,
+        deadline: float = math.inf,
+        on_progress: Callable[[], None] = lambda: None,
     ) -> np.ndarray:
-        """Float32 (N, width). `go_on` hears of each batch's size, and may end the result early."""
+        """Float32 (N, width). It ends early if a batch ends after the time.monotonic() `deadline`."""
         known, names = self._stored(view), list(map(pixel_hash, images))
         todo = list({name: row for row, name in enumerate(names) if name not in known}.items())
         fresh: dict[bytes, np.ndarray] = {}
@@ -85,7 +92,8 @@ class FeatureCache:
                 for batch, inputs in self._prepared(images, todo, view):
                     fresh.update(zip(batch, self._compute(inputs), strict=True))
                     progress.advance(len(batch))
-                    if not go_on(len(batch)):
+                    on_progress()
+                    if time.monotonic() >= deadline:
                         break
                     if time.monotonic() - last_file > _SECONDS_BETWEEN_FILES:
                         self.store(view, fresh)
@@ -95,10 +103,6 @@ class FeatureCache:
         ready = next((i for i, name in enumerate(names) if name not in known), len(names))
         rows = [known[name] for name in names[:ready]]
         return np.array(rows, np.float32).reshape(ready, self._backbone.width)
-
-    def forget(self) -> None:
-        """Frees the memory that the features take here. Their files stay."""
-        self._known.clear()
 
     def _prepared(
         self, images: Images, todo: list[tuple[bytes, int]], view: View
@@ -128,10 +132,10 @@ class FeatureCache:
             yield from (each.result() for each in waiting)
 
     def _compute(self, inputs: tf.Tensor) -> np.ndarray:
-        began = time.monotonic()
         # A short last batch would be compiled all over again.
         is_compiled = self._is_compiling and len(inputs) == self._batch
-        features = (self._embed_compiled if is_compiled else self._embed)(inputs).numpy()[:, 0, 0]
+        embed, began = self._embed_compiled if is_compiled else self._embed, time.monotonic()
+        features = embed(inputs).numpy()[:, 0, 0]
         self._seconds += time.monotonic() - began
         self._images_done += len(features)
         return features

@@ -8,6 +8,7 @@ from typing import Any
 
 from absl import flags as absl_flags
 
+from remixmatch_tf.runs import migrate
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.places import PATH_FLAGS, RUN
 from remixmatch_tf.support.errors import UserError, did_you_mean
@@ -87,16 +88,16 @@ def expand(words: Sequence[str], within: tuple[Path, ...] = ()) -> list[Argument
 def _with_paths_located(arguments: list[Argument], flagfile: Path) -> list[Argument]:
     """A run's flagfile gives paths from the run's folder, which may have moved since."""
     run = RunFolder(Path(os.path.realpath(flagfile)).parent)
-    own = [each for each in arguments if each.source == flagfile and each.name in PATH_FLAGS]
-    written = {each.name: each.text for each in own}
+    own = [each for each in arguments if each.source == flagfile]
     if not run.is_run:
-        if lost := next((each for each in own if (each.text or "").startswith(RUN)), None):
+        paths = (each for each in own if each.name in PATH_FLAGS)
+        if lost := next((each for each in paths if (each.text or "").startswith(RUN)), None):
             raise UserError(
                 f"--{lost.name}={lost.text}{lost.place} starts at a run's folder, and this file is "
                 "not in one. Give the run's own flags.cfg, followed by the flags that you change."
             )
         return arguments
-    now = run.located(written)
+    now = run.located(migrate.flagfile_values({each.name: each.text for each in own}))
     return [
         dataclasses.replace(each, text=now[each.name]) if each in own else each
         for each in arguments

@@ -13,13 +13,15 @@ from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.cli.help import TrainCommand, train_help
 from remixmatch_tf.config import resolve as configuration
 from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
+from remixmatch_tf.config.loading import with_image_size
 from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
-from remixmatch_tf.job.image_size import with_image_size
-from remixmatch_tf.job.preview import check_output, draw_preview
-from remixmatch_tf.job.records import flagfile_text
-from remixmatch_tf.job.resume import with_stored_defaults
 from remixmatch_tf.job.single_checkpoint import evaluate_checkpoint
-from remixmatch_tf.job.stages import Request, run_job
+from remixmatch_tf.job.start import run_job
+from remixmatch_tf.optim.optimizer import Optimizer
+from remixmatch_tf.reporting.preview import check_output, draw_preview
+from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.records import flagfile_text
+from remixmatch_tf.runs.resume import recorded_defaults, with_recorded_defaults
 from remixmatch_tf.support.console import say, warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.settings import Flag, Settings, Spec, setting
@@ -78,7 +80,7 @@ def train(arguments: Sequence[Argument], started: float) -> None:
     elif resolved.command.eval_ckpt:
         print(evaluate_checkpoint(resolved.config, Path(resolved.command.eval_ckpt).expanduser()))
     else:
-        result = run_job(Request(resolved.config, started))
+        result = run_job(resolved.config, started)
         if result.flops is not None:
             print(f"Training compute: {flops.described(result.flops)}")
         if result.accuracy is not None:
@@ -146,7 +148,13 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
     flags = {name: value for name, value in values.items() if name in usable}
     if "grey" in latest and latest["grey"].is_from_preset:
         flags.setdefault("color_ops", None)
-    config = configuration.configure(command.algorithm, with_stored_defaults(flags), partner)
+    for source in filter(None, dict.fromkeys(each.source for each in latest.values())):
+        if (run := RunFolder(source.resolve().parent)).is_run and source.name == run.flagfile.name:
+            flags = recorded_defaults(run) | flags
+    config = configuration.configure(command.algorithm, with_recorded_defaults(flags), partner)
+    configuration.check_optimizer_flags(config, [x for x in latest if not latest[x].source])
+    if config.fits_head:
+        flags["for_optimizer"] = {x: flags.pop(x) for x in Optimizer.flags() if x in flags}
     flags = {"algorithm": command.algorithm, **flags}
     if partner:
         flags["compared_with"] = partner
@@ -176,9 +184,10 @@ def _notices(
         notices.append(f"Ignoring {listed(old)}, which only tuned the original's input pipeline.")
     if "shuffle" in given and not config.data.shuffle_buffer:
         notices[-1] += " For its sampling, give --shuffle_buffer."
-    idle = config.idle_flags() - set(LENGTH_FLAGS)
+    idle = config.idle_flags() - set(() if config.fits_head else LENGTH_FLAGS)
     # A preset may tune these for another mode or algorithm than the one that was chosen after it.
-    idle -= {flag for flag in Transfer.flags() if flag in given and given[flag].source}
+    tuned = given if config.fits_head else Transfer.flags()
+    idle -= {flag for flag in tuned if flag in given and given[flag].source}
     if unused := [flag for flag in given if flag in idle]:
         notices.append(f"With these settings, nothing depends on {listed(unused)}.")
     return notices

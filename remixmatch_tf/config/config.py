@@ -1,7 +1,7 @@
 """A run's settings."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from remixmatch_tf.algorithms import ALGORITHMS
@@ -14,6 +14,7 @@ from remixmatch_tf.algorithms.common.prior import (
     in_class_order,
 )
 from remixmatch_tf.algorithms.graph import GraphStudent
+from remixmatch_tf.algorithms.supervised import Supervised
 from remixmatch_tf.augment.plan import Augmentation, Plan
 from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.config.lengths import ROUND_SEPARATOR
@@ -21,7 +22,7 @@ from remixmatch_tf.config.options import RunOptions, Schedule, SelfTraining
 from remixmatch_tf.datasets.load import DataOptions
 from remixmatch_tf.datasets.named.names import weak_defaults
 from remixmatch_tf.datasets.named.protocol import spelled_classes
-from remixmatch_tf.images.preparation import AUTO, LEGACY
+from remixmatch_tf.images.preparation import AUTO, FULL
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.optim.optimizer import Optimizer
 from remixmatch_tf.support.errors import UserError
@@ -43,6 +44,12 @@ LENGTH_FLAGS = ("train_kimg", "train_steps", "train_pflop", "time_budget", "trai
 _MOST_VIEWS = 256
 _MOST_IMAGES_PER_UPDATE = 2**18
 _BLEND_FLAGS = {"neighbors", "neighbor_search"}
+_VIEW_FLAGS = {"cached_views", "labeled_views"}
+_TRAINER_FLAGS = {
+    *(*Schedule.flags(), *Optimizer.flags(), *Augmentation.flags(), *SelfTraining.flags()),
+    *("smoothing", "dropout", "shuffle_buffer", "select_by", "extend", "precision", "augment_in"),
+    *("xla", "replicas", "all_gpus", "nccl", "sync_bn"),
+}
 _CTA_FLAGS = {"cta_variant", "adepth", "ath", "adecay"}
 
 
@@ -138,6 +145,11 @@ class Config:
         return bool(self.algorithm.views().number) or has_teacher
 
     @property
+    def has_baseline(self) -> bool:
+        """Whether the job also makes a model of the labels alone."""
+        return self.run.compare and self.uses_pool
+
+    @property
     def reports_recall(self) -> bool:
         """Whether the console gives mean recall, and the open-set measures, beside accuracy."""
         return bool(self.data.protocol()) or self.run.select_by == "mean_recall"
@@ -156,6 +168,14 @@ class Config:
         return isinstance(self.algorithm, GraphStudent)
 
     @property
+    def fits_head(self) -> bool:
+        """Whether the model is linear in fixed features, so that the photos job fits it at once."""
+        transfer = self.transfer
+        is_plain = transfer.cached_views == transfer.labeled_views == 0
+        is_labels_alone = type(self.algorithm) is Supervised and is_plain
+        return transfer.is_cached and (self.has_graph_teacher or is_labels_alone)
+
+    @property
     def _is_noised_student(self) -> bool:
         """A student that trains on images gets them strongly augmented, unlike its teacher."""
         is_tuned = self.has_graph_teacher and not self.transfer.is_cached
@@ -165,6 +185,12 @@ class Config:
         """With this length in place of its own."""
         return dataclasses.replace(self, schedule=self.schedule.lasting(updates))
 
+    def with_cache_sizes(self, sizes: Mapping[str, int]) -> Self:
+        """With --cached_views or --cached_pool fixed, so that a rerun reads the same features."""
+        return dataclasses.replace(
+            self, transfer=Transfer.pick({**self.transfer.values(), **sizes})
+        )
+
     def labels_only(self) -> Self:
         """The baseline that differs in nothing but leaving the pool unused."""
         supervised, noise = ALGORITHMS["supervised"](), self.augmentation
@@ -173,9 +199,7 @@ class Config:
             noise = dataclasses.replace(noise, strong=strong, strong_labeled=True)
         transfer = self.transfer
         if self.has_graph_teacher:
-            # The run doesn't record these, so its flags.cfg could not give them to the baseline.
-            defaults = {name: SHARED_FLAGS[name].default for name in _BLEND_FLAGS}
-            transfer = dataclasses.replace(transfer, **defaults)
+            transfer = dataclasses.replace(transfer, cached_views=0, labeled_views=0)
         return dataclasses.replace(
             self,
             algorithm=supervised,
@@ -201,7 +225,7 @@ class Config:
         """The flags that decide what the run learns."""
         neutral = {name for name, flag in self.flags().items() if flag.spec.neutral}
         # The data's fingerprint covers what these give, so runs with the same pixels stay alike.
-        if self.data.value_range in (AUTO, LEGACY):
+        if self.data.value_range in (AUTO, FULL):
             neutral.add("value_range")
         return {name: value for name, value in self.values().items() if name not in neutral}
 
@@ -210,7 +234,7 @@ class Config:
         idle = self.optimizer.idle_flags() | self.transfer.idle_flags()
         idle |= self.algorithm.idle_flags() | self.self_training.idle_flags()
         if self.has_graph_teacher and self.transfer.backbone:
-            idle = (idle | _BLEND_FLAGS) - {"cached_pool"}
+            idle = (idle | _BLEND_FLAGS | _VIEW_FLAGS) - {"cached_pool"}
         if self.augmentation.strong != "cta":
             idle |= _CTA_FLAGS
         if self.architecture.arch not in ("resnet", "shake"):
@@ -219,6 +243,8 @@ class Config:
             idle |= {"filters", "scales"}
         length = next(name for name in reversed(LENGTH_FLAGS) if getattr(self.schedule, name))
         idle |= set(LENGTH_FLAGS) - {length}
+        if self.fits_head:
+            idle |= (_TRAINER_FLAGS | _BLEND_FLAGS) - {"time_budget"}
         if self.data.labeled:
             idle.add("data_dir")
         if self.data.pool_skew:
@@ -234,6 +260,8 @@ class Config:
 
     def cautions(self) -> list[str]:
         """Settings that are valid, but unlikely to be what was meant."""
+        if self.fits_head:
+            return []
         found, optimizer = self.augmentation.cautions(self.algorithm.views().number), self.optimizer
         if optimizer.lr_schedule == "linear" and optimizer.lr_end > optimizer.lr:
             found.append(

@@ -1,7 +1,7 @@
 """From flags to a `Config`: which flag wins, and which defaults follow from other flags."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
@@ -15,22 +15,19 @@ from remixmatch_tf.config.config import GROUPS, LENGTH_FLAGS, SHARED_FLAGS, Conf
 from remixmatch_tf.config.options import LATEST, SelfTraining
 from remixmatch_tf.datasets.load import DEFAULT_DATA_DIR, OWN_IMAGES
 from remixmatch_tf.datasets.named.names import DatasetName
-from remixmatch_tf.images.preparation import LEGACY, WHOLE_PICTURE
-from remixmatch_tf.optim.optimizer import RECIPES
+from remixmatch_tf.images.preparation import WHOLE_PICTURE
+from remixmatch_tf.optim.optimizer import RECIPES, Optimizer
 from remixmatch_tf.support.errors import UserError, did_you_mean
 from remixmatch_tf.support.machine import has_gpu, suited_precision
 
 FOR_OWN_IMAGES = {"framing": WHOLE_PICTURE, "flip": False, "color_ops": False, "wrap": True}
 """Defaults for a user's own images, whose class may lie at an edge, in a direction or in colour."""
-AS_IN_THE_PAPERS = {"framing": "crop", "flip": True, "color_ops": True, "wrap": False}
 
 # What a labels-only baseline takes over from the algorithm that it is compared with.
 _MATCHED_FLAGS = ("dataset", "labeled_in_pool", "optimizer", "wd", *Augmentation.flags())
 # A head separates a few labels at once. Without a penalty in the loss it has no optimum, and Adam
 # goes on to fit their noise.
 _HEAD_DECAY = {"wd_mode": "l2", "wd": 0.003}
-# Every run's flags.cfg has all of these, and nobody types them all.
-_ALWAYS_WRITTEN = {"cache_dir", "channels", "labeled_in_pool", "keep_ckpt", "log_device_placement"}
 
 
 def configure(
@@ -57,14 +54,10 @@ def configure(
         defaults |= {name: other[name] for name in _MATCHED_FLAGS if name in other}
         own = algorithm_named(compared_with).defaults
         defaults |= {name: own[name] for name in own if name in Transfer.flags()}
-    if is_recorded(given):
-        defaults["value_range"] = LEGACY  # a flags.cfg without this flag is older than it
-        defaults["nccl"] = has_gpu()  # CPU replicas then summed in another order
-        defaults["all_gpus"] = True  # on fewer, the run would draw other numbers
     if given.get("dataset") == "":
         # A tracked prior starts out uniform, and a short run would end before it has moved.
         defaults["p_unlabeled"] = FROM_LABELS
-        defaults |= AS_IN_THE_PAPERS if is_recorded(given) else FOR_OWN_IMAGES
+        defaults |= FOR_OWN_IMAGES
         # Asking for grey images says that colour is no part of the class. A preset cannot know
         # that, so its --grey comes with a color_ops of None.
         if given.get("grey") and "color_ops" not in flags:
@@ -97,9 +90,13 @@ def is_labels_only(algorithm: str) -> bool:
     return kind().views().number == 0 and kind is not GraphStudent
 
 
-def is_recorded(flags: Mapping[str, Any]) -> bool:
-    """Whether these are the flags of a run's flags.cfg."""
-    return flags.keys() >= _ALWAYS_WRITTEN
+def check_optimizer_flags(config: Config, given: Iterable[str]) -> None:
+    """Refuses to ignore flags that ask for another model than a fitted head can be."""
+    if config.fits_head and (names := [name for name in given if name in Optimizer.flags()]):
+        raise UserError(
+            f"--{names[0]} is for an optimiser, and this linear head is fitted without one. Drop "
+            "it, or train with --preset=photos_finetune or --algorithm=fixmatch."
+        )
 
 
 def baseline_partner(algorithm: str, earlier: list[str], has_pool: bool) -> str | None:

@@ -15,7 +15,7 @@ from remixmatch_tf.datasets.named.protocol import (
     spelled_classes,
     spelled_skew,
 )
-from remixmatch_tf.images.preparation import AUTO, BACKGROUNDS, FRAMINGS, LEGACY, ImageFlags
+from remixmatch_tf.images.preparation import AUTO, BACKGROUNDS, FRAMINGS, ImageFlags
 from remixmatch_tf.images.storage import Storage
 from remixmatch_tf.support.console import warn
 from remixmatch_tf.support.errors import UserError
@@ -115,8 +115,8 @@ class DataOptions(Settings):
     value_range: str = setting(
         AUTO,
         "LOW,HIGH: the stored values that become black and white in images deeper than 8 bits. "
-        "auto estimates one range from the training images. legacy keeps the top byte, as runs "
-        "without this flag did.",
+        "auto estimates one range from the training images. full takes the whole range of each "
+        "file's type.",
     )
     bands: str = setting(
         "",
@@ -184,7 +184,6 @@ class DataOptions(Settings):
         return Hints(
             image_root=Path(self.image_root) if self.image_root else None,
             other_folders={flag: Path(getattr(self, flag)) for flag in given},
-            is_legacy=self.value_range == LEGACY,
             cache_dir=Path(self.cache_dir) if self.cache_dir else None,
         )
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from remixmatch_tf.datasets import checks
 from remixmatch_tf.datasets.arrays import NO_LABEL, Audit, Data, Part
-from remixmatch_tf.images import choice, image_files, legacy
+from remixmatch_tf.images import choice, image_files
 from remixmatch_tf.images.image_cache import Decoded, ImageCache
 from remixmatch_tf.images.pixel_file import pixel_hash
-from remixmatch_tf.images.preparation import LEGACY, ImageFlags
+from remixmatch_tf.images.preparation import ImageFlags
 from remixmatch_tf.images.storage import Storage
 from remixmatch_tf.support.console import counted
 from remixmatch_tf.support.errors import UserError, did_you_mean
@@ -82,14 +82,12 @@ def load(
     own = distinct(known.paths)
     taken = own.keys() | distinct([row.path for row in known.with_role(*ROLES)])
     others = [path for real, path in distinct(offered).items() if real not in taken]
-    if too_new := set(filter(legacy.was_skipped, others if flags.value_range == LEGACY else ())):
-        others = [path for path in others if path not in too_new]
     pool = [*own.values(), *others] if labeled_in_pool else others
 
     held_out = [listings["valid"].paths, listings["test"].paths]
     with blaming("labeled"):  # the sample starts with a labelled image
         preparation, losses = choice.choose(flags, [list(own.values()), others], held_out)
-    warnings += legacy.warnings(sorted(too_new)) + losses
+    warnings += losses
     count = len(pool) + sum(len(listing.rows) for listing in listings.values())
     storage = Storage(cache_dir.expanduser(), stream)
     cache = ImageCache(storage, preparation, storage.streams("this run", count, preparation.shape))

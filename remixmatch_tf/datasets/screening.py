@@ -1,6 +1,7 @@
 """Decides which of the user's images can tell how a model does on new ones."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
@@ -11,6 +12,7 @@ from remixmatch_tf.images import twins
 from remixmatch_tf.support.console import counted
 
 _FEWEST_SURVIVORS = 20
+_PARTS = ("labeled", "valid", "test")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Verdicts:
     """Whether it is held out, and yet in a group with a labelled image."""
     is_repeat: np.ndarray
     """Whether an earlier image of the part is its twin and has its label."""
+
+    @classmethod
+    def for_distinct(cls, count: int) -> Self:
+        return cls(np.arange(count), np.zeros(count, bool), np.zeros(count, bool))
 
     @property
     def scored(self) -> np.ndarray:
@@ -83,32 +89,35 @@ def screen(labeled: Outlines, *held_out: Outlines) -> list[Verdicts]:
 
 @dataclasses.dataclass(frozen=True)
 class Screening:
-    """The verdicts on a run's images, by the name of their part."""
+    """A job's images, with the verdicts on them by the name of their part."""
 
+    given: Data
+    data: Data
+    """With only those held-out images that may be scored."""
     verdicts: Mapping[str, Verdicts]
-    labeled: Outlines
+    labeled: Outlines | None
+    """None for a named data set, which is scored on all its images as in the papers."""
 
     @classmethod
     def of(cls, data: Data) -> Self:
-        def outlines(part: Part | Audit, names: Iterable[str], paths: Sequence) -> Outlines:
-            groups = [data.groups.get(path, "") for path in paths] if data.groups else ()
-            return Outlines.of(twins.thumbnails(part.images), names, groups)
+        if data.is_named:
+            whole = {name: Verdicts.for_distinct(len(getattr(data, name))) for name in _PARTS}
+            return cls(data, data, whole, None)
+        parts = _outlines(data)
+        # These two make and choose the model, so the others must have no say in their verdicts.
+        found = screen(parts["labeled"], parts["valid"])
+        is_judged = len(data.test) or data.audit
+        found += screen(*parts.values())[2:] if is_judged else [Verdicts.for_distinct(0)]
+        verdicts, kept = dict(zip(parts, found, strict=True)), data
+        for name, own in verdicts.items():
+            if name != "labeled" and len(own.scored) < len(own.groups):
+                kept = kept.with_rows(name, own.scored)
+        return cls(data, kept, verdicts, parts["labeled"])
 
-        known, parts = np.array([*data.class_names, ""]), {}  # NO_LABEL takes the last
-        for name in ("labeled", "valid", "test"):
-            part = getattr(data, name)
-            parts[name] = outlines(part, known[part.labels], data.paths.get(name, ()))
-        if data.audit:
-            parts["audit"] = outlines(data.audit, data.audit.names, data.audit.paths)
-        verdicts = dict(zip(parts, screen(*parts.values()), strict=True))
-        return cls(verdicts, parts["labeled"])
-
-    def applied_to(self, data: Data) -> Data:
-        """The data with only those held-out images that may be scored."""
-        for name, verdicts in self.verdicts.items():
-            if name != "labeled" and len(verdicts.scored) < len(verdicts.groups):
-                data = data.with_rows(name, verdicts.scored)
-        return data
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """That of the data as it was given, so that no verdict makes a run start again."""
+        return self.given.fingerprint()
 
     def remarks(self) -> list[str]:
         nouns = {"test": "test image", "audit": "audit image", "valid": "validation image"}
@@ -120,3 +129,17 @@ class Screening:
                 "images of one group count once."
             )
         return list(filter(None, found))
+
+
+def _outlines(data: Data) -> dict[str, Outlines]:
+    def outlines(part: Part | Audit, names: Iterable[str], paths: Sequence) -> Outlines:
+        groups = [data.groups.get(path, "") for path in paths] if data.groups else ()
+        return Outlines.of(twins.thumbnails(part.images), names, groups)
+
+    known, parts = np.array([*data.class_names, ""]), {}  # NO_LABEL takes the last
+    for name in _PARTS:
+        part = getattr(data, name)
+        parts[name] = outlines(part, known[part.labels], data.paths.get(name, ()))
+    if data.audit:
+        parts["audit"] = outlines(data.audit, data.audit.names, data.audit.paths)
+    return parts

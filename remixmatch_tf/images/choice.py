@@ -88,7 +88,7 @@ def _look_at(paths: Sequence[Path], asked: Preparation) -> list[_Look]:
     def look(path: Path) -> _Look | None:
         if size := file_reader.plain_size(path):
             return _Look(path, Traits(*size))
-        picture = file_reader.read(path, asked.bands, asked.is_legacy)
+        picture = file_reader.read(path, asked.bands)
         if isinstance(picture, file_reader.Unreadable):
             return None
         extent = value_range.extent(picture.values) if picture.is_deep else None

@@ -164,7 +164,7 @@ def _deep_png(file: FileBytes, wanted: Preparation) -> tuple[tf.Tensor, tf.Tenso
     # A table, because the graph's optimiser may round a division otherwise than NumPy does.
     table = value_range.scaled(np.arange(2**16), wanted.value_range or (0, 65535))
     with only_if(
-        is_sound | bool(wanted.value_range or wanted.is_legacy),
+        is_sound | bool(wanted.value_range or wanted.is_full),
         "The values of this 16-bit PNG fill little of 0 to 65535, and the model has no value "
         f"range; {value_range.NEEDS_A_RANGE}.",
     ):

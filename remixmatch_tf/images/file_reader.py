@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from remixmatch_tf.images import decoding, file_kinds, pixel_budget
 from remixmatch_tf.images.picture import TOO_LARGE, Picture, RefusalError
 
-_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "PPM")
 _STRIP_PIXELS = 2**18
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -42,8 +42,8 @@ class Unreadable:
         return f"{self.path}: {self.reason}"
 
 
-def read(path: Path, bands: Sequence[int] = (), is_legacy: bool = False) -> Picture | Unreadable:
-    """The file's first frame. `bands` and `is_legacy` are those of a `Preparation`."""
+def read(path: Path, bands: Sequence[int] = ()) -> Picture | Unreadable:
+    """The file's first frame, with the `bands` of a `Preparation`."""
     kind = None
     try:
         with file_kinds.open_regular(path) as file:
@@ -53,14 +53,14 @@ def read(path: Path, bands: Sequence[int] = (), is_legacy: bool = False) -> Pict
                 return Unreadable(path, _what_it_is(kind, head))
             file.seek(0)
             if kind == "PNG":
-                return _png(file, head, bands, is_legacy)
-            if kind == "TIFF" and not is_legacy:
+                return _png(file, head, bands)
+            if kind == "TIFF":
                 return _tiff(file, bands)
             if kind == "HEIC":
                 return _heic(file, bands)
             if kind == "PPM or PGM":
                 return _netpbm(file, head, bands)
-            return _with_pillow(file, bands, is_legacy)
+            return _with_pillow(file, bands)
     except Image.DecompressionBombError:
         return Unreadable(path, TOO_LARGE)
     except (UnidentifiedImageError, tf.errors.OpError):
@@ -105,12 +105,12 @@ def _what_it_is(kind: str | None, head: bytes) -> str:
     return f"its format, {kind}, is not read; replace it with a PNG, JPEG or TIFF"
 
 
-def _png(file: BinaryIO, head: bytes, bands: Sequence[int], is_legacy: bool) -> Picture:
+def _png(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
     """TensorFlow reads what Pillow cannot: all 16 bits of colour, and megabytes of text."""
     is_deep = head[24:25] == b"\x10"
-    if is_legacy or not is_deep:
+    if not is_deep:
         try:
-            return _with_pillow(file, bands, is_legacy)
+            return _with_pillow(file, bands)
         except ValueError as error:
             if "MAX_TEXT" not in str(error):
                 raise
@@ -173,10 +173,10 @@ def _netpbm(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
     return Picture.from_channels(values.reshape(shape), bands, int(maximum[1]))
 
 
-def _with_pillow(file: BinaryIO, bands: Sequence[int], is_legacy: bool = False) -> Picture:
+def _with_pillow(file: BinaryIO, bands: Sequence[int]) -> Picture:
     with Image.open(file, formats=_PILLOW_FORMATS) as image:
         pixel_budget.claim(image.width * image.height)
-        frame = image.tile[0].extents if image.format == "GIF" and not is_legacy else None
+        frame = image.tile[0].extents if image.format == "GIF" else None
         image.load()
         plain = _eight_bit(image)
         if frame and frame != (0, 0, *image.size):  # Pillow would fill the rest with a colour
@@ -212,35 +212,11 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Grey or RGB, with alpha if the file has any. Pillow's own conversion clips deep grey."""
-    if image.mode.startswith(("I", "F")):
-        return Image.fromarray(_top_byte(image))
+    """Grey or RGB, with alpha if the file has any."""
     if image.mode == "CMYK":
         return Image.fromarray(_from_inks(image))
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
     return image if image.mode == mode else image.convert(mode)
-
-
-def _top_byte(image: Image.Image) -> np.ndarray:
-    """The top byte, which is how legacy runs read deep images."""
-    values = np.asarray(image)
-    tags = getattr(image, "tag_v2", {})
-    if image.mode.startswith("I;16"):
-        (bits,) = tags.get(ExifTags.Base.BitsPerSample, (16,))
-        grey = (values >> (bits - 8)).astype(np.uint8)
-    elif image.mode == "F" and values.min() >= 0 and values.max() <= 1:
-        grey = np.round(values * 255).astype(np.uint8)
-    else:
-        raise RefusalError(
-            "its values have no agreed black and white; train with --value_range=auto"
-        )
-    zero_is_white = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
-    grey = 255 - grey if zero_is_white else grey
-    return (
-        np.where(values == image.info["transparency"], 255, grey)
-        if image.has_transparency_data
-        else grey
-    )
 
 
 def _from_inks(image: Image.Image) -> np.ndarray:

@@ -12,11 +12,11 @@ from remixmatch_tf.support import pictures
 from remixmatch_tf.support.errors import UserError
 
 # JPEG XL and JPEG 2000 are listed so that they are reported as unreadable.
-LEGACY_SUFFIXES = (
+_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
     *(".heic", ".heif", ".avif", ".ppm", ".pgm", ".jxl", ".jp2"),
+    *(".mpo", ".hif", ".pnm", ".pbm"),
 )
-_SUFFIXES = (*LEGACY_SUFFIXES, ".mpo", ".hif", ".pnm", ".pbm")
 # These begin as a TIFF or a JPEG does, but what follows is a thumbnail or a sensor's raw values.
 _RAW_SUFFIXES = (".dng", ".nef", ".nrw", ".cr2", ".cr3", ".arw", ".pef", ".srw", ".3fr", ".iiq")
 _SIDECAR_SUFFIXES = (".thm", ".ovr", ".msk")

@@ -74,7 +74,7 @@ class ImageCache:
         known = _Known([*self._entries, *filter(None, [stored])])
         # Stamped before decoding, so that a change meanwhile is noticed next time.
         real_folder = functools.cache(os.path.realpath)  # it asks the disk about every level
-        stamps = [_stamp(path, self._preparation.is_legacy, real_folder) for path in paths]
+        stamps = [_stamp(path, real_folder) for path in paths]
         is_known = [stamp in known for stamp in stamps]
         new = [path for path, is_old in zip(paths, is_known, strict=True) if not is_old]
         fresh = self._decode(new)
@@ -144,7 +144,7 @@ class _Known:
         return images[row]
 
 
-def _stamp(path: Path, is_legacy: bool, real_folder: Callable[[str], str]) -> str:
+def _stamp(path: Path, real_folder: Callable[[str], str]) -> str:
     """A hash that changes whenever the path leads to other content; empty if the file is missing.
 
     Size and date are not enough, as cameras and archives give many files the same ones. The inode
@@ -158,5 +158,5 @@ def _stamp(path: Path, is_legacy: bool, real_folder: Callable[[str], str]) -> st
     folder, name = os.path.split(path)
     is_link = os.path.islink(path)
     real = os.path.realpath(path) if is_link else os.path.join(real_folder(folder), name)
-    facts = (real, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, is_legacy)
+    facts = (real, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:_STAMP_LENGTH]

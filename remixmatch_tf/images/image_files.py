@@ -276,7 +276,7 @@ def _sample(paths: Sequence[Path], asked: Preparation) -> Iterator[tuple[Path, P
     chosen, unreadable = spread(paths), []
     for path in chosen:
         with file_reader.libraries_quiet():
-            picture = file_reader.read(path, asked.bands, asked.is_legacy)
+            picture = file_reader.read(path, asked.bands)
         if isinstance(picture, Unreadable):
             unreadable.append(picture)
         else:
@@ -289,11 +289,12 @@ def _sample(paths: Sequence[Path], asked: Preparation) -> Iterator[tuple[Path, P
 def _prepare(
     path: Path, preparation: Preparation, fit_any: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, Traits] | Unreadable:
-    picture = file_reader.read(path, preparation.bands, preparation.is_legacy)
+    picture = file_reader.read(path, preparation.bands)
     if isinstance(picture, Unreadable):
         return picture
+    whole = (0, picture.full_scale) if preparation.is_full and picture.full_scale else None
     try:
-        pixels = value_range.to_8_bits(picture, preparation.value_range)
+        pixels = value_range.to_8_bits(picture, preparation.value_range or whole)
     except RefusalError as error:
         return Unreadable(path, str(error))
     return pixels if pixels.shape == preparation.shape else fit_any(pixels), Traits.of(picture)

@@ -20,8 +20,8 @@ PAD_LEVEL = 128
 AUTO = "auto"
 WHITE = "white"
 BACKGROUNDS = (AUTO, WHITE)
-LEGACY = "legacy"
-"""The --value_range of a run that is older than that flag."""
+FULL = "full"
+"""The --value_range that takes each deep image's whole type, and never refuses one."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Preparation:
     """The bands to read, counted from 1. If there are none, a file may have up to three."""
     deep_only: bool = False
     """Training saw no 8-bit image, and the range doesn't tell how one would have been scaled."""
-    is_legacy: bool = False
-    """Files are read as they were before --value_range: a TIFF's first page, and the top byte."""
+    is_full: bool = False
+    """Without a range, a deep image is read however little of its type it fills."""
     background: str = AUTO
     """What transparency is laid on: always white, or whichever level shows the image's outline."""
 
@@ -50,10 +50,8 @@ class Preparation:
         return cls((height, width, channels))
 
     @classmethod
-    def from_json(cls, shape: Shape, stored: Mapping[str, Any] | None) -> Self:
-        """The reverse of `to_json`. Older runs and exports have stored nothing."""
-        if not stored:
-            return cls(shape, is_legacy=True, background=WHITE)
+    def from_json(cls, shape: Shape, stored: Mapping[str, Any]) -> Self:
+        """The reverse of `to_json`."""
         ends = stored["value_range"]
         return cls(
             shape,
@@ -61,8 +59,8 @@ class Preparation:
             (ends[0], ends[1]) if ends else None,
             tuple(stored["bands"]),
             stored["deep_only"],
-            stored["legacy"],
-            stored.get("background", WHITE),
+            stored["full"],
+            stored["background"],
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -72,7 +70,7 @@ class Preparation:
             "value_range": list(self.value_range) if self.value_range else None,
             "bands": list(self.bands),
             "deep_only": self.deep_only,
-            "legacy": self.is_legacy,
+            "full": self.is_full,
             "background": self.background,
         }
 
@@ -81,15 +79,13 @@ class Preparation:
         """The --value_range that reads images in this way."""
         if self.value_range:
             return ",".join(repr(float(end)).removesuffix(".0") for end in self.value_range)
-        return LEGACY if self.is_legacy else AUTO
+        return FULL if self.is_full else AUTO
 
     @property
     def key(self) -> str:
         """Sets cached pixels apart from others of their shape. It is empty for the defaults."""
-        suffix = "" if self.background == AUTO else f" on {self.background}"
-        if (self.framing, self.value_range, self.bands) == ("crop", None, ()):
-            return suffix
-        return f" {self.framing} {self.range_flag} {self.bands}{suffix}"
+        reading = f" {self.framing} {self.range_flag} {self.bands} on {self.background}"
+        return "" if reading == f" crop {AUTO} () on {AUTO}" else reading
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -109,14 +105,14 @@ class ImageFlags:
 
     def at(self, shape: Shape) -> Preparation:
         """The preparation for this shape, before any range has been estimated."""
-        is_word = self.value_range in (AUTO, LEGACY)
+        is_word = self.value_range in (AUTO, FULL)
         return Preparation(
             shape,
             self.framing,
             None if is_word else _parse_range(self.value_range),
             _parse_bands(self.bands),
-            is_legacy=self.value_range == LEGACY,
-            background=WHITE if self.value_range == LEGACY else self.background,
+            is_full=self.value_range == FULL,
+            background=self.background,
         )
 
 
@@ -127,8 +123,8 @@ def _parse_range(text: str) -> ValueRange:
         low = high = math.nan
     if not (low < high and math.isfinite(high - low)):
         raise UserError(
-            f"--value_range={text}: give auto, or the values of black and white with the lower "
-            "one first, such as 0,4095."
+            f"--value_range={text}: give auto, full, or the values of black and white with the "
+            "lower one first, such as 0,4095."
         )
     return low, high
 

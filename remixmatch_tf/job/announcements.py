@@ -3,16 +3,16 @@
 import numpy as np
 
 from remixmatch_tf.algorithms.common.prior import listed_shares
-from remixmatch_tf.job.job import Job
+from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.support.console import counted, say, warn
 from remixmatch_tf.training.trainer import Trainer
 
 
-def introduce(job: Job, trainer: Trainer) -> None:
-    config, task, data = job.config, job.task, job.task.data
+def introduce(run: Run, task: Task, trainer: Trainer, is_replanned: bool) -> None:
+    config, data = run.config, task.data
     total = config.schedule.updates
-    length = f"about {total:,}" if job.costs else f"{total:,}"
+    length = f"about {total:,}" if is_replanned else f"{total:,}"
     pool = f"{len(data.unlabeled):,} unlabelled, " if config.uses_pool else ""
     say(
         f"Data: {len(data.labeled):,} labelled, {pool}{len(data.valid):,} validation and "
@@ -30,7 +30,7 @@ def introduce(job: Job, trainer: Trainer) -> None:
         f"Training: {config.algorithm_name}, {task.classifier.weights.size:,} parameters, "
         f"{length} updates in {config.run.precision} on {trainer.placement}"
     )
-    say(f"Run folder: {job.folder.path}")
+    say(f"Run folder: {run.folder.path}")
     if trainer.updates >= total:
         say("This run has already finished.")
     elif trainer.updates:

@@ -1,106 +1,142 @@
-"""The object that a job's stages share."""
+"""The training job. `_train` lists its stages, and `_lead` repeats them for each round."""
 
 import contextlib
-import dataclasses
-from collections.abc import Iterator
-from typing import Self
+from pathlib import Path
 
+import keras
+
+from remixmatch_tf.config import loading
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.config.lengths import ROUND_SEPARATOR, Lengths
-from remixmatch_tf.job import compute
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.datasets.screening import Screening
+from remixmatch_tf.job import announcements, comparison, length, self_training
+from remixmatch_tf.job.features import with_features
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
-from remixmatch_tf.job.time_budget import Costs
-from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.judging import own_images
+from remixmatch_tf.judging.conclusion import Result, conclude
+from remixmatch_tf.judging.folds import Folds
+from remixmatch_tf.judging.outcome import Model, Outcome
+from remixmatch_tf.networks.classifier import ModelMaker
+from remixmatch_tf.runs.choice import claimed_run
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.runs.job_state import JobState
-from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.runs.records import record_of
+from remixmatch_tf.support.console import quietly, say
+from remixmatch_tf.training import flops
+from remixmatch_tf.training.budget import compute
 from remixmatch_tf.training.clock import Clock
+from remixmatch_tf.training.distributed import workers
+from remixmatch_tf.training.distributed.cluster import Cluster, explaining_losses
 from remixmatch_tf.training.distributed.devices import Devices
-from remixmatch_tf.training.distributed.workers import Orders
-from remixmatch_tf.training.trainer import Trainer
+from remixmatch_tf.training.distributed.memory import explaining_memory
 
 
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """All the work of one `train` command: its run, and whatever is done for or around that run.
+def run_training_job(
+    config: Config,
+    data: Data | None,
+    network: keras.Model | ModelMaker | None,
+    devices: Devices,
+    started: float,
+) -> Result:
+    """Among several workers, the chief does the job and the others only mirror its trainer."""
+    if not (cluster := devices.cluster):
+        config, screening = loading.load(config, data)
+        task = Task.of(config, screening.data, network)
+        return _lead(config, task, screening, devices, None, started)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(explaining_losses())
+        with workers.preparing_together(cluster) as ready, quietly(cluster.rank > 0):
+            config, screening = loading.load(config, data)
+            task = Task.of(config, screening.data, network)
+            ready.append(record_of(config, screening, task.classifier, task.is_own_network))
+        if cluster.rank:
+            return _follow(config, task, devices, cluster)
+        orders = workers.Orders(cluster)
+        stack.enter_context(orders.until_the_end())
+        stack.enter_context(explaining_memory())  # so that the others hear of it too
+        result = _lead(config, task, screening, devices, orders, started)
+        orders.outcome = {"run_dir": str(result.run_dir), "accuracy": result.accuracy}
+        orders.outcome["flops"] = result.flops
+        return result
 
-    A stage that settles something, such as the run's length, returns a new job.
-    """
 
-    run: Run
-    task: Task
-    state: JobState
-    clock: Clock
-    devices: Devices
-    orders: Orders | None
-    """The chief's line to the other workers, if there are any."""
-    costs: Costs | None = None
-    """What the run's work takes, once that has been timed for a run that plans its length anew."""
+def _lead(
+    config: Config,
+    task: Task,
+    screening: Screening,
+    devices: Devices,
+    orders: workers.Orders | None,
+    started: float,
+) -> Result:
+    record = record_of(config, screening, task.classifier, task.is_own_network)
 
-    @classmethod
-    def of(
-        cls, run: Run, task: Task, devices: Devices, orders: Orders | None, started: float
-    ) -> Self:
-        """Picks up what earlier starts left in the run's folder, which the caller has claimed."""
-        state = JobState.open(run.folder, run.record, is_resumed=bool(run.resumed))
-        others = [run.folder.labels_only, *run.earlier_rounds]
-        saved = [run.resumed, *(checkpoints.newest(each.tf, lambda _: None) for each in others)]
-        spent = max([state.seconds, *(checkpoint.seconds for checkpoint in saved if checkpoint)])
-        return cls(run, task, state, Clock(started, spent), devices, orders)
+    def begin(folder: RunFolder) -> Run:
+        return Run.open(config, record, folder, Clock(started)).with_earlier_time()
 
-    @property
-    def config(self) -> Config:
-        return self.run.config
+    with claimed_run(config, record, len(task.data.labeled), begin) as run:
+        for number in self_training.rounds_to_train(run):
+            with self_training.earlier_round(run, task, screening, number) as earlier:
+                conclude(_train(earlier, task, screening, devices, orders), advises=False)
+        return conclude(_train(run, task, screening, devices, orders))
 
-    @property
-    def folder(self) -> RunFolder:
-        return self.run.folder
 
-    def lasting(self, updates: int) -> Self:
-        """With its time budget turned into this number of updates."""
-        return dataclasses.replace(self, run=self.run.lasting(updates))
+def _train(
+    run: Run, task: Task, screening: Screening, devices: Devices, orders: workers.Orders | None
+) -> Outcome:
+    """Each stage skips what an earlier start has done."""
+    task = self_training.with_teacher_labels(run, task)
+    run, task = with_features(run, task)
+    config, pool = run.config, task.pool(run.config)
+    folds = Folds.of(config, screening, is_possible=not devices.cluster)
+    own_images.keep(run.folder, screening, task.inputs, pool)
 
-    def planned(self, updates: int, costs: Costs | None) -> Self:
-        """With this first plan for its time budget, after the plans that its rounds followed.
+    trainer = run.trainer(task, devices, orders)
+    run, costs = length.timed(length.within_flops(run, trainer), task, trainer, folds)
+    compared, alone = length.of_comparisons(run, task, folds, costs, trainer.updates), None
+    if config.has_baseline:
+        alone = comparison.labels_only(run, task.labels_only(), screening, folds, compared, devices)
+        own_images.keep(run.folder, screening, task.inputs, pool)
+    out_of_fold = comparison.cross_validate(run, config, task, folds, compared, devices)
 
-        Without `costs`, the run keeps to that plan.
-        """
-        rounds = self.run.earlier_rounds
-        records = [each.record() for each in rounds] if all(x.is_run for x in rounds) else []
-        plans = [x.settings.get("train_plan") or Lengths.fixed(x.updates) for x in records]
-        plan = ROUND_SEPARATOR.join(map(str, [*plans, Lengths.fixed(updates)]))
-        run = self.run.following(plan, self.config.schedule.seconds)
-        return dataclasses.replace(self, run=run, costs=costs)
+    # The run itself comes last, so that it makes up for any error in the others' time.
+    run, costs = length.planned(run, task, costs, trainer.updates)
+    run.describe()
+    announcements.introduce(run, task, trainer, is_replanned=bool(costs))
+    run = run.train(task, trainer, costs)
 
-    def trained(self, trainer: Trainer) -> Self:
-        """Takes the run to its end."""
-        run = self.run.train(self.task, trainer, self.clock, self.costs)
-        return dataclasses.replace(self, run=run)
+    model = Model.load(run.folder, task.classifier, task.inputs, out_of_fold)
+    return Outcome(
+        config=config,
+        screening=screening,
+        inputs=task.inputs,
+        pool=pool,
+        folds=folds,
+        model=model,
+        labels_only=alone,
+        pool_used=len(task.inputs.unlabeled) if config.plan.views else task.taught_images,
+        facts=_facts(run, task, model),
+        why_labels_only=task.graph.why_labels_only() if task.graph else "",
+    )
 
-    def within_flops(self, trainer: Trainer) -> Self:
-        """With any --train_pflop turned into a number of updates, unless an earlier start did."""
-        schedule = self.config.schedule
-        if not schedule.train_pflop or schedule.train_steps:
-            return self
-        updates = compute.updates_within(self.config, trainer)
-        if updates <= trainer.updates:
-            raise UserError(
-                f"--train_pflop={schedule.train_pflop} allows {updates:,} updates, and the run in "
-                f"{self.folder.path} has done {trainer.updates:,}. Raise it, or start anew in "
-                "another --run_dir."
-            )
-        return dataclasses.replace(self, run=self.run.spending(updates))
 
-    def save_state(self) -> None:
-        self.state.save(self.folder, self.clock.seconds())
+def _facts(run: Run, task: Task, model: Model) -> dict[str, str]:
+    config, spent = run.config, compute.spent_by(run.folder)
+    compared = f"; labels only: {run.state.side_updates:,}" if config.has_baseline else ""
+    exported = "the last update's"
+    if "valid_accuracy" in model.checkpoint.state:
+        update = model.checkpoint.step // config.schedule.batch
+        exported = f"update {update:,}, the best on the validation images"
+        exported += " by mean recall" if config.run.select_by == "mean_recall" else ""
+    return {
+        **(task.graph.facts() if task.graph else {}),
+        "Updates": f"{config.schedule.updates:,}{compared}",
+        **({"Training compute": flops.described(spent)} if spent else {}),
+        "Exported weights": exported,
+    }
 
-    @contextlib.contextmanager
-    def earlier_round(self, config: Config, number: int) -> Iterator["Job"]:
-        """A whole job on the same task and devices, with other settings and its own folder."""
-        folder, before = self.folder.round(number), self.folder.round(number - 1)
-        with folder.claimed():
-            run = Run.open(config, self.task, folder)
-            run = dataclasses.replace(run, round_before=before if number > 1 else None)
-            job = Job.of(run, self.task, self.devices, self.orders, self.clock.started)
-            yield dataclasses.replace(job, clock=self.clock)
+
+def _follow(config: Config, task: Task, devices: Devices, cluster: Cluster) -> Result:
+    say(f"Worker {cluster.rank} of {cluster.size} is ready. The chief, 0, reports and writes.")
+    outcome, trainer = workers.follow(cluster, lambda: task.trainer(config, devices))
+    folder, model = RunFolder(Path(outcome["run_dir"])), task.classifier.adopt(trainer.state())
+    return Result(folder.path, folder.export, outcome["accuracy"], model, flops=outcome["flops"])

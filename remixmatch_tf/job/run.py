@@ -2,33 +2,29 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Mapping
 from typing import Self
 
 from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import Schedule
-from remixmatch_tf.job import compute, folder_names, records, resume
-from remixmatch_tf.job.replanning import Replanner
 from remixmatch_tf.job.task import Task
-from remixmatch_tf.job.time_budget import Costs
-from remixmatch_tf.runs import checkpoints, events
+from remixmatch_tf.runs import checkpoints, events, records, resume
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import Record, RunFolder
 from remixmatch_tf.runs.history import History
+from remixmatch_tf.runs.job_state import JobState
 from remixmatch_tf.support.console import warn
-from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training import loop
+from remixmatch_tf.training.budget import compute
+from remixmatch_tf.training.budget.costs import Costs
+from remixmatch_tf.training.budget.replanning import Replanner
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.workers import Orders
 from remixmatch_tf.training.monitor import Monitor
 from remixmatch_tf.training.tensorboard import Board
 from remixmatch_tf.training.trainer import Trainer
-
-# They say what to do with one folder, so a rerun from flags.cfg must not inherit them.
-_ONE_OFF_FLAGS = ("run_dir", "extend")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,27 +36,35 @@ class Run:
     folder: RunFolder
     resumed: Checkpoint | None
     """The checkpoint that an earlier start left, if any."""
+    state: JobState
+    clock: Clock
     round_before: RunFolder | None = None
     """The round of the same job that comes before it, whose FLOPs its count goes on from."""
     deadline: float = 0.0
     """The job's second by which to end, if a time budget goes on to correct the run's plan."""
 
     @classmethod
-    def open(
-        cls, config: Config, task: Task, folder: RunFolder, record: Record | None = None
-    ) -> Self:
+    def open(cls, config: Config, record: Record, folder: RunFolder, clock: Clock) -> Self:
         """The run in a claimed folder. It refuses one that was trained with other settings."""
-        record = record or records.record_of(config, task)
-        rounds = config.self_training.rounds
-        before = folder.round(rounds - 1) if rounds > 1 else None
-        run = cls(config, record, folder, checkpoints.newest(folder.tf, warn), before)
-        if run.resumed:
-            return run._continuing(folder.record(), run.resumed)
-        if folder.is_run and checkpoints.listing(folder.round(1).tf):
+        resumed, rounds = checkpoints.newest(folder.tf, warn), config.self_training.rounds
+        if resumed or folder.head.exists() or checkpoints.listing(folder.round(1).tf):
             resume.check_same_experiment(folder.record(), record, folder.path)
-        _clear_unsaved_attempt(folder)
-        run.describe()  # at once, so that flags.cfg can resume any stage of the job
-        return run
+        if not resumed:
+            resume.check_no_export(folder)
+            events.discard(folder.tf)
+            (folder.tf / checkpoints.BEST).unlink(missing_ok=True)
+            records.describe(folder, config, record)  # so that flags.cfg can resume any stage
+        state = JobState.open(folder, record, is_resumed=bool(resumed))
+        before = folder.round(rounds - 1) if rounds > 1 else None
+        run = cls(config, record, folder, resumed, state, clock, before)
+        return run._continuing(folder.record(), resumed) if resumed else run
+
+    def with_earlier_time(self) -> Self:
+        """With a clock that also counts what earlier starts of its job have spent."""
+        others = [self.folder.labels_only, *self.earlier_rounds]
+        saved = [self.resumed, *(checkpoints.newest(each.tf, lambda _: None) for each in others)]
+        spent = max([self.state.seconds, *(each.seconds for each in saved if each)])
+        return dataclasses.replace(self, clock=Clock(self.clock.started, spent))
 
     @property
     def earlier_rounds(self) -> list[RunFolder]:
@@ -89,13 +93,8 @@ class Run:
         return dataclasses.replace(self.lasting(updates), config=config)
 
     def with_cache_sizes(self, sizes: Mapping[str, int]) -> Self:
-        """With the number of cached views and pool images fixed, so that a rerun has the same."""
-        transfer = self.config.transfer.pick(self.config.transfer.values() | dict(sizes))
-        return dataclasses.replace(
-            self,
-            config=dataclasses.replace(self.config, transfer=transfer),
-            record=dataclasses.replace(self.record, settings=self.record.settings | dict(sizes)),
-        )
+        record = dataclasses.replace(self.record, settings={**self.record.settings, **sizes})
+        return dataclasses.replace(self, config=self.config.with_cache_sizes(sizes), record=record)
 
     def trainer(self, task: Task, devices: Devices, orders: Orders | None = None) -> Trainer:
         """A trainer in the state that the run has reached."""
@@ -107,25 +106,17 @@ class Run:
         return trainer
 
     def describe(self) -> None:
-        """Writes run.json, flags.cfg and the original's args.json."""
-        config, record = self.config, self.record
-        values = {k: v for k, v in config.values().items() if k not in _ONE_OFF_FLAGS}
-        values["train_dir"] = os.path.abspath(os.path.expanduser(config.run.train_dir))
-        args = record.settings | folder_names.original_args(config, record)
-        values["arch"] = record.settings.get("arch", "")
-        text = records.flagfile_text(self.folder.stored(values))
-        if not (config.data.dataset or config.data.labeled):
-            text = (
-                f"# Only the program that supplied the images can rerun this.\n--dataset=\n{text}"
-            )
-        self.folder.describe(record, text, args)
+        records.describe(self.folder, self.config, self.record)
 
-    def train(self, task: Task, trainer: Trainer, clock: Clock, costs: Costs | None = None) -> Self:
+    def save_state(self) -> None:
+        self.state.save(self.folder, self.clock.seconds())
+
+    def train(self, task: Task, trainer: Trainer, costs: Costs | None = None) -> Self:
         """Does the updates that remain, if any. Returns the run with the length that it ended at.
 
         That length is planned anew on the way if the `costs` of its work are given.
         """
-        config, folder, run = self.config, self.folder, self
+        config, folder, clock, run = self.config, self.folder, self.clock, self
         if trainer.updates >= config.schedule.updates:
             return self
 
@@ -154,11 +145,10 @@ class Run:
     def _continuing(self, stored: Record, resumed: Checkpoint) -> Self:
         """With the length and the cache sizes that the first start settled."""
         schedule, path = self.config.schedule, self.folder.path
-        resume.check_same_experiment(stored, self.record, path)
         resume.check_pool_amount(stored, self.record, path, self.config.run.extend)
         History(self.folder.stats, resumed.step)  # a later format is refused before any write
         if resume.has_same_length(stored, schedule):
-            run = dataclasses.replace(self, record=resume.relocated(stored, self.record))
+            run = dataclasses.replace(self, record=resume.continued(stored, self.record))
             if plan := stored.settings.get("train_plan"):
                 run = run.following(plan, schedule.seconds)
             elif schedule.time_budget:
@@ -170,18 +160,5 @@ class Run:
             resume.check_new_length(stored, schedule, path, self.config.run.extend, done)
             record = dataclasses.replace(self.record, teacher_digest=stored.teacher_digest)
             run = dataclasses.replace(self, record=record)
-        sizes = {
-            name: stored.settings[name] for name in CACHE_SIZE_FLAGS if name in stored.settings
-        }
+        sizes = {name: x for name, x in stored.settings.items() if name in CACHE_SIZE_FLAGS}
         return run.with_cache_sizes(sizes)
-
-
-def _clear_unsaved_attempt(folder: RunFolder) -> None:
-    """A start that died before its first checkpoint left curves that the new ones would cross."""
-    if folder.export.exists():
-        raise UserError(
-            f"{folder.path} has an exported model but no checkpoint to resume from, and training "
-            "would replace that model. Move it, or choose another --run_dir."
-        )
-    for path in (*folder.tf.glob("events.out.tfevents.*"), folder.tf / checkpoints.BEST):
-        path.unlink(missing_ok=True)

@@ -3,8 +3,10 @@
 A student's teacher is --teacher, or the last of the earlier rounds that --rounds trains.
 """
 
+import contextlib
 import dataclasses
 import math
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +14,12 @@ import numpy as np
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.lengths import ROUND_SEPARATOR
 from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.datasets.screening import Screening
 from remixmatch_tf.images.pixel_file import Images, batches
-from remixmatch_tf.job.job import Job
+from remixmatch_tf.job.run import Run
+from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.records import record_of
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.serving.export import open_model
 from remixmatch_tf.serving.saved_model import Predictor
@@ -23,14 +28,24 @@ from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.machine import eval_batch
 
 
-def rounds_to_train(job: Job) -> range:
+def rounds_to_train(run: Run) -> range:
     """The earlier rounds, numbered from 1. A run that has its teacher's labels needs none."""
-    return range(1, 1 if _has_labels(job) else job.config.self_training.rounds)
+    return range(1, 1 if _has_labels(run) else run.config.self_training.rounds)
 
 
-def begin_round(job: Job, number: int) -> Config:
+@contextlib.contextmanager
+def earlier_round(run: Run, task: Task, screening: Screening, number: int) -> Iterator[Run]:
+    """One of the runs that come before this one, in a folder of its own and on the same clock."""
+    config, folder = _begin_round(run, number), run.folder.round(number)
+    with folder.claimed():
+        record = record_of(config, screening, task.classifier, task.is_own_network)
+        before = run.folder.round(number - 1) if number > 1 else None
+        yield dataclasses.replace(Run.open(config, record, folder, run.clock), round_before=before)
+
+
+def _begin_round(run: Run, number: int) -> Config:
     """Announces an earlier round and returns its settings, with its share of any budget."""
-    config, replace = job.config, dataclasses.replace
+    config, replace = run.config, dataclasses.replace
     schedule, rounds, share = config.schedule, config.self_training.rounds, ""
     if schedule.time_budget:
         # The rounds share the job's clock, so each makes up for any error of the one before.
@@ -46,49 +61,41 @@ def begin_round(job: Job, number: int) -> Config:
         config,
         schedule=schedule,
         run=replace(config.run, compare=False, folds=0),
-        self_training=replace(config.self_training, teacher=_teacher_of(job, number), rounds=1),
+        self_training=replace(config.self_training, teacher=_teacher_of(run, number), rounds=1),
     )
 
 
-def after_round(job: Job, number: int) -> Job:
-    """A job from before there were plans gives every round the first one's length, as it did."""
-    record = job.folder.round(number).record()
-    if not job.config.schedule.time_budget or "train_plan" in record.settings:
-        return job
-    return job.lasting(record.updates)
-
-
-def add_teacher_labels(job: Job) -> Job:
+def with_teacher_labels(run: Run, task: Task) -> Task:
     """Has the teacher label the pool, if the run is a student and they are not stored yet."""
-    rounds = job.config.self_training.rounds
-    if not job.config.self_training.is_student:
-        return job
-    if _has_labels(job):
-        labels = TeacherLabels.load(job.folder.teacher_labels)
-        _warn_of_shorter_rounds(job)
+    rounds = run.config.self_training.rounds
+    if not run.config.self_training.is_student:
+        return task
+    if _has_labels(run):
+        labels = TeacherLabels.load(run.folder.teacher_labels)
+        _warn_of_shorter_rounds(run)
     else:
         if rounds > 1:
             say(f"Round {rounds} of {rounds}.")
-        teacher = Path(_teacher_of(job, rounds))
+        teacher = Path(_teacher_of(run, rounds))
         say(f"Labelling the pool with {teacher}.")
-        labels = _labels_from(teacher, job.config, job.task.data)
-        labels.save(job.folder.teacher_labels)
-    return dataclasses.replace(job, task=dataclasses.replace(job.task, teacher_labels=labels))
+        labels = _labels_from(teacher, run.config, task.data)
+        labels.save(run.folder.teacher_labels)
+    return dataclasses.replace(task, teacher_labels=labels)
 
 
-def _has_labels(job: Job) -> bool:
-    return bool(job.run.resumed) and job.folder.teacher_labels.exists()
+def _has_labels(run: Run) -> bool:
+    return bool(run.resumed) and run.folder.teacher_labels.exists()
 
 
-def _teacher_of(job: Job, number: int) -> str:
+def _teacher_of(run: Run, number: int) -> str:
     if number == 1:
-        return job.config.self_training.teacher
-    return str(job.folder.round(number - 1).path.resolve())
+        return run.config.self_training.teacher
+    return str(run.folder.round(number - 1).path.resolve())
 
 
-def _warn_of_shorter_rounds(job: Job) -> None:
-    is_extended = job.run.record.updates != job.folder.record().updates
-    if job.run.earlier_rounds and is_extended:
+def _warn_of_shorter_rounds(run: Run) -> None:
+    is_extended = run.record.updates != run.folder.record().updates
+    if run.earlier_rounds and is_extended:
         warn(
             "Only the last round gets the new length, and it keeps its teacher's labels. To train "
             "every round for that long, choose another --run_dir."

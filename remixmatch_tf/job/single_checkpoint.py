@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from remixmatch_tf.config import loading
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.job.image_size import with_image_size
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.support.console import quietly
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.evaluation import accuracy_line
 
@@ -19,8 +20,9 @@ def evaluate_checkpoint(config: Config, path: Path) -> str:
         )
     stored = checkpoints.load(path)
     stored = stored if config.data.dataset else stored.exported()  # as in the run's curves
-    config = with_image_size(config)
-    task = Task.of(config, config.data.load(), None)
+    with quietly(True):
+        config, screening = loading.load(config)
+    task = Task.of(config, screening.data, None)
     checkpoint = stored.for_classifier(task.classifier)
     remedy = "Add its run's --flagfile=RUN/flags.cfg."
     checkpoint.check_fits(task.classifier.inference_state(), remedy)

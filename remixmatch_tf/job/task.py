@@ -10,14 +10,13 @@ import numpy as np
 from remixmatch_tf.backbones.classifiers import build_classifier
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.datasets.arrays import Data
-from remixmatch_tf.datasets.screening import Screening, Verdicts
 from remixmatch_tf.datasets.survey.survey import Survey, survey_pool
-from remixmatch_tf.job.backbone_choice import settle_revision
-from remixmatch_tf.job.graph_teacher import GraphTeacher
+from remixmatch_tf.graph.labels_alone import head_moments
+from remixmatch_tf.judging.outcome import Pool
 from remixmatch_tf.networks.classifier import Classifier, ModelMaker
-from remixmatch_tf.photos.graph.labels_alone import head_moments
+from remixmatch_tf.photos.fit import Fit
+from remixmatch_tf.runs import resume
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
-from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.workers import Orders
 from remixmatch_tf.training.evaluation import Evaluator
@@ -40,42 +39,19 @@ class Task:
     features: Features | None = None
     """The data's features, once they are computed, if the classifier is a head that reads them."""
     teacher_labels: TeacherLabels | None = None
-    graph: GraphTeacher | None = None
-    screening: Screening | None = None
-    """What was left out of the held-out parts of `data`; None for a named data set."""
-    given: Data | None = None
-    """The data before that, whose fingerprint is the run's: no verdict makes a run start again."""
+    graph: Fit | None = None
+    """With --algorithm=graph, the teacher that made those labels."""
 
     @classmethod
     def of(cls, config: Config, data: Data, network: keras.Model | ModelMaker | None) -> Self:
-        _check_usable(config, data)
-        screening = None if data.is_named else Screening.of(data)
-        task = (
-            data.image_shape,
-            len(data.class_names),
-            config.algorithm.head_plan(),
-            config.run.seed,
-        )
-        crop = config.augmentation.crop
+        task = data.image_shape, len(data.class_names), config.algorithm.head_plan()
+        seed, crop = config.run.seed, config.augmentation.crop
         if network is not None:
-            classifier = Classifier(network, *task, crop=crop)
-        else:
-            revision = settle_revision(config)
-            classifier = build_classifier(
-                config.architecture, config.transfer, *task, crop, revision
-            )
-        kept = screening.applied_to(data) if screening else data
-        return cls(classifier, kept, network is not None, screening=screening, given=data)
-
-    def fingerprint(self) -> str:
-        return (self.given or self.data).fingerprint()
-
-    def verdicts(self, part: str) -> Verdicts:
-        """For a part of the data as it was given."""
-        if self.screening:
-            return self.screening.verdicts[part]
-        count = len(getattr(self.data, part))
-        return Verdicts(np.arange(count), np.zeros(count, bool), np.zeros(count, bool))
+            return cls(Classifier(network, *task, seed, crop=crop), data, is_own_network=True)
+        architecture, revision = config.architecture, resume.backbone_revision(config)
+        return cls(
+            build_classifier(architecture, config.transfer, *task, seed, crop, revision), data
+        )
 
     @property
     def inputs(self) -> Data:
@@ -85,36 +61,23 @@ class Task:
     @property
     def taught_images(self) -> int:
         """How many pool images the classifier learns a teacher's label for."""
-        taught = self.graph.for_images() if self.graph and self.graph.teaches else None
-        taught = taught or self.teacher_labels
-        return len(np.unique(taught.rows)) if taught else 0
+        return len(np.unique(self.teacher_labels.rows)) if self.teacher_labels else 0
 
     @functools.cached_property
     def survey(self) -> Survey:
         """It follows from the data alone, so a resume and every worker make the same one."""
         return survey_pool(self.inputs)
 
-    def read_pool(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each pool image's row in the inputs and in the data, and whether it was judged foreign.
-
-        A time budget may have left some images without features, and those are left out.
-        """
-        features = self.graph.features if self.graph else self.features
-        rows = features.pool_rows if features else np.arange(len(self.data.unlabeled))
-        is_foreign = self.graph.guesses.foreign if self.graph else np.zeros(len(rows), bool)
-        places = np.arange(len(rows)) if self.features else rows
-        # A labels-only run may record the rows of a pool whose features it doesn't hold.
-        is_held = places < len(self.inputs.unlabeled)
-        return places[is_held], rows[is_held], is_foreign[is_held]
+    def pool(self, config: Config) -> Pool:
+        if self.graph:
+            return dataclasses.replace(self.graph.pool, places=self.graph.pool_rows)
+        places = np.arange(len(self.inputs.unlabeled))
+        rows = self.features.pool_rows if self.features else places
+        return Pool(rows, places, survey=self.survey if config.surveys_pool else None)
 
     def feed(self, config: Config, replicas: int) -> Feed:
-        features, taught, share = self.features, self.teacher_labels, None
-        if self.graph and self.graph.teaches:
-            features, taught = (
-                self.graph.for_head() if features else (None, self.graph.for_images())
-            )
-            share = self.graph.guesses.teacher_share
-        elif features and not config.plan.views and (backbone := self.classifier.backbone):
+        features, backbone = self.features, self.classifier.backbone
+        if features and backbone and not config.plan.views:
             labeled = features.labeled[:, 0], self.data.labeled.labels
             moments = head_moments(*labeled, backbone.reading_widths)
             features = dataclasses.replace(features, moments=moments)
@@ -123,8 +86,9 @@ class Task:
             feed = FeatureFeed(config, features, replicas)
         else:
             feed = ImageFeed(config, self.data, replicas)
-        if taught:
-            feed = TaughtFeed(config, feed, taught, replicas, share)
+        if self.teacher_labels:
+            share = self.graph.estimator.guesses_.teacher_share if self.graph else None
+            feed = TaughtFeed(config, feed, self.teacher_labels, replicas, share)
         if config.surveys_pool and self.survey.rows is not None:
             feed = WeightedFeed(config, feed, self.survey.rows, replicas)
         return feed
@@ -139,29 +103,20 @@ class Task:
     def evaluator(self) -> Evaluator:
         return Evaluator(self.classifier, self.inputs)
 
+    def taught_by(self, graph: Fit) -> Self:
+        """With the graph's guesses as a teacher's labels, unless they would do harm."""
+        rows, labels = graph.estimator.guesses_.taught_rows, None
+        if graph.estimator.uses_pool_ and (guesses := graph.pool.guesses) is not None:
+            labels = TeacherLabels(graph.pool_rows[rows], guesses[rows].astype("int64"))
+        return dataclasses.replace(self, graph=graph, teacher_labels=labels)
+
     def with_labeled(self, rows: np.ndarray) -> Self:
         """With only these rows of the labelled images, as a fold of a cross-validation has."""
         features = self.features.with_labeled(rows) if self.features else None
-        graph = self.graph.with_labeled(rows) if self.graph and self.graph.teaches else None
-        data = self.data.with_labeled(rows)
-        return dataclasses.replace(self, data=data, features=features, graph=graph)
+        task = dataclasses.replace(self, data=self.data.with_labeled(rows), features=features)
+        return task.taught_by(self.graph.with_labeled(rows)) if self.graph else task
 
     def labels_only(self) -> Self:
         """The same model, from the same initial weights, with no extra heads and no teacher."""
         classifier = self.classifier.without_heads()
         return dataclasses.replace(self, classifier=classifier, teacher_labels=None, graph=None)
-
-
-def _check_usable(config: Config, data: Data) -> None:
-    """Refuses data that the algorithm cannot train on, before any work is spent on it."""
-    if (config.plan.views or config.has_graph_teacher) and not len(data.unlabeled):
-        raise UserError(
-            f"{config.algorithm_name} needs unlabelled images, and there are none. "
-            "Add some, or use --algorithm=supervised."
-        )
-    if config.self_training.is_student and not len(data.unlabeled):
-        raise UserError(
-            "A teacher labels the unlabelled images, and there are none. Add some, or drop "
-            "--teacher and --rounds."
-        )
-    config.algorithm.fitted(data.label_counts()).initial_state(len(data.class_names))

@@ -9,8 +9,8 @@ import scipy.cluster.vq
 import scipy.spatial.distance
 import scipy.special
 
-from remixmatch_tf.photos.graph.graph import neighbor_graph, smooth
-from remixmatch_tf.support.neighbors import directions, unit
+from remixmatch_tf.graph.neighbors import directions, unit
+from remixmatch_tf.graph.walks import neighbor_graph, smooth
 
 MOST_SUGGESTIONS = 1000
 

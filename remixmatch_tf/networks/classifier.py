@@ -135,19 +135,6 @@ class Classifier:
         """Returns the heads as data for JSON, which a later `Classifier` can take as `heads`."""
         return self.heads.describe()
 
-    def without_constants(self, state: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
-        """Drops the constants, which a checkpoint of format 1 holds among its `statistics`."""
-        stored = self.model.non_trainable_weights
-        layout, constant = Layout([x.shape for x in stored]), set(map(id, self.constants))
-        if (
-            layout.size == self.statistics.size
-            or np.size(state.get("statistics", ())) != layout.size
-        ):
-            return state
-        pairs = zip(stored, layout.unpack(state["statistics"]), strict=True)
-        kept = [value for variable, value in pairs if id(variable) not in constant]
-        return {**state, "statistics": self.statistics.pack(kept).numpy()}
-
     @property
     def has_float16_layers(self) -> bool:
         layers = layers_in([*self.model.layers, *self.heads.layers.values()])

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from remixmatch_tf.support.neighbors import directions
+from remixmatch_tf.graph.neighbors import directions
 
 FOREIGN = -1
 """The class of a dot that belongs to none."""

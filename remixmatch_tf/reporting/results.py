@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS, Protocol
 from remixmatch_tf.runs import folder as run_folder
-from remixmatch_tf.runs import history, migrate
+from remixmatch_tf.runs import history
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.scores import Scores
 
 SCORED_REPORTS = 20
@@ -122,7 +123,7 @@ def collect(root: Path, listed: Collection[Path] = ()) -> tuple[list[Run], list[
             is_listed = folder in listed or folder.parent in listed
             if not (is_listed and isinstance(reason, _NoTestSetError)):
                 notes.append(f"Left out {folder}: {reason}.")
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        except (UserError, OSError, ValueError, LookupError, TypeError, AttributeError):
             notes.append(f"Left out {folder}: run.json or stats/history.json is damaged.")
     return runs, notes
 
@@ -151,10 +152,10 @@ def _under_its_own_name(folder: Path, root: Path) -> Path:
 
 
 def _read(folder: Path) -> Run:
-    record = _stored(folder / "run.json", run_folder.FORMAT)
+    record = _record(folder)
     path = folder / "stats" / "history.json"
     reports = _stored(path, history.FORMAT)["reports"] if path.exists() else []
-    done, planned = reports[-1]["updates"] if reports else 0, record["updates"]
+    done, planned = reports[-1]["updates"] if reports else 0, record.updates
     if done < planned:
         raise _LeftOutError(f"unfinished, at {done:,} of {planned:,} updates")
     curve = tuple(_report(each) for each in reports if each["test"] is not None)
@@ -164,7 +165,7 @@ def _read(folder: Path) -> Run:
     if not all(map(math.isfinite, numbers)):
         raise _LeftOutError("its history has values that are not numbers")
 
-    given = migrate.IF_UNRECORDED | run_folder.RunFolder(folder).located(record["settings"])
+    given = dict(record.settings)
     if given["teacher"]:
         given["teacher"] = _kind_of_teacher(Path(given["teacher"]))
     if given["dataset"]:
@@ -172,7 +173,7 @@ def _read(folder: Path) -> Run:
         protocol = Protocol(**{flag: given[flag] for flag in PROTOCOL_FLAGS if flag in given})
         task, split = Task(name.set, name.labels, name.valid, protocol), name.seed
     else:
-        task, split = Task(f"own {record.get('data_fingerprint', 'data')[:8]}", None, 0), None
+        task, split = Task(f"own {record.data_fingerprint[:8]}", None, 0), None
     # One budget resolves to a slightly different number of updates each time.
     if given.get("time_budget"):
         given = {name: value for name, value in given.items() if name not in _SET_BY_BUDGET}
@@ -185,9 +186,9 @@ def _read(folder: Path) -> Run:
         if name not in _NOT_METHOD_SETTINGS
     }
     # Runs of other code, or from other pretrained weights, are no repeats of one experiment.
-    digests = {"code": record.get("code_digest"), "weights": record.get("backbone_digest")}
+    digests = {"code": record.code_digest, "weights": record.backbone_digest}
     settings |= {name: digest for name, digest in digests.items() if digest}
-    changed = frozenset(record["changed"]).intersection(settings)
+    changed = frozenset(record.changed).intersection(settings)
     chosen = None if given["dataset"] else _chosen(reports, given["select_by"])
     return Run(str(given["algorithm"]), task, split, settings, changed, curve, chosen=chosen)
 
@@ -215,13 +216,17 @@ def _kind_of_teacher(folder: Path) -> str:
     """
     if not (folder / "run.json").is_file():
         return str(folder)
-    stored = _stored(folder / "run.json", run_folder.FORMAT)["settings"]
-    settings = run_folder.RunFolder(folder).located(stored)
+    settings = _record(folder).settings
     varying = (*_NOT_METHOD_SETTINGS, *_SET_BY_BUDGET)
     shared = {name: value for name, value in settings.items() if name not in varying}
     shared["teacher"] = bool(shared.get("teacher"))
     digest = hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()
     return f"{settings['algorithm']}-{digest[:6]}"
+
+
+def _record(folder: Path) -> run_folder.Record:
+    _stored(folder / "run.json", run_folder.FORMAT)
+    return run_folder.RunFolder(folder).record()
 
 
 def _stored(path: Path, known_format: int) -> dict[str, Any]:

@@ -21,7 +21,7 @@ HEADING = (
 
 @dataclasses.dataclass(frozen=True)
 class DatedRun:
-    """A run that has exported a model. A run of release 0.1 recorded no labels and no accuracy."""
+    """A run that has exported a model. Without an assessment, it has no labels and no accuracy."""
 
     folder: Path
     date: datetime.datetime

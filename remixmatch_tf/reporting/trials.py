@@ -77,19 +77,22 @@ class Trial:
         cls,
         kind: Kind,
         labels: np.ndarray,
-        own: tuple[Opinions, Scores],
-        baseline: tuple[Opinions, Scores] | None,
+        own: Opinions,
+        scores: Scores,
         groups: np.ndarray,
         lacking: Sequence[str] = (),
     ) -> Self:
         """An audit keeps its images of other classes, since those will be met in use."""
         if kind is Kind.AUDIT:
-            alone = baseline[0] if baseline else None
-            return cls(kind, labels, own[0], alone, groups=groups, lacking=lacking)
+            return cls(kind, labels, own, groups=groups, lacking=lacking)
         known = labels != NO_LABEL
-        alone, alone_scores = (baseline[0][known], baseline[1]) if baseline else (None, None)
-        scores, unknown = (own[1], alone_scores), int(np.sum(~known))
-        return cls(kind, labels[known], own[0][known], alone, *scores, unknown, groups[known])
+        unknown, groups = int(np.sum(~known)), groups[known]
+        return cls(kind, labels[known], own[known], scores=scores, unknown=unknown, groups=groups)
+
+    def beside(self, labels_only: "Trial") -> Self:
+        """With the results of the labels-only model on the same images."""
+        opinions, scores = labels_only.own, labels_only.scores
+        return dataclasses.replace(self, labels_only=opinions, labels_only_scores=scores)
 
     @property
     def images(self) -> str:

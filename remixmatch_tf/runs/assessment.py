@@ -1,12 +1,10 @@
 """stats/assessment.json: how good a finished run's model is, for its exports and `summarize`."""
 
 import dataclasses
-import json
 from pathlib import Path
 from typing import Self
 
-from remixmatch_tf.support import files
-from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.runs import stored
 from remixmatch_tf.support.shares import Share
 
 FORMAT = 2
@@ -45,22 +43,14 @@ class Assessment:
     """Whether an audit or the validation images chose the labels-only run to be exported."""
 
     def save(self, path: Path) -> None:
-        files.write_json(path, {"format": FORMAT, **dataclasses.asdict(self)})
+        stored.write(path, FORMAT, dataclasses.asdict(self))
 
     @classmethod
     def load(cls, path: Path, step: int | None = None) -> Self | None:
         """None if there is no assessment, or it is of another checkpoint than that at `step`."""
         if not path.exists():
             return None
-        try:
-            stored = json.loads(path.read_text(encoding="utf-8"))
-            if stored.pop("format") <= FORMAT:
-                accuracy = stored["accuracy"] and Estimate(**stored["accuracy"])
-                assessment = cls(**stored | {"accuracy": accuracy})
-                return assessment if step in (None, assessment.step) else None
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UserError(
-                f"{path} is damaged. Delete it, and run the training command again to have it "
-                "written anew."
-            ) from error
-        raise UserError(f"{path} was written by a later version. Upgrade remixmatch-tf.")
+        with stored.opened(path, FORMAT) as content:
+            content["accuracy"] = content["accuracy"] and Estimate(**content["accuracy"])
+            assessment = cls(**content)
+        return assessment if step in (None, assessment.step) else None

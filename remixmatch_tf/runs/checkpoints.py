@@ -1,7 +1,6 @@
 """Checkpoints: one .npz of the whole training state each, with no pickled object."""
 
 import dataclasses
-import datetime
 import json
 import re
 import zipfile
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.runs import migrate
 from remixmatch_tf.support import files
 from remixmatch_tf.support.errors import UserError
 
@@ -43,8 +43,8 @@ class Checkpoint:
         return Checkpoint({**self.state, **self.for_export}, self.step, self.seconds)
 
     def for_classifier(self, classifier: Classifier) -> "Checkpoint":
-        """With its state in the layout that this classifier reads, whichever format stored it."""
-        return dataclasses.replace(self, state=classifier.without_constants(self.state))
+        """With its state in the layout that this classifier reads."""
+        return dataclasses.replace(self, state=migrate.state_for(classifier, self.state))
 
     def calibrated(self, temperature: float | None) -> "Checkpoint":
         """With its logits divided by this temperature, if one is given."""
@@ -92,12 +92,6 @@ def listing(folder: Path) -> list[Path]:
     """Oldest first."""
     found = [(_NAME.fullmatch(path.name), path) for path in folder.glob("model.ckpt-*")]
     return [path for _, path in sorted((int(match[1]), path) for match, path in found if match)]
-
-
-def date(folder: Path) -> str:
-    """When the newest checkpoint was saved, in ISO 8601 with the local time zone."""
-    seconds = max(path.stat().st_mtime for path in folder.glob("*.npz"))
-    return datetime.datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
 
 
 def load(path: Path) -> Checkpoint:

@@ -24,3 +24,9 @@ def forget_after(folder: Path, step: int) -> None:
             os.truncate(path, kept)
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}. Make it writable.") from error
+
+
+def discard(folder: Path) -> None:
+    """A start that saved no weights left curves, which those of the next start would cross."""
+    for path in folder.glob("events.out.tfevents.*"):
+        path.unlink()

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -12,7 +11,7 @@ from typing import Any
 import filelock
 
 from remixmatch_tf.images.preparation import Preparation
-from remixmatch_tf.runs import migrate, places
+from remixmatch_tf.runs import migrate, places, stored
 from remixmatch_tf.support import files
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.tables.hints import Hints
@@ -47,7 +46,7 @@ class Record:
     """A hash of the code in the user's own algorithm and layers."""
     teacher_digest: str = ""
     """A hash of the weights that labelled the pool."""
-    preparation: dict[str, Any] | None = None
+    preparation: dict[str, Any] = dataclasses.field(default_factory=dict)
     """How its files were read, apart from the shape."""
     backbone_revision: str = ""
     """The backbone's commit on Hugging Face, which a resume and an export take again."""
@@ -65,17 +64,10 @@ class Record:
         return Hints(given.get("image_root"), names, others, cache_dir=given.get("cache_dir"))
 
     def check_backbone(self, digest: str) -> None:
-        # A suffix marks the same weights under a corrected reading.
-        if digest.startswith(f"{self.backbone_digest}+"):
-            raise UserError(
-                f"This run was trained by a release that read {self.settings['backbone']} at its "
-                "top-left patch alone, so its classifier doesn't fit the corrected features. Train "
-                "anew in another --run_dir."
-            )
         if digest != self.backbone_digest:
             raise UserError(
-                f"The weights in {self.settings['backbone']} have changed since the run began. "
-                "Restore the earlier ones, or train anew in another --run_dir."
+                f"The weights in {self.settings['backbone']}, or how they are read, have changed "
+                "since the run began. Restore the earlier ones, or train anew in another --run_dir."
             )
 
 
@@ -119,8 +111,9 @@ class RunFolder:
         return self.path / "teacher_labels.npz"
 
     @property
-    def guesses(self) -> Path:
-        return self.path / "guesses.npz"
+    def head(self) -> Path:
+        """The weights of the photos job, which has no checkpoints."""
+        return self.path / "head.npz"
 
     @property
     def own_sample(self) -> Path:
@@ -150,7 +143,7 @@ class RunFolder:
     @property
     def has_work(self) -> bool:
         """Whether some start has saved progress here."""
-        saved = ("job.json", "export/1", "tf/*.npz", "round_1/tf/*.npz")
+        saved = ("job.json", "head.npz", "export/1", "tf/*.npz", "round_1/tf/*.npz")
         return any(any(self.path.glob(pattern)) for pattern in saved)
 
     def record(self) -> Record:
@@ -160,18 +153,12 @@ class RunFolder:
                 f"{self.path} is not a run's folder: it has no run.json. "
                 "Give the folder that training printed."
             )
-        try:
-            stored = json.loads(path.read_text(encoding="utf-8"))
-            if stored.pop("format") <= FORMAT or "data_fingerprint" not in stored:
-                groups = {name: stored[name] for name in ("settings", "locations")}
-                now = self.located(groups["settings"] | groups["locations"])
-                return Record(**stored | {k: {x: now[x] for x in groups[k]} for k in groups})
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UserError(
-                f"{path} is damaged, or was not written by remixmatch-tf. Restore it from a "
-                "backup, or choose another folder."
-            ) from error
-        raise UserError(f"{self.path} was written by a later version. Upgrade remixmatch-tf.")
+        remedy = "Restore it from a backup, or if another program wrote it, choose another folder."
+        with stored.opened(path, FORMAT, remedy) as content:
+            groups = {name: content[name] for name in ("settings", "locations")}
+            now = self.located(groups["settings"] | groups["locations"])
+            content |= {group: {name: now[name] for name in groups[group]} for group in groups}
+            return Record(**content)
 
     def place(self, flag: str, remedy: str = "") -> Path | None:
         """What the run was given as this flag, if that was a path. It is an error if it is gone."""
@@ -206,9 +193,9 @@ class RunFolder:
         return self.path / ".origin"
 
     def describe(self, record: Record, flagfile: str, args: Mapping[str, Any]) -> None:
-        content = {"format": FORMAT, **dataclasses.asdict(record)}
+        content = dataclasses.asdict(record)
         content |= {name: self.stored(content[name]) for name in ("settings", "locations")}
-        files.write_json(self.path / "run.json", content)
+        stored.write(self.path / "run.json", FORMAT, content)
         with files.staged(self._origin) as draft:
             draft.write_bytes(os.fsencode(os.path.realpath(self.path)))
         files.write_text(self.flagfile, flagfile)
@@ -239,7 +226,7 @@ class RunFolder:
             self.record()
             return
         written = [self.flagfile, self.path / "args", self.tf, self.stats, self.export, self.report]
-        written += [self.guesses, self.own_sample]
+        written += [self.head, self.own_sample]
         if not migrate.job_began_in(self.path):
             written += [self.job_state, self.teacher_labels, self.labels_only.path]
         if taken := [path for path in written if os.path.lexists(path)]:

@@ -1,12 +1,12 @@
 """A run's evaluations, and the papers' medians of them."""
 
-import json
 import statistics
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from remixmatch_tf.runs import stored
 from remixmatch_tf.support import files
-from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.scores import Scores
 
 FORMAT = 1
@@ -26,27 +26,18 @@ class History:
         path = folder / "history.json"
         if not (step and path.exists()):
             return
-        try:
-            stored = json.loads(path.read_text(encoding="utf-8"))
-            if is_known := stored["format"] <= FORMAT:
-                self.evaluations = [each for each in stored["reports"] if each["step"] <= step]
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise UserError(
-                f"{path} is damaged. Restore it, or delete it to go on without the earlier "
-                "accuracies."
-            ) from error
-        if not is_known:
-            raise UserError(f"{path} was written by a later version. Upgrade remixmatch-tf.")
+        remedy = "Restore it, or delete it to go on without the earlier accuracies."
+        with stored.opened(path, FORMAT, remedy) as content:
+            self.evaluations = [each for each in content["reports"] if each["step"] <= step]
 
     def add(self, evaluation: dict[str, Any]) -> None:
         self.evaluations.append(evaluation)
-        stored = {"format": FORMAT, "reports": self.evaluations}
-        files.write_json(self._folder / "history.json", stored)
+        stored.write(self._folder / "history.json", FORMAT, {"reports": self.evaluations})
         if medians := self.medians():
             files.write_json(self._folder / "accuracy.json", medians)
 
     def last_test_scores(self) -> Scores:
-        """The export's. Of an evaluation from before other measures, only accuracy is known."""
+        """Those of the weights that are exported."""
         last = self.evaluations[-1] if self.evaluations else None
         return scores_on_test(last.get("exported", last)) if last else Scores()
 
@@ -54,6 +45,12 @@ class History:
         """The medians of the last 1, 10, 20 and 50 test accuracies; nothing without a test set."""
         scores = [each["test"] for each in self.evaluations if each["test"] is not None]
         return {f"last{n:02d}": statistics.median(scores[-n:]) for n in _WINDOWS if scores}
+
+
+def recorded(scores: Mapping[str, Scores]) -> dict[str, Any]:
+    """The scores on `train`, `valid` and `test`, as an evaluation holds them."""
+    others = {part: scores[part].beyond_accuracy() for part in ("valid", "test")}
+    return {**{part: own.accuracy for part, own in scores.items()}, "scores": others}
 
 
 def scores_on_test(evaluation: dict[str, Any]) -> Scores:

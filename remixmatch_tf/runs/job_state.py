@@ -6,18 +6,16 @@ import json
 import shutil
 from typing import Any, Self
 
-from remixmatch_tf.runs import migrate
+from remixmatch_tf.runs import stored
 from remixmatch_tf.runs.folder import Record, RunFolder
-from remixmatch_tf.support import files
 from remixmatch_tf.support.console import warn
-from remixmatch_tf.support.errors import UserError
 
 FORMAT = 2
 
 
 @dataclasses.dataclass
 class JobState:
-    """What a job needs in order to resume, apart from checkpoints."""
+    """What a training job needs in order to resume, apart from checkpoints."""
 
     experiment: str
     """A hash of the settings and data. It matters only until the run has a checkpoint."""
@@ -33,13 +31,12 @@ class JobState:
     @classmethod
     def open(cls, folder: RunFolder, record: Record, is_resumed: bool) -> Self:
         """Reads the state. If it is from other settings whose run never began, it is discarded."""
-        forms = migrate.hashed_settings(record.settings, folder.path)
-        hashes = [_experiment_hash(record, settings) for settings in forms]
-        experiment = hashes[0]
+        experiment = _experiment_hash(record, folder)
         if not folder.job_state.exists():
             return cls(experiment)
-        state = cls._read(folder)
-        if is_resumed or state.experiment in hashes:
+        with stored.opened(folder.job_state, FORMAT, "Restore it, or delete it.") as content:
+            state = cls(**content)
+        if is_resumed or state.experiment == experiment:
             return state
         if state.side_updates and folder.labels_only.is_run:
             warn(f"{folder.labels_only.path} was trained with other settings, so it starts again.")
@@ -50,39 +47,20 @@ class JobState:
 
     def forget_comparison_if_length_changed(self, folder: RunFolder, record: Record) -> None:
         """A longer run would otherwise be compared with a baseline and folds of its old length."""
-        if self.compared_length != _length(record):
-            self.side_updates, self.compared_length, self.folds = 0, _length(record), {}
+        length = record.settings.get("time_budget") or str(record.updates)
+        if self.compared_length != length:
+            self.side_updates, self.compared_length, self.folds = 0, length, {}
             _remove_unfinished_folds(folder)
 
     def save(self, folder: RunFolder, seconds: float) -> None:
         self.seconds = seconds
-        files.write_json(folder.job_state, {"format": FORMAT, **vars(self)})
-
-    @classmethod
-    def _read(cls, folder: RunFolder) -> Self:
-        try:
-            stored = json.loads(folder.job_state.read_text(encoding="utf-8"))
-            version = stored.pop("format")
-            if version <= FORMAT:
-                return cls(**migrate.job_state(stored, version, _budget(folder.record())))
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{folder.job_state} is damaged. Restore it, or delete it.") from error
-        raise UserError(f"{folder.path} was written by a later version. Upgrade remixmatch-tf.")
+        stored.write(folder.job_state, FORMAT, vars(self))
 
 
-def _experiment_hash(record: Record, settings: dict[str, Any]) -> str:
-    identity = [settings, record.data_fingerprint, record.backbone_digest]
-    if record.code_digest:
-        identity.append(record.code_digest)
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _budget(record: Record) -> str:
-    return record.settings.get("time_budget", "")
-
-
-def _length(record: Record) -> str:
-    return _budget(record) or str(record.updates)
+def _experiment_hash(record: Record, folder: RunFolder) -> str:
+    digests = record.data_fingerprint, record.backbone_digest, record.code_digest
+    identity = json.dumps([folder.stored(record.settings), *digests], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
 
 def _remove_unfinished_folds(folder: RunFolder) -> None:

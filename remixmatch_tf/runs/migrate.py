@@ -1,4 +1,7 @@
-"""Brings what earlier releases stored in a run's folder to today's form, as it is loaded."""
+"""Brings what earlier releases stored to today's form, as it is loaded.
+
+No other module knows that earlier formats exist. `tests/golden` has whole jobs in each of them.
+"""
 
 import contextlib
 import json
@@ -6,11 +9,18 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from remixmatch_tf.backbones import snapshot
 from remixmatch_tf.runs import places
+from remixmatch_tf.support.errors import UserError
 
-IF_UNRECORDED: dict[str, Any] = {
+if TYPE_CHECKING:  # `summarize` reads runs without TensorFlow
+    from remixmatch_tf.networks.classifier import Classifier
+
+_IF_UNRECORDED: dict[str, Any] = {
     "align": False,
     "debias": 0,
     "teacher": "",
@@ -31,7 +41,58 @@ IF_UNRECORDED: dict[str, Any] = {
 }
 """What a run that is older than these flags did."""
 
-_LAST_WITH_ABSOLUTE_PATHS = 4
+_LAST_WITHOUT_PREPARATION, _LAST_WITH_ABSOLUTE_PATHS = 2, 4  # formats of run.json
+
+
+def upgraded(path: Path, version: int, content: dict[str, Any]) -> dict[str, Any]:
+    """The content of one of a run's files, which is stored in this version of its format."""
+    match path.name, version:
+        case "run.json", _:
+            return _record(content, version)
+        case "job.json", 1:
+            return _first_job_state(content, path.parent)
+        case "own_sample.npz", 1:
+            return content | {"counts_margins": True}
+    return content
+
+
+def _record(content: dict[str, Any], version: int) -> dict[str, Any]:
+    settings = _IF_UNRECORDED | content["settings"]
+    digest = content.get("backbone_digest", "").removesuffix("+mean")
+    if version == 1 and _is_swin(settings.get("backbone", "")):
+        # No backbone has this digest, so the run serves its stored export and trains no further.
+        digest = "read at its top-left patch"
+    reading = preparation(content.get("preparation"))
+    return content | {"settings": settings, "backbone_digest": digest, "preparation": reading}
+
+
+def _is_swin(backbone: str) -> bool:
+    with contextlib.suppress(UserError):  # whatever needs the backbone will say that it is gone
+        if backbone and (config := snapshot.find(backbone, "config.json")):
+            return bool(re.search(rb'"(model_type|class_name)": *"[Ss]win', config.read_bytes()))
+    return False
+
+
+def preparation(stored: Mapping[str, Any] | None) -> dict[str, Any]:
+    """How a run or an export reads files."""
+    first = {"framing": "crop", "value_range": None, "bands": (), "deep_only": False, "full": True}
+    stored = stored or first
+    return {"background": "white", "full": stored.get("legacy"), **stored}
+
+
+def flagfile_values(written: Mapping[str, str | None]) -> dict[str, str | None]:
+    """The flags in a run's flags.cfg, as they are spelled today."""
+    is_renamed = written.get("value_range") == "legacy"
+    return {**written, "value_range": "full"} if is_renamed else dict(written)
+
+
+def reads_other_files_now(folder: Path) -> bool:
+    """Whether an unfinished run's unchanged folders may give more images than they then did."""
+    return _format(folder) <= _LAST_WITHOUT_PREPARATION and not (folder / "export/1").exists()
+
+
+def _format(folder: Path) -> int:
+    return json.loads((folder / "run.json").read_text(encoding="utf-8"))["format"]
 
 
 def paths_from_run(values: Mapping[str, Any], folder: Path) -> tuple[dict[str, Any], Path | None]:
@@ -40,8 +101,7 @@ def paths_from_run(values: Mapping[str, Any], folder: Path) -> tuple[dict[str, A
     Up to format 4 these were absolute. For such a run, this also gives the folder that it was in.
     """
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads((folder / "run.json").read_text(encoding="utf-8"))
-        if record["format"] <= _LAST_WITH_ABSOLUTE_PATHS:
+        if _format(folder) <= _LAST_WITH_ABSOLUTE_PATHS:
             written_in = _former_place(folder)
             return places.stored(values, written_in), written_in
     return dict(values), None
@@ -74,21 +134,23 @@ def _evidence(place: Path, folder: Path) -> int:
     return os.path.exists(place) + folder.is_relative_to(place)
 
 
-def job_state(stored: dict[str, Any], version: int, time_budget: str) -> dict[str, Any]:
-    """The content of job.json. `time_budget` is that of its run."""
-    if version == 1:
-        # Without a time budget, a comparison was as long as the run that it was made for.
-        return stored | {"compared_length": time_budget or str(stored.get("side_updates", 0))}
-    return stored
+def _first_job_state(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Its folds kept whole probabilities, which say nothing without labels. They train again."""
+    settings = json.loads((folder / "run.json").read_text(encoding="utf-8"))["settings"]
+    # Without a time budget, a comparison was as long as the run that it was made for.
+    length = settings.get("time_budget") or str(content.get("side_updates", 0))
+    return content | {"compared_length": length, "folds": {}}
 
 
-def hashed_settings(settings: Mapping[str, Any], folder: Path) -> list[dict[str, Any]]:
-    """The forms in which a job.json may have hashed these settings, today's first.
-
-    Paths were hashed as absolute ones, and a flag is left out where it does what older runs did.
-    """
-    kept = {name: x for name, x in settings.items() if (name, x) not in IF_UNRECORDED.items()}
-    return [places.stored(kept, folder), kept]
+def state_for(classifier: "Classifier", state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A checkpoint of format 1 holds a frozen backbone's weights among its `statistics`."""
+    variables, stored = classifier.model.non_trainable_weights, state.get("statistics", np.zeros(0))
+    constant = set(map(id, classifier.constants))
+    sizes = [int(np.prod(variable.shape)) for variable in variables]
+    if not constant or stored.size != sum(sizes):
+        return state
+    is_kept = np.repeat(np.array([id(each) not in constant for each in variables], bool), sizes)
+    return {**state, "statistics": stored[is_kept]}
 
 
 def job_began_in(folder: Path) -> bool:

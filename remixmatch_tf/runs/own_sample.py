@@ -5,16 +5,27 @@ was stopped can be exported without its data.
 """
 
 import dataclasses
-import zipfile
+import math
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from remixmatch_tf.support import files
-from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.runs import stored
 
 FORMAT = 2
+
+_MOST_FEATURES = 2000
+_MOST_IMAGES = 1000  # fewer, because each export runs the whole network on them
+_MOST_BYTES = 2**26
+
+
+def most_images(inputs: Data) -> int:
+    """The greatest size of a sample of these images or features."""
+    most = _MOST_IMAGES if inputs.labeled.images.dtype == np.uint8 else _MOST_FEATURES
+    affordable = max(_MOST_BYTES // math.prod(inputs.image_shape), 2)
+    return min(most, affordable, len(inputs.labeled) + len(inputs.unlabeled))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,22 +39,12 @@ class OwnSample:
     """Whether the appearances include any padding, so that a new image's must too."""
 
     def save(self, path: Path) -> None:
-        with files.staged(path) as draft, draft.open("wb") as stream:
-            np.savez(stream, format=FORMAT, **vars(self))
+        stored.write(path, FORMAT, vars(self))
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
-        """None for a run that has no sample, as release 0.1's have none."""
+        """None for a run that has no sample."""
         if not path.exists():
             return None
-        try:
-            with np.load(path, allow_pickle=False) as archive:
-                if archive["format"] <= FORMAT:
-                    counts_margins = bool(archive.get("counts_margins", True))
-                    return cls(archive["inputs"], archive["appearances"], counts_margins)
-        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
-            raise UserError(
-                f"{path} is damaged. Delete it, and run the training command again to have it "
-                "written anew."
-            ) from error
-        raise UserError(f"{path} was written by a later version. Upgrade remixmatch-tf.")
+        with stored.opened(path, FORMAT) as content:
+            return cls(content["inputs"], content["appearances"], bool(content["counts_margins"]))

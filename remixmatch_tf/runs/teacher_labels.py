@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-import zipfile
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from remixmatch_tf.support import files
+from remixmatch_tf.runs import stored
 from remixmatch_tf.support.errors import UserError
 
 FORMAT = 1
@@ -39,17 +38,10 @@ class TeacherLabels:
         return cls(rows.astype("int64"), guesses[rows].astype("int64"))
 
     def save(self, path: Path) -> None:
-        with files.staged(path) as draft, draft.open("wb") as stream:
-            np.savez_compressed(stream, format=FORMAT, rows=self.rows, labels=self.labels)
+        stored.write(path, FORMAT, vars(self))
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            with np.load(path, allow_pickle=False) as stored:
-                if stored["format"] <= FORMAT:
-                    return cls(stored["rows"], stored["labels"])
-        except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
-            raise UserError(
-                f"{path} is damaged. Restore it, or delete it to have the teacher label again."
-            ) from error
-        raise UserError(f"{path} was written by a later version. Upgrade remixmatch-tf.")
+        remedy = "Restore it, or delete it to have the teacher label again."
+        with stored.opened(path, FORMAT, remedy) as content:
+            return cls(**content)

@@ -17,7 +17,7 @@ from remixmatch_tf.images.pixel_file import batches
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier, ModelMaker
-from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.runs import weights
 from remixmatch_tf.runs.assessment import Assessment
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import OWN_NETWORK, RunFolder
@@ -70,7 +70,14 @@ def export_run(
     if format not in FORMATS:
         raise UserError(f"--format={format}: must be one of {', '.join(FORMATS)}.")
     _check_output(folder, output, format)
-    classifier, checkpoint = restore(folder, network)
+    try:
+        classifier, checkpoint = restore(folder, network)
+    except UserError as obstacle:
+        if network is not None or format != "saved_model" or not _has_current_export(folder):
+            raise
+        warn(f"Copying {folder.export}, since the model cannot be built anew. {obstacle}")
+        saved_model.copy_saved_model(folder.export, output)
+        return stored_description(folder.export)["step"]
     export_checkpoint(classifier, checkpoint, folder, output, format)
     return checkpoint.step
 
@@ -94,17 +101,16 @@ def restore(
     folder: RunFolder, network: keras.Model | ModelMaker | None = None
 ) -> tuple[Classifier, Checkpoint]:
     """A run's classifier and chosen checkpoint, without its data."""
-    record, checkpoint = served_run(folder).record(), chosen_checkpoint(folder)
+    record, checkpoint = weights.served_run(folder).record(), weights.served(folder)
     height, width, channels = record.image_shape
     task = ((height, width, channels), len(record.class_names), record.heads)
-    crop = record.settings["crop"]
+    crop = record.settings.get("crop", 0)
     if network is not None:
         classifier = Classifier(network, *task, crop=crop)
     elif record.settings.get("arch") == OWN_NETWORK:
         raise UserError(
             f"The run in {folder.path} trained a model defined in Python. Export it there, "
-            "with remixmatch_tf.export(run_dir, output, network=model); or, if the run has "
-            f"finished, copy {folder.export}."
+            "with remixmatch_tf.export(run_dir, output, network=model)."
         )
     else:
         folder.place("backbone")  # says what to do if it is gone
@@ -167,10 +173,10 @@ def familiarity_of(
 def _origin(folder: RunFolder, step: int) -> dict[str, Any]:
     """What an export's JSON says of its run. An unfinished one is dated by its last checkpoint."""
     name = os.fsencode(folder.path.resolve().name).decode(errors="backslashreplace")
-    if assessment := Assessment.load(served_run(folder).assessment, step):
+    if assessment := Assessment.load(weights.served_run(folder).assessment, step):
         stored = dataclasses.asdict(assessment)
         return {"run": name, **{key: stored[key] for key in _ASSESSED}}
-    return {"run": name, **dict.fromkeys(_ASSESSED), "date": checkpoints.date(folder.tf)}
+    return {"run": name, **dict.fromkeys(_ASSESSED), "date": weights.date(folder)}
 
 
 def is_exported(folder: RunFolder, step: int) -> bool:
@@ -179,9 +185,18 @@ def is_exported(folder: RunFolder, step: int) -> bool:
     # A `Data` of square images resumes its run under another framing, as the pixels are the same.
     if (reading := stored.get("preparation")) and wanted.from_json(wanted.shape, reading) != wanted:
         return False
-    if stored.get("step") != step or not Assessment.load(served_run(folder).assessment, step):
+    if stored.get("step") != step or not Assessment.load(
+        weights.served_run(folder).assessment, step
+    ):
         return stored.get("step") == step
     return all(stored.get(key) == _origin(folder, step)[key] for key in _ASSESSED)
+
+
+def _has_current_export(folder: RunFolder) -> bool:
+    """An export counts too if the weights that it was made from have been deleted."""
+    return bool(stored_description(folder.export)) and (
+        not weights.exist(folder) or is_exported(folder, weights.served(folder).step)
+    )
 
 
 def open_model(path: Path) -> Predictor:
@@ -191,38 +206,8 @@ def open_model(path: Path) -> Predictor:
         raise UserError(f"--model: there is no folder {path}. Give a run's folder or an export.")
     if not folder.is_run:
         return Predictor(path)
-    if stored_description(folder.export) and (
-        not checkpoints.listing(folder.tf) or is_exported(folder, chosen_checkpoint(folder).step)
-    ):
+    if _has_current_export(folder):
         return Predictor(folder.export)
     with tempfile.TemporaryDirectory() as scratch:
         export_run(folder, Path(scratch, "model"))
         return Predictor(Path(scratch, "model"))
-
-
-def served_run(folder: RunFolder) -> RunFolder:
-    """The run itself; or its labels-only run, if that has beaten the weights that it has now."""
-    assessment = Assessment.load(folder.assessment)
-    is_beaten = (
-        assessment and assessment.pool_hurt and assessment.step == best_or_newest(folder).step
-    )
-    return folder.labels_only if is_beaten else folder
-
-
-def chosen_checkpoint(folder: RunFolder) -> Checkpoint:
-    """The checkpoint that a run serves, with any calibration that it got after training."""
-    folder = served_run(folder)
-    checkpoint = best_or_newest(folder)
-    assessment = Assessment.load(folder.assessment, checkpoint.step)
-    return checkpoint.calibrated(assessment.temperature if assessment else None)
-
-
-def best_or_newest(folder: RunFolder) -> Checkpoint:
-    """The best on the user's validation images if the run has any; otherwise the newest."""
-    checkpoint = checkpoints.best(folder.tf) or checkpoints.newest(folder.tf, warn)
-    if checkpoint is None:
-        raise UserError(
-            f"The run in {folder.path} has no checkpoint yet. Let it train until it saves one; "
-            "--save_kimg sets how often, and Ctrl-C saves at once."
-        )
-    return checkpoint.exported()

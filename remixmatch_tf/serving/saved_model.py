@@ -17,6 +17,7 @@ import tensorflow as tf
 from remixmatch_tf.images import in_memory
 from remixmatch_tf.images.decoding import ImageShape, decode, fit
 from remixmatch_tf.images.preparation import Preparation
+from remixmatch_tf.runs import migrate
 from remixmatch_tf.serving import tf_serving
 from remixmatch_tf.support import files
 from remixmatch_tf.support.errors import UserError
@@ -117,6 +118,13 @@ def write_saved_model(served: Served, output: Path) -> None:
         tf_serving.publish_version(draft, folder)
 
 
+def copy_saved_model(source: Path, output: Path) -> None:
+    with files.staged(folder := output.resolve()) as draft:
+        for each in filter(Path.is_dir, (folder, source)):  # the first keeps what the user added
+            shutil.copytree(each, draft, symlinks=True, dirs_exist_ok=True)
+        tf_serving.publish_version(draft, folder)
+
+
 def stored_description(export_dir: Path) -> dict[str, Any]:
     """The JSON of the export in this folder; empty if there is no export."""
     return _description(export_dir) if (export_dir / _DESCRIPTION).is_file() else {}
@@ -135,9 +143,7 @@ class Predictor:
         self.image_shape: ImageShape = (height, width, channels)
         self.class_names: tuple[str, ...] = tuple(description["class_names"])
         try:
-            self.preparation = Preparation.from_json(
-                self.image_shape, description.get("preparation")
-            )
+            self.preparation = Preparation.from_json(self.image_shape, description["preparation"])
             self._model = _load(export_dir)
             self._classify = self._model.signatures["pixels"]
         except (OSError, ValueError, LookupError, TypeError, tf.errors.OpError) as error:
@@ -268,7 +274,7 @@ def _description(export_dir: Path) -> dict[str, Any]:
         )
     if not description.keys() >= {"image_shape", "class_names", "step"}:
         raise _damaged(export_dir)
-    return description
+    return description | {"preparation": migrate.preparation(description.get("preparation"))}
 
 
 def _damaged(export_dir: Path) -> UserError:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from remixmatch_tf.images import image_files, legacy
+from remixmatch_tf.images import image_files
 from remixmatch_tf.support.console import counted
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.tables import masks, spelling, splits
@@ -26,9 +26,7 @@ def read(root: Path, hints: Hints) -> tuple[list[Row], set[str]]:
     """A row for each image, and the classes, among which is any empty folder."""
     found = image_files.find_labeled(root)
     rows = [Row(path, name) for name, paths in found.items() for path in paths]
-    unwanted = left_out(root, [row.path for row in rows], hints)
-    if hints.is_legacy:
-        return [row for row in rows if row.path not in unwanted], set(found)
+    unwanted = left_out(root, [row.path for row in rows])
     for flag, folder in hints.other_folders.items():
         own = _images_in(folder, root, [x.path for x in rows if not hints.vouches_for(x.label)])
         if own:
@@ -55,13 +53,9 @@ def read(root: Path, hints: Hints) -> tuple[list[Row], set[str]]:
     return [row.in_split(flags[row.path.parent]) for row in rows], {*branches, *empty}
 
 
-def left_out(root: Path, paths: Sequence[Path], hints: Hints) -> set[Path]:
-    """The masks among a folder's images; or, for a legacy run, the images that it didn't find."""
-    if hints.is_legacy:
-        unwanted = {path for path in paths if not legacy.was_listed(path) and path != root}
-        for warning in legacy.warnings(sorted(unwanted)):
-            note(root, warning)
-    elif unwanted := masks.among(root, paths):
+def left_out(root: Path, paths: Sequence[Path]) -> set[Path]:
+    """The masks among a folder's images."""
+    if unwanted := masks.among(root, paths):
         note(root, f"Left out {counted(len(unwanted), 'mask')}, such as {min(unwanted)}.")
     return unwanted
 

@@ -20,13 +20,11 @@ class Hints:
     """The classes of a model or of --labeled. These are classes, whatever they look like."""
     other_folders: Mapping[str, Path] = dataclasses.field(default_factory=dict)
     """What other flags name, by flag. Such a folder is no class, though it may lie among some."""
-    is_legacy: bool = False
-    """Whether every folder and label is a class, as it was for the runs of the first release."""
     cache_dir: Path | None = None
     """It usually lies in the project, above which a page's short paths are looked for."""
 
     def vouches_for(self, name: str) -> bool:
-        return self.is_legacy or name in self.class_names
+        return name in self.class_names
 
 
 NO_HINTS = Hints()

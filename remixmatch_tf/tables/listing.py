@@ -139,7 +139,7 @@ def pool_rows(source: Path, hints: Hints) -> list[Row]:
     source = source.expanduser()
     if source.is_dir() or not source.exists() or image_files.has_image_suffix(source.name):
         paths = image_files.find_images(source)
-        unwanted = class_folders.left_out(source, paths, hints)
+        unwanted = class_folders.left_out(source, paths)
         return [Row(path, "") for path in paths if path not in unwanted]
     table = Listing(_read_table(source, hints, with_labels=False))
     return table.with_role("") or table.with_role(VALID, TEST)

@@ -55,11 +55,11 @@ def read_labels(
 ) -> list[str]:
     """The class in each cell, or "". `places[i]` says where `cells[i]` stands, as in "line 3"."""
     counts = collections.Counter(cells)
-    names = {cell: _name_in(cell, hints.is_legacy) for cell in counts}
+    names = {cell: _name_in(cell) for cell in counts}
     # One guarded cell settles a name for the whole table, so that new rows need no apostrophes.
     settled = {name for cell, name in names.items() if composed(cell) != name} | hints.class_names
     for cell, name in names.items():
-        if NO_LABEL.fullmatch(name) and name not in settled and not hints.is_legacy:
+        if NO_LABEL.fullmatch(name) and name not in settled:
             names[cell] = ""
             note(
                 table,
@@ -75,8 +75,8 @@ def read_labels(
     return labels
 
 
-def _name_in(cell: str, is_legacy: bool = False) -> str:
-    if len(cell) > 2 and cell[0] == cell[-1] == "'" and not is_legacy:
+def _name_in(cell: str) -> str:
+    if len(cell) > 2 and cell[0] == cell[-1] == "'":
         return re.sub(r"\\x([01][0-9a-f]|5c)", lambda x: chr(int(x[1], 16)), cell[1:-1])
     return composed(cell[1:] if cell[:1] == "'" and looks_like_formula(cell[1:]) else cell)
 

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.runs.history import History
+from remixmatch_tf.runs.history import History, recorded
 from remixmatch_tf.support import files
 from remixmatch_tf.support.console import say
 from remixmatch_tf.support.scores import Scores
@@ -69,11 +68,11 @@ class Monitor:
         self._board.scores(step, self._plotted(averaged), self._plotted(live))
         flops = self._flops_after(updates)
         position = {"step": step, "updates": updates, "seconds": seconds, "flops": flops}
-        entry = {**position, **_recorded(averaged), "live": accuracies_of(live)}
+        entry = {**position, **recorded(averaged), "live": accuracies_of(live)}
         exported = None
         if is_named and reached.for_export:
             exported = self._evaluator.scores(reached.exported().state)
-            entry["exported"] = _recorded(exported)
+            entry["exported"] = recorded(exported)
         self._history.add(entry)
         if self._selection:
             valid, classes = self._evaluator.valid, self._evaluator.class_count
@@ -109,8 +108,3 @@ class Monitor:
             if cta := self._config.plan.cta:
                 weights = cta.describe(state["cta/rates"])
                 files.write_text(self._folder.stats / "ctaugment.txt", weights + "\n")
-
-
-def _recorded(scores: Mapping[str, Scores]) -> dict[str, Any]:
-    others = {part: scores[part].beyond_accuracy() for part in ("valid", "test")}
-    return {**accuracies_of(scores), "scores": others}

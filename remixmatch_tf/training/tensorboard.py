@@ -56,11 +56,14 @@ class Board:
             for tag, value in values.items():
                 tf.summary.scalar(tag, value)
 
-    def scores(self, step: int, averaged: Mapping[str, Scores], raw: Mapping[str, Scores]) -> None:
+    def scores(
+        self, step: int, averaged: Mapping[str, Scores], raw: Mapping[str, Scores] | None = None
+    ) -> None:
         """Every accuracy, and the other measures of the averaged weights on held-out images."""
         values: dict[str, float] = {}
         for part, suffix in _PART_TAGS.items():
-            measures = {"accuracy": averaged[part].accuracy, "accuracy/raw": raw[part].accuracy}
+            measures = {"accuracy": averaged[part].accuracy}
+            measures |= {"accuracy/raw": raw[part].accuracy} if raw else {}
             measures |= {} if part == "train" else averaged[part].beyond_accuracy()
             values |= {
                 name + suffix: value for name, value in measures.items() if value is not None

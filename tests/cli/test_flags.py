@@ -6,9 +6,9 @@ from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import SHARED_FLAGS
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.job.folder_names import original_folder
-from remixmatch_tf.job.records import record_of
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.runs.naming import original_folder
+from remixmatch_tf.runs.records import record_of
 
 
 def config_of(line):

@@ -10,8 +10,8 @@ from tiny import DIGITS, NETWORK, random_data
 import remixmatch_tf as rm
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.job.folder_choice import opened_run
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.runs.choice import opened_run
 
 
 @pytest.fixture(autouse=True)

@@ -9,9 +9,9 @@ from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.datasets.arrays import Data, Part
 from remixmatch_tf.datasets.survey.class_shares import Predictions
 from remixmatch_tf.datasets.survey.survey import survey_pool
-from remixmatch_tf.job.pool_review import PoolReview
-from remixmatch_tf.job.report import collapse_warnings
 from remixmatch_tf.job.task import Task
+from remixmatch_tf.judging.pool_review import PoolReview
+from remixmatch_tf.judging.report import collapse_warnings
 from remixmatch_tf.reporting.findings import collapse_warning
 
 ESTIMATING = {"p_unlabeled": "estimate", "strong": "none", "w_rot": 0}

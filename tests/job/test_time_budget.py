@@ -11,12 +11,12 @@ import remixmatch_tf as rm
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
 from remixmatch_tf.config.resolve import configure
-from remixmatch_tf.job import resume, time_budget
-from remixmatch_tf.job.replanning import Replanner
-from remixmatch_tf.job.time_budget import Costs
 from remixmatch_tf.reporting import results
-from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.runs import checkpoints, resume
 from remixmatch_tf.runs.folder import Record, RunFolder
+from remixmatch_tf.training.budget import costs as time_budget
+from remixmatch_tf.training.budget.costs import Costs
+from remixmatch_tf.training.budget.replanning import Replanner
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.evaluation import Evaluator
 from remixmatch_tf.training.trainer import Trainer

@@ -9,8 +9,8 @@ from remixmatch_tf.augment.plan import Treatment
 from remixmatch_tf.backbones import hub
 from remixmatch_tf.backbones.backbone import Backbone
 from remixmatch_tf.backbones.feature_cache import FeatureCache
+from remixmatch_tf.graph.neighbors import blend, nearest
 from remixmatch_tf.support.errors import UserError
-from remixmatch_tf.support.neighbors import blend, nearest
 
 IMAGES = list(np.random.default_rng(0).integers(0, 256, (6, 8, 8, 3), np.uint8))
 

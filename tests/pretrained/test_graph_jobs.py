@@ -5,14 +5,15 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from remixmatch_tf.photos.graph import guess_file
 from tiny import assert_identical, final_state
 
 import remixmatch_tf as rm
 from remixmatch_tf.backbones import resolution
-from remixmatch_tf.job import graph_teacher, head_length
-from remixmatch_tf.photos.graph import guess_file
-from remixmatch_tf.photos.graph.pool_check import PoolEvidence
+from remixmatch_tf.graph.pool_check import PoolEvidence
+from remixmatch_tf.job import graph_teacher
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.training.budget import head_length
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +85,7 @@ def test_supervised_is_the_labels_only_run(result, tmp_path):
 
 def test_a_pool_that_hurts_leaves_the_labels_only_model(train, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "remixmatch_tf.photos.graph.guesses.check_pool", lambda *_: PoolEvidence(40, 1, 12)
+        "remixmatch_tf.graph.guesses.check_pool", lambda *_: PoolEvidence(40, 1, 12)
     )
     result = train(tmp_path)
     assert_identical(final_state(tmp_path), final_state(tmp_path / "labels_only"))

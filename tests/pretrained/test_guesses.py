@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-
 from remixmatch_tf.photos.graph import guess_file
-from remixmatch_tf.photos.graph.graph import neighbor_graph, spread
-from remixmatch_tf.photos.graph.guesses import guess_pool
-from remixmatch_tf.photos.graph.pool_check import PoolEvidence
-from remixmatch_tf.support import neighbors
+
+from remixmatch_tf.graph import neighbors
+from remixmatch_tf.graph.guesses import guess_pool
+from remixmatch_tf.graph.pool_check import PoolEvidence
+from remixmatch_tf.graph.walks import neighbor_graph, spread
 from remixmatch_tf.support.errors import UserError
 
 WIDTH = 32

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from remixmatch_tf.photos.graph.labels_alone import head_moments
+from remixmatch_tf.graph.labels_alone import head_moments
 
 WIDTHS = (16,) * 4
 

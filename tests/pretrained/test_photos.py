@@ -10,8 +10,9 @@ from PIL import Image
 from tiny import assert_identical, final_state
 
 import remixmatch_tf as rm
-from remixmatch_tf.job import comparison, features, head_length
+from remixmatch_tf.job import comparison, features
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.training.budget import head_length
 
 
 def train(flags, run_dir, *more):

@@ -6,10 +6,10 @@ import numpy as np
 
 from remixmatch_tf.datasets.named.source import Records, Source
 from remixmatch_tf.datasets.named.splits import mix_classes
-from remixmatch_tf.images import choice, image_files, legacy
+from remixmatch_tf.images import choice, image_files
 from remixmatch_tf.images.image_cache import ImageCache
 from remixmatch_tf.images.pixel_file import Images
-from remixmatch_tf.images.preparation import LEGACY, ImageFlags, Preparation
+from remixmatch_tf.images.preparation import ImageFlags, Preparation
 from remixmatch_tf.images.storage import Storage
 from remixmatch_tf.support.console import warn
 from remixmatch_tf.support.errors import UserError, did_you_mean
@@ -20,8 +20,8 @@ def is_set(root: Path) -> bool:
 
 
 def open_set(root: Path, flags: ImageFlags, storage: Storage) -> Source:
-    train = _find(root / "train", flags)
-    test = _find(root / "test", flags) if (root / "test").is_dir() else {}
+    train = _find(root / "train")
+    test = _find(root / "test") if (root / "test").is_dir() else {}
     class_names = tuple(sorted(train))
     if empty := [name for name in class_names if not train[name]]:
         raise UserError(
@@ -54,16 +54,11 @@ def open_set(root: Path, flags: ImageFlags, storage: Storage) -> Source:
     )
 
 
-def _find(folder: Path, flags: ImageFlags) -> dict[str, list[Path]]:
+def _find(folder: Path) -> dict[str, list[Path]]:
     classes = image_files.find_labeled(folder)
     if warning := image_files.left_out_warning(folder, has_classes=True):
         warn(warning)
-    if flags.value_range != LEGACY:
-        return classes
-    unlisted = [path for own in classes.values() for path in own if not legacy.was_listed(path)]
-    for warning in legacy.warnings(unlisted):
-        warn(warning)
-    return {name: list(filter(legacy.was_listed, own)) for name, own in classes.items()}
+    return classes
 
 
 def _records(

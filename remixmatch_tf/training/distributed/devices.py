@@ -134,8 +134,8 @@ def _check_for_workers(config: Config) -> None:
             "A head on cached features gains nothing from several workers. Unset TF_CONFIG, or "
             "give --backbone_mode=frozen or finetune."
         )
-    if config.has_graph_teacher:
-        raise UserError("--algorithm=graph needs a single worker. Unset TF_CONFIG.")
+    if config.has_graph_teacher or config.fits_head:
+        raise UserError("The photos preset needs a single worker. Unset TF_CONFIG.")
     if config.self_training.is_student:
         raise UserError("--teacher and --rounds need a single worker. Unset TF_CONFIG.")
     if config.run.compare:

@@ -6,43 +6,68 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from remixmatch_tf.backbones.hub import check_faithful
 from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
-from remixmatch_tf.config.config import LENGTH_FLAGS
+from remixmatch_tf.config.config import LENGTH_FLAGS, Config
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
 from remixmatch_tf.config.resolve import FOR_OWN_IMAGES
-from remixmatch_tf.job.code_digest import are_comparable
+from remixmatch_tf.images.preparation import FULL
+from remixmatch_tf.runs import migrate
+from remixmatch_tf.runs.code_digest import are_comparable
 from remixmatch_tf.runs.folder import Record, RunFolder
-from remixmatch_tf.runs.migrate import IF_UNRECORDED
 from remixmatch_tf.support.console import warn
 from remixmatch_tf.support.errors import UserError
 
-_MOVABLE = ("backbone", "teacher")
-"""Settings that hold a path. What lies there is known by its hash, so it may move."""
 _BUDGETS = ("train_pflop", "time_budget")
 
 
-def with_stored_defaults(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """A run in --run_dir goes on treating its own images as it did, unless the flags object."""
-    folder, stored = RunFolder(Path(str(flags.get("run_dir"))).expanduser()), {}
-    if flags.get("run_dir") and folder.is_run and folder.has_work:
-        settings = IF_UNRECORDED | folder.record().settings
-        stored = {} if settings.get("dataset") else {x: settings[x] for x in FOR_OWN_IMAGES}
+def recorded_defaults(folder: RunFolder) -> dict[str, Any]:
+    """How a run treats its images. It goes on so unless the flags object, whatever the defaults."""
+    record = folder.record()
+    reading, own = record.prepared(), () if record.settings.get("dataset") else FOR_OWN_IMAGES
+    defaults = {name: record.settings[name] for name in own if name in record.settings}
+    defaults |= {"value_range": FULL} if reading.is_full else {}
+    return defaults | {"background": reading.background}
+
+
+def with_recorded_defaults(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags, completed by the run in --run_dir if that has begun."""
+    stored = recorded_defaults(folder) if (folder := _begun_run(flags.get("run_dir"))) else {}
     return {**flags, **{name: stored[name] for name in stored if flags.get(name) is None}}
+
+
+def backbone_revision(config: Config) -> str:
+    """The commit that the run in --run_dir began from, or "" to take --backbone as it is.
+
+    A stored run goes on with its backbone, but a new one needs a family that is known to be right.
+    """
+    backbone = config.transfer.backbone
+    if folder := _begun_run(config.run.run_dir):
+        stored = folder.record()
+        return stored.backbone_revision if stored.settings.get("backbone") == backbone else ""
+    if backbone:
+        check_faithful(backbone)
+    return ""
+
+
+def _begun_run(run_dir: Any) -> RunFolder | None:
+    folder = RunFolder(Path(str(run_dir)).expanduser())
+    return folder if run_dir and folder.is_run and folder.has_work else None
 
 
 def differences(stored: Record, wanted: Record, folder: Path) -> list[str]:
     """The settings that would make the stored run learn something else, apart from its length."""
-    before, now = stored.settings, wanted.settings
-    # A flag that the stored run doesn't know is newer than it, and harmless at its default.
-    compared = [name for name in before | now if name in before or name in wanted.changed]
-    free = {*LENGTH_FLAGS, *(name for name in CACHE_SIZE_FLAGS if name not in now)}
+    # A flag that is idle now merely follows from another difference. One that the stored run lacks
+    # is harmless at its default.
+    before, now = {"backbone": ""} | stored.settings, {"backbone": ""} | wanted.settings
+    compared = [name for name in now if name in before or name in wanted.changed]
+    free = set(LENGTH_FLAGS)
     if stored.backbone_digest == wanted.backbone_digest:
         free.add("backbone")
     if _has_moved_teacher(stored, wanted, folder):
         free.add("teacher")
-    before = {name: IF_UNRECORDED.get(name) for name in now} | before
-    return [name for name in compared if name not in free and before.get(name) != now.get(name)]
+    return [name for name in compared if name not in free and before.get(name) != now[name]]
 
 
 def reads_another_pool(stored: Record, wanted: Record) -> bool:
@@ -63,7 +88,8 @@ def check_pool_amount(stored: Record, wanted: Record, folder: Path, extend: bool
         "no others. To use more, train in another --run_dir; it will reuse the stored features."
     )
     if not extend:
-        raise UserError(f"{message} To train this one for another length, add --extend.")
+        longer = " To train this one for another length, add --extend." if wanted.updates else ""
+        raise UserError(message + longer)
     warn(message)
 
 
@@ -106,16 +132,7 @@ def check_same_experiment(stored: Record, wanted: Record, folder: Path) -> None:
         )
     stored.check_backbone(wanted.backbone_digest)
     if stored.data_fingerprint != wanted.data_fingerprint:
-        was, would_be = stored.prepared(), wanted.prepared()
-        if was.is_legacy != would_be.is_legacy and would_be.value_range:
-            raise UserError(
-                f"The run in {folder} reads deep images with --value_range={was.range_flag}. Give "
-                "that flag to resume it, or start anew in another --run_dir."
-            )
-        raise UserError(
-            f"The images or labels have changed since the run in {folder} began. "
-            "Restore them, or start anew in another --run_dir."
-        )
+        _check_other_data(stored, wanted, folder)
     if has_other_code(stored, wanted):
         raise UserError(
             f"The code of your algorithm or layers has changed since the run in {folder} began. "
@@ -133,16 +150,35 @@ def check_same_experiment(stored: Record, wanted: Record, folder: Path) -> None:
         )
 
 
-def relocated(stored: Record, wanted: Record) -> Record:
-    """The stored record, with the places where its data, backbone and teacher are now."""
-    paths = {name: wanted.settings[name] for name in _MOVABLE if name in wanted.settings}
+def _check_other_data(stored: Record, wanted: Record, folder: Path) -> None:
+    changed = f"The images or labels have changed since the run in {folder} began"
+    shapes = [(each.class_names, each.image_shape) for each in (stored, wanted)]
+    if not (migrate.reads_other_files_now(folder) and shapes[0] == shapes[1]):
+        raise UserError(f"{changed}. Restore them, or start anew in another --run_dir.")
+    warn(f"{changed}, or more of them can be read now. It goes on with the present ones.")
+
+
+def continued(stored: Record, wanted: Record) -> Record:
+    """The record of a run that goes on. It keeps its length, its cached sizes and its teacher."""
+    settled = (*LENGTH_FLAGS, *CACHE_SIZE_FLAGS)
+    settings = {name: value for name, value in wanted.settings.items() if name not in settled}
+    settings |= {name: stored.settings[name] for name in settled if name in stored.settings}
     return dataclasses.replace(
-        stored,
-        settings=stored.settings | paths,
-        locations=wanted.locations,
-        code_digest=wanted.code_digest,
-        backbone_revision=wanted.backbone_revision,
+        wanted,
+        settings=settings,
+        changed=stored.changed,
+        updates=stored.updates,
+        teacher_digest=stored.teacher_digest,
     )
+
+
+def check_no_export(folder: RunFolder) -> None:
+    """For a folder that has no weights, in which a run is about to begin."""
+    if folder.export.exists():
+        raise UserError(
+            f"{folder.path} has an exported model but no checkpoint to resume from, and training "
+            "would replace that model. Move it, or choose another --run_dir."
+        )
 
 
 def check_new_length(

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import LENGTH_FLAGS, Config
-from remixmatch_tf.config.resolve import AS_IN_THE_PAPERS
+from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
-from remixmatch_tf.job.records import plain_values
-from remixmatch_tf.job.resume import differences
 from remixmatch_tf.runs.folder import OWN_NETWORK, Record
+from remixmatch_tf.runs.resume import differences
 
 _ORIGINAL_CLASSES = {"supervised": "FSBaseline", "supervised_mixup": "FSMixup"}
 _FIXED_EMA = ("remixmatch", "fixmatch", "uda")
@@ -101,9 +102,8 @@ def original_folder(config: Config, record: Record) -> Path:
         title, implied["strong"] = f"CTA{title}", "cta"
     elif config.algorithm_name == "remixmatch":
         implied["strong"] = "none"
-    usual = {} if config.data.dataset else AS_IN_THE_PAPERS
     height, width, channels = record.image_shape
-    defaults = plain_values(config, usual | implied, (height, width, channels))
+    defaults = plain_values(config, implied, (height, width, channels))
     extras = {k: v for k, v in settings.items() if k not in shown and v != defaults.get(k)}
     if "optimizer" in record.changed:
         extras["optimizer"] = config.optimizer.optimizer
@@ -120,15 +120,25 @@ def original_folder(config: Config, record: Record) -> Path:
     )
 
 
+def plain_values(
+    config: Config, flags: Mapping[str, Any], image_shape: tuple[int, int, int]
+) -> dict[str, Any]:
+    """What the settings would be with no flag but the algorithm, the data set and `flags`."""
+    name = config.algorithm_name
+    plain = configure(
+        name if name in ALGORITHMS else config.algorithm, {"dataset": config.data.dataset, **flags}
+    )
+    idle = {name: flag.default for name, flag in plain.flags().items()}
+    return idle | plain.fitted(image_shape).result_values()
+
+
 def has_paths(record: Record) -> bool:
     """Whether its settings name a teacher or a backbone on this machine."""
     return any(os.path.isabs(record.settings.get(name, "")) for name in ("teacher", "backbone"))
 
 
 def _data_level(config: Config, record: Record) -> str:
-    name, augment = config.data.name, config.augmentation.augment
-    if name is None:
-        return f"own.{augment}.{record.data_fingerprint[:8]}"
+    name, augment = DatasetName.parse(config.data.dataset), config.augmentation.augment
     # The mixmatch repository has no --augment, and keeps labelled images out of the pool.
     is_plain = not record.settings.get("labeled_in_pool") and "augment" not in record.changed
     level = name.set + ("" if is_plain else f".{augment}") + str(name).removeprefix(name.set)

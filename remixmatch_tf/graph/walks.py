@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse
 
-from remixmatch_tf.support.neighbors import search, unit
+from remixmatch_tf.graph.neighbors import search, unit
 
 Graph: TypeAlias = scipy.sparse.csr_array
 """Symmetric weights, (N, N). Every row has at least one."""

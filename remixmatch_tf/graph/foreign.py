@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from remixmatch_tf.photos.graph.graph import Graph, smooth
-from remixmatch_tf.photos.graph.spreading import class_visits
-from remixmatch_tf.support.neighbors import search, unit
+from remixmatch_tf.graph.neighbors import search, unit
+from remixmatch_tf.graph.spreading import class_visits
+from remixmatch_tf.graph.walks import Graph, smooth
 
 _STRETCH = 2  # longer walks than a guess takes, so that they reach the far end of a class
 _USUAL_QUANTILE = 0.25

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.job.sampled_images import sample_size
-from remixmatch_tf.job.task import Task
-from remixmatch_tf.job.time_budget import Costs
-from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.runs import checkpoints, own_sample
+from remixmatch_tf.training.budget.costs import Costs
 from remixmatch_tf.training.clock import Clock
-from remixmatch_tf.training.evaluation import REVIEWED_POOL
+from remixmatch_tf.training.evaluation import REVIEWED_POOL, Evaluator
 from remixmatch_tf.training.trainer import Trainer
 
 # The export, TensorBoard's first pictures and the report are mostly Python's work, like tracing the
@@ -18,7 +17,9 @@ from remixmatch_tf.training.trainer import Trainer
 _EXPORT_PER_TRACE, _REPORT_PER_TRACE = 0.9, 0.5
 
 
-def rehearse(config: Config, task: Task, trainer: Trainer, clock: Clock, window: float) -> Costs:
+def rehearse(
+    config: Config, data: Data, evaluator: Evaluator, trainer: Trainer, clock: Clock, window: float
+) -> Costs:
     """Times each kind of work, with `window` seconds for updates. The trainer is left as it was."""
 
     def seconds(work: Callable[[], object]) -> float:
@@ -26,7 +27,7 @@ def rehearse(config: Config, task: Task, trainer: Trainer, clock: Clock, window:
         work()
         return clock.seconds() - began
 
-    evaluator, state = task.evaluator(), trainer.state()
+    state = trainer.state()
     tracing = seconds(trainer.trace)
     start = tracing + seconds(trainer.update)
     _seconds_per_update(trainer, clock, window / 3)  # uses up the batches made while it compiled
@@ -39,11 +40,11 @@ def rehearse(config: Config, task: Task, trainer: Trainer, clock: Clock, window:
     with tempfile.TemporaryDirectory() as scratch:
         saved = checkpoints.Checkpoint(state, 0, 0)
         checkpoint = seconds(lambda: checkpoints.save(Path(scratch), saved, 0))
-    closing, images = _EXPORT_PER_TRACE * tracing, sample_size(task)
+    closing, images = _EXPORT_PER_TRACE * tracing, own_sample.most_images(data)
     if not config.data.dataset or config.run.compare:
         closing += _REPORT_PER_TRACE * tracing
-        images += evaluator.size + min(len(task.data.unlabeled), REVIEWED_POOL)
-        images += len(task.data.audit.names) if task.data.audit else 0
+        images += evaluator.size + min(len(data.unlabeled), REVIEWED_POOL)
+        images += len(data.audit.names) if data.audit else 0
     return Costs(
         update,
         evaluation=2 * per_image * evaluator.size,  # the averaged and the live weights

@@ -6,7 +6,7 @@ Throughout, the labelled images are the first rows, and every class has a label.
 import numpy as np
 import scipy.special
 
-from remixmatch_tf.photos.graph.graph import Graph, spread
+from remixmatch_tf.graph.walks import Graph, spread
 
 LABEL_WEIGHT = 5
 """How many guesses a label is worth."""

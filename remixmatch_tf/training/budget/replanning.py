@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule
-from remixmatch_tf.job.time_budget import Costs, longest_within
+from remixmatch_tf.training.budget.costs import Costs, longest_within
 from remixmatch_tf.training.clock import Clock
 
 # Each is a share of the run's updates.

@@ -1,6 +1,6 @@
 """Guesses the pool's labels from frozen features, as a teacher for a linear head.
 
-1. Learn which images count as similar (`metric`), and join each to its neighbours (`graph`).
+1. Learn which images count as similar (`metric`), and join each to its neighbours (`walks`).
 2. Spread the labels (`spreading`), and set aside the images that they don't reach (`foreign`).
 3. Fit a linear model to the guesses, let its scores redraw the graph, and spread again; twice.
 4. Cross-validate on the labels whether all this does harm (`pool_check`).
@@ -12,12 +12,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from remixmatch_tf.photos.graph.foreign import find_foreign, label_distances
-from remixmatch_tf.photos.graph.graph import neighbor_graph
-from remixmatch_tf.photos.graph.metric import HEAD_VARIANCE, learn_metric, reading_scales
-from remixmatch_tf.photos.graph.pool_check import PoolEvidence, check_pool, check_validation
-from remixmatch_tf.photos.graph.spreading import LABEL_WEIGHT, beliefs, student_scores, trust
-from remixmatch_tf.support.neighbors import unit
+from remixmatch_tf.graph.foreign import find_foreign, label_distances
+from remixmatch_tf.graph.metric import HEAD_VARIANCE, learn_metric, reading_scales
+from remixmatch_tf.graph.neighbors import unit
+from remixmatch_tf.graph.pool_check import PoolEvidence, check_pool, check_validation
+from remixmatch_tf.graph.spreading import LABEL_WEIGHT, beliefs, student_scores, trust
+from remixmatch_tf.graph.walks import neighbor_graph
 
 _SAMPLED_POOL = 3000
 _REDRAWINGS = 2
@@ -38,15 +38,12 @@ class PoolGuesses:
     """Each reading's share in choosing neighbours."""
     taught_rows: np.ndarray
     """Rows of the pool, to be drawn uniformly: each is repeated in proportion to its weight."""
-    taught_labels: np.ndarray
     teacher_share: float
-    """The share of a batch to draw from the taught rows; 0 if there are none."""
+    """The weight of the taught rows together, beside that of the labels; 0 if there are none."""
     guesses: np.ndarray
     """The likeliest labelled class of every pool image, foreign or not."""
     foreign: np.ndarray
     """True for the pool images that seem to belong to no labelled class."""
-    class_shares: np.ndarray
-    """Of the pool images that are not foreign. They sum to 1, unless there are none."""
     evidence: PoolEvidence
 
 
@@ -54,49 +51,37 @@ def guess_pool(
     labeled: np.ndarray,
     labels: np.ndarray,
     pool: np.ndarray,
-    class_count: int,
     reading_widths: Sequence[int],
     valid: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> PoolGuesses:
     """`labeled` and `pool` are (N, sum of `reading_widths`), with the backbone's usual one first.
 
-    The pool may be empty, repeat itself or hold the labelled images. A class may have no label,
-    and is then never guessed. `valid` holds features and labels that only add to the evidence.
+    Every class from 0 to the highest has a label. The pool may be empty, repeat itself or hold the
+    labelled images. `valid` holds features and labels that only add to the evidence.
     """
-    labeled, pool = np.asarray(labeled, np.float32), np.asarray(pool, np.float32)
-    if not len(labeled) or len(labels) != len(labeled):
-        raise ValueError("Guessing needs at least one labelled image, and a label for each.")
-    if {labeled.shape[1:], pool.shape[1:]} != {(sum(reading_widths),)}:
+    if labeled.shape[1] != sum(reading_widths):
         raise ValueError(f"The features must be rows of {sum(reading_widths)} numbers.")
-    classes, labels = np.unique(labels, return_inverse=True)
     fresh, places = _distinct_rows(labeled, pool)
-    count = len(labeled)
-    valid_features, valid_labels = valid or (labeled[:0], labels[:0])
-    is_known = np.isin(valid_labels, classes)
-    valid = valid_features[is_known], np.searchsorted(classes, valid_labels[is_known])
+    count, valid = len(labeled), valid or (labeled[:0], labels[:0])
 
-    if len(fresh) and len(classes) > 1:
+    if len(fresh) and labels.any():
         outcome = _spread_labels(labeled, labels, pool, fresh, reading_widths, valid)
     else:
         outcome = _Outcome.without_graph(count + len(fresh), labels, len(reading_widths))
-    guesses = classes[np.concatenate([labels, outcome.belief[count:].argmax(1)])]
-    is_foreign = outcome.is_foreign[places]
+    guesses = np.concatenate([labels, outcome.belief[count:].argmax(1)])
     taught = _taught_rows(outcome.belief[count:], ~outcome.is_foreign[count:])
 
     own = fresh[~outcome.is_foreign[count:]]
     seen = np.concatenate([labeled, pool[own[_sample(len(own))]]])
     weights = (1 - _EVEN_SHARE) * outcome.reading_weights + _EVEN_SHARE / len(reading_widths)
-    sizes = np.bincount(guesses[places][~is_foreign], minlength=class_count)
     return PoolGuesses(
         mean=seen.mean(0),
         std=1 / reading_scales(seen, reading_widths, HEAD_VARIANCE * weights),
         reading_weights=outcome.reading_weights,
         taught_rows=fresh[taught],
-        taught_labels=guesses[count:][taught],
         teacher_share=_teacher_share(count, len(own)) if len(taught) else 0.0,
         guesses=guesses[places],
-        foreign=is_foreign,
-        class_shares=sizes / max(sizes.sum(), 1),
+        foreign=outcome.is_foreign[places],
         evidence=outcome.evidence,
     )
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.special
 
-from remixmatch_tf.photos.graph.metric import HEAD_VARIANCE, candidate_mixes, reading_scales
-from remixmatch_tf.support.neighbors import directions
+from remixmatch_tf.graph.metric import HEAD_VARIANCE, candidate_mixes, reading_scales
+from remixmatch_tf.graph.neighbors import directions
 
 _MOST_COMPARED = 2000
 _SHARPNESS = 1.5  # nats for each standard deviation of the similarities

@@ -2,39 +2,43 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from remixmatch_tf.algorithms import ALGORITHMS
+from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.datasets.load import OWN_IMAGES
-from remixmatch_tf.job.code_digest import code_digest
-from remixmatch_tf.job.task import Task
+from remixmatch_tf.datasets.screening import Screening
 from remixmatch_tf.networks.architecture import Architecture
+from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import layers_in
-from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.runs import naming, weights
+from remixmatch_tf.runs.code_digest import code_digest
 from remixmatch_tf.runs.folder import OWN_NETWORK, Record, RunFolder
-from remixmatch_tf.serving.export import chosen_checkpoint
 
 _PLACES = ("data_dir", "cache_dir", *OWN_IMAGES)
+_ONE_OFF_FLAGS = ("run_dir", "extend")
+"""They say what to do with one folder, so a rerun from flags.cfg must not inherit them."""
 
 
-def record_of(config: Config, task: Task) -> Record:
-    data, classifier = task.data, task.classifier
+def record_of(
+    config: Config, screening: Screening, classifier: Classifier, is_own_network: bool = False
+) -> Record:
+    data = screening.data
     settings, own_code = config.result_values(), [type(config.algorithm)]
-    defaults = plain_values(config, {}, data.image_shape)
-    if task.is_own_network:
+    defaults = naming.plain_values(config, {}, data.image_shape)
+    if is_own_network:
         own_code += map(type, layers_in([classifier.model]))
         kept = {name: value for name, value in settings.items() if name not in Architecture.flags()}
         settings = kept | {"arch": OWN_NETWORK, "network": classifier.outline()}
     return Record(
         settings=json.loads(json.dumps(settings, default=repr)),  # as it will be read back
         changed=[name for name in settings if settings[name] != defaults.get(name)],
-        updates=config.schedule.updates,
+        updates=0 if config.fits_head else config.schedule.updates,
         locations={k: v for k in _PLACES if (v := getattr(config.data, k))},
-        data_fingerprint=task.fingerprint(),
+        data_fingerprint=screening.fingerprint,
         image_shape=list(data.image_shape),
         class_names=list(data.class_names),
         heads=classifier.describe_heads(),
@@ -44,6 +48,18 @@ def record_of(config: Config, task: Task) -> Record:
         teacher_digest=_teacher_digest(config.self_training.teacher),
         preparation=(data.preparation or config.data.image_flags().at(data.image_shape)).to_json(),
     )
+
+
+def describe(folder: RunFolder, config: Config, record: Record) -> None:
+    """Writes run.json, flags.cfg and the original's args.json."""
+    values = {k: v for k, v in config.values().items() if k not in _ONE_OFF_FLAGS}
+    values["train_dir"] = os.path.abspath(os.path.expanduser(config.run.train_dir))
+    values["arch"] = record.settings.get("arch", "")
+    values |= {name: record.settings[name] for name in CACHE_SIZE_FLAGS if name in record.settings}
+    text = flagfile_text(folder.stored(values))
+    if not (config.data.dataset or config.data.labeled):
+        text = f"# Only the program that supplied the images can rerun this.\n--dataset=\n{text}"
+    folder.describe(record, text, record.settings | naming.original_args(config, record))
 
 
 def flagfile_text(values: Mapping[str, Any]) -> str:
@@ -56,26 +72,14 @@ def flagfile_text(values: Mapping[str, Any]) -> str:
     )
 
 
-def plain_values(
-    config: Config, flags: Mapping[str, Any], image_shape: tuple[int, int, int]
-) -> dict[str, Any]:
-    """What the settings would be with no flag but the algorithm, the data set and `flags`."""
-    name = config.algorithm_name
-    plain = configure(
-        name if name in ALGORITHMS else config.algorithm, {"dataset": config.data.dataset, **flags}
-    )
-    idle = {name: flag.default for name, flag in plain.flags().items()}
-    return idle | plain.fitted(image_shape).result_values()
-
-
 def _teacher_digest(teacher: str) -> str:
     """A hash of the weights in a teacher's run or export; empty if there are none."""
     folder = RunFolder(Path(teacher))
     if not teacher:
         return ""
-    if checkpoints.listing(folder.tf):
-        weights = chosen_checkpoint(folder).state["ema"].tobytes()
+    if weights.exist(folder):
+        content = weights.served(folder).state["ema"].tobytes()
     else:
         export = folder.export if folder.is_run else folder.path
-        weights = b"".join(map(Path.read_bytes, sorted(export.glob("variables/variables.data*"))))
-    return hashlib.sha256(weights).hexdigest()[:16] if weights else ""
+        content = b"".join(map(Path.read_bytes, sorted(export.glob("variables/variables.data*"))))
+    return hashlib.sha256(content).hexdigest()[:16] if content else ""

@@ -1,4 +1,4 @@
-"""Settles how a run's images are read, which has to happen before they are decoded."""
+"""Loads a job's images, and fills in the settings that depend on them."""
 
 import dataclasses
 import math
@@ -9,14 +9,29 @@ from remixmatch_tf.backbones.hub import native_side
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import budget_seconds
 from remixmatch_tf.datasets import own_images
-from remixmatch_tf.images.preparation import AUTO, LEGACY
-from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.support.console import warn
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.datasets.screening import Screening
+from remixmatch_tf.support.console import say, warn
+from remixmatch_tf.support.errors import UserError
+
+
+def load(config: Config, data: Data | None = None) -> tuple[Config, Screening]:
+    """Returns the final settings, and the images. A program's own `data` replaces any files."""
+    config.check_complete()
+    config = _for_arrays(config, data.image_shape) if data else with_image_size(config)
+    data = data or config.data.load(tell=say)
+    if given := config.transfer.cached_pool:
+        config = config.with_cache_sizes({"cached_pool": min(given, len(data.unlabeled) or 1)})
+    config = config.fitted(data.image_shape).for_classes(data.class_names, tell=say)
+    _check_usable(config, data)
+    screening = Screening.of(data)
+    for remark in screening.remarks():
+        say(remark)
+    return config, screening
 
 
 def with_image_size(config: Config) -> Config:
     """Fills in --image_size and --pool_sample to suit the backbone, the images and the budget."""
-    config = _with_stored_scaling(config)
     options, transfer, budget = config.data, config.transfer, config.schedule.time_budget
     if not transfer.backbone:
         return config
@@ -36,19 +51,7 @@ def with_image_size(config: Config) -> Config:
     return dataclasses.replace(config, data=options)
 
 
-def _with_stored_scaling(config: Config) -> Config:
-    """The command that began a run resumes it, with the reading of files that it began with."""
-    folder, options = RunFolder(Path(config.run.run_dir).expanduser()), config.data
-    if config.run.run_dir and folder.is_run and folder.has_work:
-        stored = folder.record().prepared()
-        if options.value_range == AUTO and stored.is_legacy:
-            options = dataclasses.replace(options, value_range=LEGACY)
-        if options.background == AUTO:
-            options = dataclasses.replace(options, background=stored.background)
-    return dataclasses.replace(config, data=options)
-
-
-def for_arrays(config: Config, image_shape: tuple[int, int, int]) -> Config:
+def _for_arrays(config: Config, image_shape: tuple[int, int, int]) -> Config:
     """A program's own arrays keep their size. The flag only gets the value that its runs record."""
     if not config.transfer.backbone:
         return config
@@ -60,3 +63,18 @@ def for_arrays(config: Config, image_shape: tuple[int, int, int]) -> Config:
         )
     options = dataclasses.replace(config.data, image_size=resolution.machine_side())
     return dataclasses.replace(config, data=options)
+
+
+def _check_usable(config: Config, data: Data) -> None:
+    """Refuses data that the algorithm cannot train on, before any work is spent on it."""
+    if (config.plan.views or config.has_graph_teacher) and not len(data.unlabeled):
+        raise UserError(
+            f"{config.algorithm_name} needs unlabelled images, and there are none. "
+            "Add some, or use --algorithm=supervised."
+        )
+    if config.self_training.is_student and not len(data.unlabeled):
+        raise UserError(
+            "A teacher labels the unlabelled images, and there are none. Add some, or drop "
+            "--teacher and --rounds."
+        )
+    config.algorithm.fitted(data.label_counts()).initial_state(len(data.class_names))

@@ -9,18 +9,17 @@ import numpy as np
 import scipy.cluster.vq
 
 from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.graph.foreign import find_foreign, label_distances
+from remixmatch_tf.graph.neighbors import directions, nearest
+from remixmatch_tf.graph.walks import neighbor_graph
 from remixmatch_tf.images.pixel_file import pixel_hash
-from remixmatch_tf.job.judging import Judged
-from remixmatch_tf.job.sampled_images import appearances_of
-from remixmatch_tf.job.task import Task
-from remixmatch_tf.photos.graph.foreign import find_foreign, label_distances
-from remixmatch_tf.photos.graph.graph import neighbor_graph
+from remixmatch_tf.judging.outcome import Model, Pool
+from remixmatch_tf.judging.own_images import appearances_of
 from remixmatch_tf.reporting.findings import Foreign, Group, Picture
 from remixmatch_tf.reporting.pool_map import FOREIGN, PoolMap
 from remixmatch_tf.reporting.suspects import VOTERS
 from remixmatch_tf.serving.familiarity import Familiarity
 from remixmatch_tf.support import paths
-from remixmatch_tf.support.neighbors import directions, nearest
 from remixmatch_tf.support.opinions import Opinions
 from remixmatch_tf.training.evaluation import REVIEWED_POOL, probabilities
 
@@ -35,7 +34,8 @@ _MOST_REVIEWED_LABELS = 2000
 class PoolReview:
     """A random sample of the pool's distinct unlabelled images, with the model's outputs."""
 
-    task: Task
+    data: Data
+    pool: Pool
     rows: np.ndarray
     """In the data's pool."""
     embeddings: np.ndarray
@@ -44,9 +44,8 @@ class PoolReview:
     labeled_embeddings: np.ndarray
 
     @classmethod
-    def of(cls, task: Task, judged: Judged) -> Self:
-        data, inputs, state = task.data, task.inputs, judged.checkpoint.state
-        places, rows, is_foreign = task.read_pool()
+    def of(cls, data: Data, inputs: Data, pool: Pool, model: Model) -> Self:
+        rows, state = pool.rows, model.checkpoint.state
         seen, kept = set(map(pixel_hash, data.labeled.images)), []
         for number in np.random.default_rng(0).permutation(len(rows))[:REVIEWED_POOL]:
             if (digest := pixel_hash(data.unlabeled.images[rows[number]])) not in seen:
@@ -54,14 +53,16 @@ class PoolReview:
                 kept.append(number)
         if not kept:
             empty = np.zeros((0, len(data.class_names)))
-            return cls(task, rows[:0], empty, empty, is_foreign[:0], empty)
-        pool = judged.evaluator.outputs(state, inputs.unlabeled.images[places[kept]])
-        embeddings, is_foreign = pool["embedding"], is_foreign[kept]
-        labeled = judged.evaluator.embeddings(state, inputs.labeled.images)
-        if not task.graph:
+            return cls(data, pool, rows[:0], empty, empty, np.zeros(0, bool), empty)
+        outputs = model.evaluator.outputs(state, inputs.unlabeled.images[pool.places[kept]])
+        embeddings = outputs["embedding"]
+        labeled = model.evaluator.embeddings(state, inputs.labeled.images)
+        if pool.is_foreign is None:
             is_foreign = _seem_foreign(labeled, data.labeled.labels, embeddings)
-        odds = probabilities(pool["logits"], state).astype(np.float32)
-        return cls(task, rows[kept], embeddings, odds, is_foreign, labeled)
+        else:
+            is_foreign = pool.is_foreign[kept]
+        odds = probabilities(outputs["logits"], state).astype(np.float32)
+        return cls(data, pool, rows[kept], embeddings, odds, is_foreign, labeled)
 
     @property
     def own(self) -> np.ndarray:
@@ -73,8 +74,8 @@ class PoolReview:
 
     def weighted_guess_counts(self, drawn: np.ndarray) -> np.ndarray:
         """The same, with each image weighed by how often it is among a survey's `drawn` rows."""
-        places, rows, _ = self.task.read_pool()
-        turns = np.zeros(len(self.task.data.unlabeled))
+        places, rows = self.pool.places, self.pool.rows
+        turns = np.zeros(len(self.data.unlabeled))
         turns[rows] = np.bincount(drawn, minlength=len(places))[places]
         weights = turns[self.rows[self.own]] / turns[rows].mean()
         return np.bincount(self._guesses[self.own], weights, self.probabilities.shape[1])
@@ -84,14 +85,14 @@ class PoolReview:
         if len(self.own) < VOTERS * self.probabilities.shape[1]:
             return None
         voters = self.own[nearest(self.labeled_embeddings, self.embeddings[self.own], VOTERS)]
-        return Opinions.of(self.probabilities[voters].mean(1), self.task.data.labeled.labels)
+        return Opinions.of(self.probabilities[voters].mean(1), self.data.labeled.labels)
 
     def uncertain(self) -> list[Picture]:
         return self._pictures(self.own[np.argsort(self.probabilities[self.own].max(1))[: 2 * _ROW]])
 
     def typical(self) -> dict[str, list[Picture]]:
         """For the commonest classes, images from the middles of the parts of each."""
-        counts, names = self.guess_counts(), self.task.data.class_names
+        counts, names = self.guess_counts(), self.data.class_names
         shown = sorted(np.argsort(-counts, kind="stable")[:_MOST_CLASSES_SHOWN])
         members = {names[n]: self.own[self._guesses[self.own] == n] for n in shown if counts[n]}
         return {
@@ -108,20 +109,22 @@ class PoolReview:
             Group(len(part) / len(self.rows), self._pictures(part[:_ROW]))
             for part in (self._parts(places, count) if len(places) else [])
         ]
-        return Foreign(float(self.is_foreign.mean()), groups, was_left_out=bool(self.task.graph))
+        return Foreign(
+            float(self.is_foreign.mean()), groups, was_left_out=self.pool.is_foreign is not None
+        )
 
     def least_familiar(self) -> list[Picture]:
         """The oddest of the images that count as the run's own. Lone strangers are among them."""
         if len(self.own) < 4 * _ROW:
             return []
-        appearances = appearances_of(self.task.data.unlabeled.images[self.rows[self.own]])
+        appearances = appearances_of(self.data.unlabeled.images[self.rows[self.own]])
         familiarity = Familiarity(self.embeddings[self.own], appearances).of_own()
         return self._pictures(self.own[np.argsort(familiarity, kind="stable")[:_ROW]])
 
     def map(self) -> PoolMap | None:
         if not len(self.rows):
             return None
-        labels = self.task.data.labeled.labels
+        labels = self.data.labeled.labels
         shown = np.random.default_rng(0).permutation(len(labels))[:_MAPPED_LABELS]
         classes = np.where(self.is_foreign, FOREIGN, self._guesses)[:_MAPPED_POOL]
         points = np.concatenate([self.labeled_embeddings[shown], self.embeddings[:_MAPPED_POOL]])
@@ -138,7 +141,7 @@ class PoolReview:
     def _pictures(self, places: np.ndarray) -> list[Picture]:
         opinions = Opinions.of(self.probabilities[places])
         rows = enumerate(self.rows[places])
-        return [picture(self.task.data, "unlabeled", row, opinions, n) for n, row in rows]
+        return [picture(self.data, "unlabeled", row, opinions, n) for n, row in rows]
 
 
 def picture(data: Data, part: str, row: int, opinions: Opinions, place: int) -> Picture:

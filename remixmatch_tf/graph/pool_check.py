@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 import scipy.special
 
-from remixmatch_tf.photos.graph.graph import Graph
-from remixmatch_tf.photos.graph.spreading import beliefs, labels_only_scores, student_scores
+from remixmatch_tf.graph.spreading import beliefs, labels_only_scores, student_scores
+from remixmatch_tf.graph.walks import Graph
 
 _FOLDS = 5
 _SIGNIFICANCE = 0.05

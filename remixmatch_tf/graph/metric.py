@@ -12,9 +12,9 @@ import numpy as np
 import scipy.linalg
 import scipy.special
 
-from remixmatch_tf.photos.graph.graph import Graph, neighbor_graph
-from remixmatch_tf.photos.graph.spreading import votes
-from remixmatch_tf.support.neighbors import directions
+from remixmatch_tf.graph.neighbors import directions
+from remixmatch_tf.graph.spreading import votes
+from remixmatch_tf.graph.walks import Graph, neighbor_graph
 
 HEAD_VARIANCE = 384
 """Of all the features that a head reads, so that one weight decay suits every backbone."""

@@ -1,0 +1,57 @@
+"""The stages in which both jobs end: judge, export and report."""
+
+import dataclasses
+from pathlib import Path
+
+import keras
+
+from remixmatch_tf.judging.outcome import Outcome
+from remixmatch_tf.judging.report import write_report
+from remixmatch_tf.judging.verdict import judge
+from remixmatch_tf.serving.export import export_checkpoint, is_exported
+from remixmatch_tf.training.budget import compute
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """What a finished job made."""
+
+    run_dir: Path
+    export_dir: Path
+    accuracy: float | None
+    """The exported model's accuracy on the test set, in percent; None without a test set."""
+    model: keras.Model
+    """The model with the exported weights.
+
+    It takes images in [-1, 1], standardised if `whiten` is set, and of the side `crop` if that is
+    set. On a worker other than the chief, it has the weights of the last update.
+    """
+    report: Path | None = None
+    """The page that a run on your own images, or one with `compare`, ends with."""
+    mean_recall: float | None = None
+    """Like `accuracy`, with every class weighing the same."""
+    auroc: float | None = None
+    """In percent, how well the model tells the test images of unknown classes from the others."""
+    flops: int | None = None
+    """The FLOPs of the training updates, in all rounds; None if they could not be counted."""
+
+
+def conclude(outcome: Outcome, advises: bool = True) -> Result:
+    """`advises` says whether to print the next step, which a job with more to do leaves out."""
+    verdict, folder = judge(outcome), outcome.model.folder
+    classifier, checkpoint = verdict.model.classifier, verdict.model.checkpoint
+    if not is_exported(folder, checkpoint.step):
+        export_checkpoint(classifier, checkpoint, folder, folder.export)
+    if outcome.has_report:
+        write_report(outcome, verdict, advises)
+    test = verdict.test_scores()
+    return Result(
+        run_dir=folder.path,
+        export_dir=folder.export,
+        accuracy=test.accuracy,
+        model=classifier.adopt(checkpoint.state),
+        report=folder.report if outcome.has_report else None,
+        mean_recall=test.mean_recall,
+        auroc=test.auroc,
+        flops=compute.spent_by(folder),
+    )

@@ -1,0 +1,59 @@
+"""Keeps what a run's exports and `evaluate` need to know of its own images."""
+
+import numpy as np
+import tensorflow as tf
+
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.datasets.screening import Screening
+from remixmatch_tf.images.pixel_file import Images, batches, pixel_hash
+from remixmatch_tf.judging.outcome import Pool
+from remixmatch_tf.runs import learnt, weights
+from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.runs.own_sample import OwnSample, most_images
+from remixmatch_tf.serving.familiarity import appearance
+from remixmatch_tf.support.machine import eval_batch
+
+
+def keep(folder: RunFolder, screening: Screening, inputs: Data, pool: Pool) -> None:
+    """Stores a sample for familiarity, and thumbnails by which to know the labels' twins.
+
+    A run that has weights keeps its sample. Its labels-only run gets the same, since that may be
+    exported too.
+    """
+    sample = OwnSample.load(folder.own_sample) if weights.exist(folder) else None
+    sample = sample or draw_sample(screening.data, inputs, pool)
+    for run in (each for each in (folder, folder.labels_only) if each.is_run):
+        if sample:
+            sample.save(run.own_sample)
+        if screening.labeled:
+            learnt.save(screening.labeled, run.learnt)
+
+
+def draw_sample(data: Data, inputs: Data, pool: Pool) -> OwnSample | None:
+    """Labelled and pool images at random, without foreign ones or copies; None if under two."""
+    is_own = slice(None) if pool.is_foreign is None else ~pool.is_foreign
+    places, rows = pool.places[is_own], pool.rows[is_own]
+    count, most = len(data.labeled), most_images(inputs)
+    chosen: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+    for number in np.random.default_rng(0).permutation(count + len(rows)):
+        if number < count:
+            pixels, own = data.labeled.images[number], inputs.labeled.images[number]
+        else:
+            pixels = data.unlabeled.images[rows[number - count]]
+            own = inputs.unlabeled.images[places[number - count]]
+        # Copies would be each other's neighbours, and make every new image seem far away.
+        chosen.setdefault(pixel_hash(pixels), (pixels, own))
+        if len(chosen) == most:
+            break
+    if len(chosen) < 2:
+        return None
+    images, own_inputs = zip(*chosen.values(), strict=True)
+    stored = np.array(own_inputs, np.uint8 if own_inputs[0].dtype == np.uint8 else np.float16)
+    return OwnSample(stored, appearances_of(np.stack(images)))
+
+
+def appearances_of(images: Images) -> np.ndarray:
+    height, width, channels = images.shape[1:]
+    with tf.device("CPU:0"):
+        parts = batches(images, eval_batch((height, width, channels)))
+        return np.concatenate([appearance(tf.constant(part)) for part in parts])

@@ -1,0 +1,102 @@
+"""The estimator fitted to a job's features, and what the rest of the job takes from it."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+
+from remixmatch_tf.backbones.backbone import Backbone
+from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.graph.estimator import UNLABELED, GraphClassifier
+from remixmatch_tf.judging.outcome import Pool
+from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.support.console import counted
+from remixmatch_tf.support.opinions import Opinions
+
+_LOGIT_WITHOUT_LABELS = -10.0  # an empty class folder is still a class
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """`features` and `pool_rows` are what `read_features` returns."""
+
+    features: Data
+    pool_rows: np.ndarray
+    backbone: Backbone
+    has_graph: bool
+    """Otherwise it was fitted to the labels alone."""
+    estimator: GraphClassifier
+
+    @classmethod
+    def of(cls, features: Data, pool_rows: np.ndarray, backbone: Backbone, has_graph: bool) -> Self:
+        pool = features.unlabeled.images[: None if has_graph else 0]
+        rows = np.concatenate([features.labeled.images, pool])[:, 0, 0]
+        labels = np.concatenate([features.labeled.labels, np.full(len(pool), UNLABELED)])
+        valid = features.valid.images[:, 0, 0], features.valid.labels
+        estimator = GraphClassifier(backbone.reading_widths).fit(rows, labels, valid)
+        return cls(features, pool_rows, backbone, has_graph, estimator)
+
+    def with_labeled(self, rows: np.ndarray) -> Self:
+        """Fitted again with only these labels, so that a fold learns nothing of the others."""
+        features = self.features.with_labeled(rows)
+        return self.of(features, self.pool_rows, self.backbone, self.has_graph)
+
+    def held_out_opinions(self, is_held_out: np.ndarray) -> Opinions:
+        """What a fit without these labelled images thinks of them."""
+        estimator, labeled = self.with_labeled(~is_held_out).estimator, self.features.labeled
+        odds = np.zeros((is_held_out.sum(), len(self.features.class_names)))
+        odds[:, estimator.classes_] = estimator.predict_proba(labeled.images[is_held_out][:, 0, 0])
+        return Opinions.of(odds, labeled.labels[is_held_out])
+
+    @property
+    def pool(self) -> Pool:
+        places, count = np.arange(len(self.pool_rows)), len(self.features.labeled)
+        if not self.has_graph:
+            return Pool(self.pool_rows, places)
+        found = self.estimator.transduction_[count:], self.estimator.is_foreign_[count:]
+        return Pool(self.pool_rows, places, *found)
+
+    @property
+    def pool_used(self) -> int:
+        return len(self.pool_rows) if self.estimator.uses_pool_ else 0
+
+    def state(self, classifier: Classifier) -> dict[str, np.ndarray]:
+        """The head as the weights of a network, which is what evaluation and the export take."""
+        estimator = self.estimator
+        kernel = np.zeros((self.backbone.width, classifier.class_count))
+        bias = np.full(classifier.class_count, _LOGIT_WITHOUT_LABELS)
+        kernel[:, estimator.classes_] = estimator.coef_.T
+        bias[estimator.classes_] = estimator.intercept_
+        return classifier.inference_state() | {
+            "ema": classifier.weights.pack([kernel, bias]).numpy(),
+            "input_mean": estimator.mean_,
+            "input_std": estimator.scale_,
+        }
+
+    def summary(self) -> str:
+        return (
+            f"Guessed {counted(len(self.pool_rows), 'pool image')}; "
+            f"{self.estimator.is_foreign_.sum():,} seem to belong to no labelled class."
+        )
+
+    def facts(self) -> dict[str, str]:
+        """Lines for the report."""
+        if not self.estimator.uses_pool_:
+            return {}
+        shares = self.estimator.guesses_.reading_weights
+        pairs = zip(self.backbone.reading_names, shares, strict=True)
+        return {"Images compared by": ", ".join(f"{name} ({share:.0%})" for name, share in pairs)}
+
+    def why_labels_only(self) -> str:
+        """Empty unless the graph was asked, and its guesses are not used."""
+        if self.estimator.uses_pool_ or not self.has_graph:
+            return ""
+        if not (check := self.estimator.guesses_.evidence).hurts:
+            return (
+                "The pool had no new images of these classes, so the model learnt the labels alone."
+            )
+        return (
+            "The unlabelled images hurt, so the exported model learnt the labels alone. Of "
+            f"{check.tested:,} images whose labels were hidden in a check, using the pool turned "
+            f"{check.lost:,} from right to wrong, and {check.won:,} from wrong to right."
+        )
