@@ -80,7 +80,7 @@ class FeatureCache:
         deadline: float = math.inf,
         on_progress: Callable[[], None] = lambda: None,
     ) -> np.ndarray:
-        """Float32 (N, width). It ends early if a batch ends after the time.monotonic() `deadline`."""
+        """Float32 (N, width). It is cut short once time.monotonic() passes the `deadline`."""
         known, names = self._stored(view), list(map(pixel_hash, images))
         todo = list({name: row for row, name in enumerate(names) if name not in known}.items())
         fresh: dict[bytes, np.ndarray] = {}

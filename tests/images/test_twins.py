@@ -10,7 +10,7 @@ from scenes import noisy, scenes
 import remixmatch_tf as rm
 from remixmatch_tf.datasets.screening import Outlines, Screening, screen
 from remixmatch_tf.images.twins import find_twins, thumbnails
-from remixmatch_tf.job.comparison import fold_numbers
+from remixmatch_tf.judging.folds import Folds
 from remixmatch_tf.support.shares import Share
 
 
@@ -105,13 +105,13 @@ def test_screening_leaves_the_training_images_alone():
     images, labels = scenes(20), np.arange(20) % 2
     held_out = {"valid": (images[6:12], labels[6:12]), "test": (images[7:], labels[7:])}
     data = rm.Data.from_arrays(images[:8], labels[:8], **held_out)
-    kept = Screening.of(data).applied_to(data)
+    kept = Screening.of(data).data
     assert (len(kept.labeled), len(kept.valid), len(kept.test)) == (8, 4, 12)
 
 
 def test_a_group_stays_in_one_fold_and_the_folds_get_every_class():
     groups = np.random.default_rng(0).integers(0, 24, 200)
-    folds = fold_numbers(groups % 2, 3, groups)
+    folds = Folds(3, groups % 2, groups).numbers
     assert all(len(set(folds[groups == group])) == 1 for group in groups)
     assert all(len(set(groups[(folds == n) & (groups % 2 == 0)])) == 4 for n in range(3))
 
