@@ -1,171 +1,147 @@
 """The photos preset beside a linear probe: `python benchmarks/few_labels.py SETS FOLDER`.
 
 SETS has a folder of class folders for each set. FOLDER keeps their features, which are computed
-once. Each cell then runs the preset's own guesses, trainer and evaluator, and skips only the
-decoding and the export. Other flags go to the preset.
+once, as the preset computes them. Each cell is then one call of `GraphClassifier.fit`.
 """
 
 import argparse
 import dataclasses
 import functools
-import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from few_labels_protocol import make_split, mean_recall, probe, sample_set
+from few_labels_protocol import Split, make_split, mean_recall, probe, sample_set
 
+import remixmatch_tf as rm
 from remixmatch_tf.backbones.backbone import Backbone
-from remixmatch_tf.backbones.classifiers import head_network
 from remixmatch_tf.backbones.feature_cache import FeatureCache
 from remixmatch_tf.backbones.resolution import suited_side
-from remixmatch_tf.cli.arguments import expand
-from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.config.config import Config
-from remixmatch_tf.datasets.arrays import NO_LABEL, Data, Part
 from remixmatch_tf.images.image_files import read_images, typical_side
-from remixmatch_tf.job.features import plain_moments
-from remixmatch_tf.job.graph_teacher import GraphTeacher
-from remixmatch_tf.job.task import Task
-from remixmatch_tf.networks.classifier import Classifier
-from remixmatch_tf.training.distributed.devices import claim_devices
-from remixmatch_tf.training.feeds.features import Features
+from remixmatch_tf.images.preparation import WHOLE_PICTURE, Preparation
 
 FIVE_SETS = ("flowers", "eurosat", "neu", "trashnet", "birds20")
 ROWS = ("2,natural", "2,skewed", "2,junk", "2,unknown", "10,natural")
-PROBE_SIDE = 182
+BACKBONE = "hf://facebook/dinov2-small"
+OTHER_IMAGES = 400  # of each other set: some join a junk pool, and the rest are strangers
+
+Scores = dict[str, float]
 
 
 @dataclasses.dataclass(frozen=True)
-class Study:
-    """The sets' samples and features, and the settings that are measured on them."""
+class Shown:
+    """Images with their features."""
 
-    sets: Path
-    folder: Path
-    config: Config
-    with_baseline: bool
+    pixels: np.ndarray
+    features: np.ndarray
 
-    def backbone(self, side: int) -> Backbone:
-        return _backbone(self.config.transfer.backbone, side, self.config.transfer.readings)
+    def __getitem__(self, rows: np.ndarray) -> "Shown":
+        return Shown(self.pixels[rows], self.features[rows])
 
-    def features(self, name: str, side: int) -> np.ndarray:
-        return sample_features(self.sets / name, self.folder, self.backbone(side), side)
-
-    def cell(self, name: str, labels_per_class: int, pool: str, seed: int) -> dict[str, float]:
-        """Scores one split of one set."""
-        side = self.config.data.image_size or _side(self.sets / name, self.config.transfer.backbone)
-        own, classes = self.features(name, side), _sample(self.sets / name)[1]
-        others = [each for each in FIVE_SETS if each != name and pool == "junk"]
-        junk = np.concatenate([own[:0], *(self.features(each, side) for each in others)])
-        split = make_split(classes, labels_per_class, pool, seed, len(junk))
-        known, labels = np.unique(classes[split.labeled], return_inverse=True)
-        truth = np.searchsorted(known, classes[split.test])
-
-        tokens = self.features(name, PROBE_SIDE)[:, : self.backbone(side).reading_widths[0]]
-        every = np.setdiff1d(np.flatnonzero(np.isin(classes, known)), split.test)
-        every_label = np.searchsorted(known, classes[every])
-        scores = {
-            "probe": mean_recall(truth, probe(tokens[split.labeled], labels, tokens[split.test])),
-            "all labels": mean_recall(truth, probe(tokens[every], every_label, tokens[split.test])),
-        }
-        unlabeled = np.concatenate([own[split.pool], junk[split.junk]])
-        features = _as_features(own[split.labeled], labels, unlabeled, own[split.test], truth)
-        teacher = GraphTeacher.of(features, self.backbone(side).reading_widths)
-        scores["preset"] = self.trained(self.config, features, teacher, side)
-        if self.with_baseline:
-            scores["labels only"] = self.trained(self.config.labels_only(), features, None, side)
-        hidden = np.concatenate([classes[split.pool], np.full(len(split.junk), -1)])
-        return scores | _pool_scores(teacher, hidden, known)
-
-    def trained(
-        self, config: Config, features: Features, teacher: GraphTeacher | None, side: int
-    ) -> float:
-        config, test = config.fitted((side, side, 3)), features.plain.test
-        task = self.task(config, features, teacher, side)
-        opinions = task.evaluator().opinions(final_state(config, task), test.images)
-        return mean_recall(test.labels, opinions.guesses)
-
-    def task(
-        self, config: Config, features: Features, teacher: GraphTeacher | None, side: int
-    ) -> Task:
-        shape, data, backbone = (side, side, 3), features.plain, self.backbone(side)
-        network = head_network(config.architecture, config.transfer, backbone)
-        classifier = Classifier(network, shape, len(data.class_names), {}, backbone=backbone)
-        return Task(classifier, data, features=features, graph=teacher)
+    def __add__(self, other: "Shown") -> "Shown":
+        pixels = np.concatenate([self.pixels, other.pixels])
+        return Shown(pixels, np.concatenate([self.features, other.features]))
 
 
-def final_state(config: Config, task: Task) -> dict[str, np.ndarray]:
-    trainer = task.trainer(config, claim_devices(config))
-    for _ in range(config.schedule.updates):
-        trainer.update()
-    return trainer.state()
+@dataclasses.dataclass(frozen=True)
+class ImageSet:
+    """One set's sample, with images of the other sets, all at the size that the preset picks."""
+
+    backbone: Backbone
+    cache: FeatureCache
+    own: Shown
+    classes: np.ndarray
+    others: Shown
+
+    @classmethod
+    def read(cls, sets: Path, name: str, folder: Path) -> "ImageSet":
+        paths, classes = sample_set(sets / name)
+        side = suited_side(BACKBONE, typical_side(paths), len(paths))
+        backbone, shape = _backbone(BACKBONE, side, "depths"), (side, side, 3)
+        cache = FeatureCache(backbone, shape, folder)
+
+        def shown(paths: Sequence[Path]) -> Shown:
+            pixels = read_images(paths, Preparation(shape, WHOLE_PICTURE))
+            return Shown(pixels, cache.features(pixels))
+
+        others = [sample_set(sets / x, OTHER_IMAGES)[0] for x in FIVE_SETS if x != name]
+        return cls(backbone, cache, shown(paths), classes, shown([*np.concatenate(others)]))
+
+    def split(self, labels_per_class: int, pool: str, seed: int) -> Split:
+        return make_split(self.classes, labels_per_class, pool, seed, len(self.others.pixels))
+
+    def fit(self, labeled: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> rm.GraphClassifier:
+        features, labels = np.concatenate([labeled, pool]), np.r_[labels, np.full(len(pool), -1)]
+        return rm.GraphClassifier(self.backbone.reading_widths).fit(features, labels)
 
 
-_sample, _backbone = functools.cache(sample_set), functools.cache(Backbone)
+_backbone = functools.cache(Backbone)
 
 
-@functools.cache
-def _side(folder: Path, backbone: str) -> int:
-    paths = _sample(folder)[0]
-    return suited_side(backbone, typical_side(paths), len(paths))
-
-
-@functools.cache
-def sample_features(folder: Path, cache: Path, backbone: Backbone, side: int) -> np.ndarray:
-    shape = (side, side, 3)
-    return FeatureCache(backbone, shape, cache).features(read_images(_sample(folder)[0], shape))
-
-
-def _as_features(
-    labeled: np.ndarray, labels: np.ndarray, pool: np.ndarray, test: np.ndarray, truth: np.ndarray
-) -> Features:
-    def part(rows: np.ndarray, classes: np.ndarray) -> Part:
-        return Part(rows[:, None, None], classes.astype(np.int32))
-
-    unlabeled, names = part(pool, np.full(len(pool), NO_LABEL)), map(str, np.unique(labels))
-    parts = part(labeled, labels), unlabeled, part(test[:0], truth[:0]), part(test, truth)
-    data, moments = Data(*parts, tuple(names)), plain_moments(np.concatenate([labeled, pool]))
-    return Features(data, labeled[:, None], pool[:, None], np.arange(len(pool)), None, moments)
-
-
-def _pool_scores(teacher: GraphTeacher, hidden: np.ndarray, known: np.ndarray) -> dict[str, float]:
-    """In percent: how well the graph describes the pool, and whether it was overruled."""
-    guesses, is_own = teacher.guesses, np.isin(hidden, known)
-    shares = np.array([np.mean(hidden[is_own] == each) for each in known])
-    scores = {
-        "share error": 50 * np.abs(guesses.class_shares - shares).sum(),
-        "own set aside": 100 * guesses.foreign[is_own].mean(),
-        "fell back": 100 * (not teacher.teaches),
+def cell(images: ImageSet, labels_per_class: int, pool_kind: str, seed: int) -> Scores:
+    """Percentages for one split of one set."""
+    split, classes = images.split(labels_per_class, pool_kind, seed), images.classes
+    own, labels, truth = images.own.features, classes[split.labeled], classes[split.test]
+    pool = np.concatenate([own[split.pool], images.others.features[split.junk]])
+    preset, alone = (images.fit(own[split.labeled], labels, each) for each in (pool, pool[:0]))
+    tokens = own[:, : images.backbone.reading_widths[0]]
+    every = np.setdiff1d(np.flatnonzero(np.isin(classes, labels)), split.test)
+    predictions = {
+        "preset": preset.predict(own[split.test]),
+        "labels only": alone.predict(own[split.test]),
+        "probe": probe(tokens[split.labeled], labels, tokens[split.test]),
+        "all labels": probe(tokens[every], classes[every], tokens[split.test]),
     }
-    if not is_own.all():
-        scores["foreign found"] = 100 * guesses.foreign[~is_own].mean()
-    return {name: float(value) for name, value in scores.items()}
+    scores = {name: mean_recall(truth, each) for name, each in predictions.items()}
+    return scores | _pool_scores(preset, np.r_[classes[split.pool], np.full(len(split.junk), -1)])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def _pool_scores(preset: rm.GraphClassifier, hidden: np.ndarray) -> Scores:
+    """How well the graph describes the pool, and whether it was overruled."""
+    guesses, is_foreign = preset.transduction_[-len(hidden) :], preset.is_foreign_[-len(hidden) :]
+    is_own = np.isin(hidden, preset.classes_)
+    gaps = [
+        np.mean(guesses[~is_foreign] == x) - np.mean(hidden[is_own] == x) for x in preset.classes_
+    ]
+    scores = {
+        "share error": 50 * np.abs(gaps).sum(),
+        "own set aside": 100 * is_foreign[is_own].mean(),
+        "fell back": 100 * (not preset.uses_pool_),
+    }
+    return scores | ({} if is_own.all() else {"foreign found": 100 * is_foreign[~is_own].mean()})
+
+
+def study_parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sets", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--names", nargs="+", default=FIVE_SETS)
-    parser.add_argument("--rows", nargs="+", default=ROWS, help="each is LABELS_PER_CLASS,POOL")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
-    parser.add_argument("--baseline", action="store_true", help="also train on the labels alone")
-    options, flags = parser.parse_known_args()
-    config = resolve(expand(["--preset=photos", "--dataset=", *flags])).config
-    study = Study(options.sets, options.folder, config, options.baseline)
-    results = {}
-    print(f"| Row | Measure | {' | '.join(options.names)} | Mean |")
-    print("|---" * (len(options.names) + 3) + "|")
-    for row in options.rows:
-        count, pool = row.split(",")
-        results[row] = cells = [
-            [study.cell(name, int(count), pool, seed) for seed in options.seeds]
-            for name in options.names
-        ]
-        for measure in cells[0][0]:
-            means = [np.mean([cell[measure] for cell in own]) for own in cells]
+    return parser
+
+
+def print_means(results: Mapping[str, list[list[Scores]]], names: Sequence[str]) -> None:
+    """`results` has, for each row, a list for each set with the scores of each seed."""
+    print(f"| Row | Measure | {' | '.join(names)} | Mean |")
+    print("|---" * (len(names) + 3) + "|")
+    for row, by_set in results.items():
+        for measure in by_set[0][0]:
+            means = [np.mean([scores[measure] for scores in own]) for own in by_set]
             shown = " | ".join(f"{mean:.1f}" for mean in [*means, np.mean(means)])
-            print(f"| {count} labels, {pool} | {measure} | {shown} |", flush=True)
-    (options.folder / "few_labels.json").write_text(json.dumps(results))
+            print(f"| {row} | {measure} | {shown} |")
+
+
+def main() -> None:
+    parser = study_parser(__doc__)
+    parser.add_argument("--rows", nargs="+", default=ROWS, help="each is LABELS_PER_CLASS,POOL")
+    options = parser.parse_args()
+    results: dict[str, list[list[Scores]]] = {row: [] for row in options.rows}
+    for name in options.names:
+        images = ImageSet.read(options.sets, name, options.folder)
+        for row, by_set in results.items():
+            count, pool = row.split(",")
+            by_set.append([cell(images, int(count), pool, seed) for seed in options.seeds])
+    print_means(results, options.names)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,9 @@ def reports() -> None:
     config = config.fitted(data.image_shape)
     task = Task.of(config, data, None)
     trainer = task.trainer(config, claim_devices(config))
-    costs = rehearse(config, task, trainer, Clock(time.monotonic()), window=10)
+    costs = rehearse(
+        config, task.inputs, task.evaluator(), trainer, Clock(time.monotonic()), window=10
+    )
     updates = paper.schedule.updates
     share = 1 - updates * costs.update / costs.total(paper.schedule, 0, updates)
     print(f"{costs}\nEverything but the updates: {share:.2%} of the run")

@@ -12,9 +12,10 @@ import tensorflow as tf
 
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
+from remixmatch_tf.config import loading
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.job.job import Request, run_job
 from remixmatch_tf.job.run import Run
+from remixmatch_tf.job.start import run_job
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder
@@ -23,6 +24,7 @@ from remixmatch_tf.runs.records import record_of
 from remixmatch_tf.support.console import quietly
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.scores import Scores
+from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.tensorboard import Board
 
@@ -55,16 +57,15 @@ def collect(bundle: Path, output: Path, run_dir: Path) -> None:
     config = resolve(expand([f"--flagfile={bundle / 'flags.cfg'}", f"--run_dir={run_dir}"])).config
     if config.schedule.time_budget or config.schedule.train_pflop:
         config = config.lasting(log["updates"])
-    data = config.data.load()
-    config = config.fitted(data.image_shape)
-    task = Task.of(config, data, None)
-    record = record_of(config, task)
+    config, screening = loading.load(config)
+    task = Task.of(config, screening.data, None)
+    record = record_of(config, screening, task.classifier)
     if record.data_fingerprint != log["data_fingerprint"]:
         raise UserError(f"The images or labels have changed since {bundle} was made. Restore them.")
 
     folder, last = RunFolder(run_dir), log["reports"][-1]
     with folder.claimed():
-        run = Run.open(config, task, folder, record)
+        run = Run.open(config, record, folder, Clock(time.monotonic()))
         write_curves(config, task, log, run)
         step = last["updates"] * config.schedule.batch
         checkpoints.save(folder.tf, checkpoints.Checkpoint(state, step, last["seconds"]), 0)
@@ -73,7 +74,7 @@ def collect(bundle: Path, output: Path, run_dir: Path) -> None:
     )
     if last["updates"] == log["updates"]:
         with quietly():
-            result = run_job(Request(config, time.monotonic()))
+            result = run_job(config, time.monotonic())
         print(f"SavedModel: {result.export_dir}")
 
 

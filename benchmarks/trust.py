@@ -4,60 +4,37 @@ SETS and FOLDER are those of few_labels.py, and so are the splits. Hidden labels
 person who would label an audit. The models, samples and rules are the photos preset's own.
 """
 
-import argparse
 import dataclasses
 import functools
-import json
-import math
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import scipy.special
-from few_labels import FIVE_SETS, Study, _as_features, _sample, _side, final_state
-from few_labels_protocol import Split, make_split
-from remixmatch_tf.job.graph_teacher import GraphTeacher
+from few_labels import ImageSet, Scores, Shown, print_means, study_parser
+from few_labels_protocol import Split
 from sklearn.metrics import roc_auc_score
 
-from remixmatch_tf.backbones.feature_cache import FeatureCache
-from remixmatch_tf.cli.arguments import expand
-from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.config.config import Config
+from remixmatch_tf.backbones.classifiers import head_network
+from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.datasets.arrays import NO_LABEL, Data, Part
-from remixmatch_tf.images.image_files import read_images
-from remixmatch_tf.job.comparison import FEWEST_LABELS, fold_numbers
-from remixmatch_tf.job.task import Task
+from remixmatch_tf.judging import outcome
+from remixmatch_tf.judging.folds import FEWEST_LABELS, Folds
 from remixmatch_tf.judging.own_images import appearances_of, draw_sample
 from remixmatch_tf.judging.pool_review import PoolReview
-from remixmatch_tf.judging.verdict import Judged
+from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.photos.fit import Fit
 from remixmatch_tf.reporting.suspects import suspect_rows
 from remixmatch_tf.reporting.thresholds import recommended, thresholds
 from remixmatch_tf.runs.checkpoints import Checkpoint
+from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import familiarity_of
-from remixmatch_tf.support.opinions import Opinions
 from remixmatch_tf.support.shares import Share
+from remixmatch_tf.training.evaluation import Evaluator
 from remixmatch_tf.training.selection import cautious_temperature
 
 LEAST_FAMILIARITY = 0.05
 AUDITS, AUDIT_SIZES = 200, (50, 100)
-OTHER_IMAGES = 400  # of each other set: some join a junk pool, and the rest are the strangers
-
-Scores = dict[str, float]
-
-
-@dataclasses.dataclass(frozen=True)
-class Shown:
-    """Images with their cached features."""
-
-    pixels: np.ndarray
-    features: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray) -> "Shown":
-        return Shown(self.pixels[rows], self.features[rows])
-
-    def __add__(self, other: "Shown") -> "Shown":
-        pixels = np.concatenate([self.pixels, other.pixels])
-        return Shown(pixels, np.concatenate([self.features, other.features]))
 
 
 def blank_frames(side: int) -> np.ndarray:
@@ -70,92 +47,60 @@ def blank_frames(side: int) -> np.ndarray:
 
 
 @dataclasses.dataclass(frozen=True)
-class ImageSet:
-    """One set's sample, with images that don't belong to it, all at the set's own size."""
-
-    study: Study
-    side: int
-    own: Shown
-    classes: np.ndarray
-    others: Shown
-    blanks: Shown
-
-    @classmethod
-    def read(cls, study: Study, name: str) -> "ImageSet":
-        side = _side(study.sets / name, study.config.transfer.backbone)
-        shape = (side, side, 3)
-        cache = FeatureCache(study.backbone(side), shape, study.folder)
-
-        def shown(name: str, count: int | None = None) -> Shown:
-            pixels = read_images(_sample(study.sets / name)[0][:count], shape)
-            return Shown(pixels[:], cache.features(pixels))
-
-        others = [shown(each, OTHER_IMAGES) for each in FIVE_SETS if each != name]
-        frames = blank_frames(side)
-        blanks, classes = Shown(frames, cache.features(frames)), _sample(study.sets / name)[1]
-        return cls(
-            study, side, shown(name), classes, functools.reduce(Shown.__add__, others), blanks
-        )
-
-    def split(self, labels_per_class: int, pool: str, seed: int) -> Split:
-        return make_split(self.classes, labels_per_class, pool, seed, len(self.others.pixels))
-
-
-@dataclasses.dataclass(frozen=True)
 class Model:
-    """The preset, trained on a split."""
+    """The preset, fitted to a split."""
 
-    config: Config
-    task: Task
-    state: dict[str, np.ndarray]
+    data: Data
+    fit: Fit
+    head: outcome.Model
 
     @classmethod
     def train(cls, images: ImageSet, split: Split, labels: np.ndarray | None = None) -> "Model":
         """`labels`, if given, replace the true ones."""
-        study, side = images.study, images.side
         if labels is None:
             labels = np.unique(images.classes[split.labeled], return_inverse=True)[1]
         labeled, pool = (
             images.own[split.labeled],
             images.own[split.pool] + images.others[split.junk],
         )
-        features = _as_features(
-            labeled.features, labels, pool.features, pool.features[:0], labels[:0]
+        names, unknown = tuple(map(str, np.unique(labels))), np.full(len(pool.pixels), NO_LABEL)
+
+        def as_data(own: np.ndarray, others: np.ndarray) -> Data:
+            nothing = Part(own[:0], labels[:0])
+            return Data(Part(own, labels), Part(others, unknown), nothing, nothing, names)
+
+        data, backbone = as_data(labeled.pixels, pool.pixels), images.backbone
+        features = as_data(labeled.features[:, None, None], pool.features[:, None, None])
+        fit = Fit.of(features, np.arange(len(unknown)), backbone, has_graph=True)
+        config = configure("graph", {"backbone": backbone.source})
+        network = head_network(config.architecture, config.transfer, backbone)
+        classifier = Classifier(network, data.image_shape, len(names), {}, backbone=backbone)
+        weights, evaluator = (
+            Checkpoint(fit.state(classifier), 0, 0),
+            Evaluator(classifier, features),
         )
-        config = study.config.fitted((side, side, 3))
-        teacher = GraphTeacher.of(features, study.backbone(side).reading_widths)
-        nothing, unknown = Part(pool.pixels[:0], labels[:0]), np.full(len(pool.pixels), NO_LABEL)
-        parts = Part(labeled.pixels, labels), Part(pool.pixels, unknown), nothing, nothing
-        task = study.task(config, features, teacher, side)
-        task = dataclasses.replace(task, data=Data(*parts, features.plain.class_names))
-        return cls(config, task, final_state(config, task))
+        return cls(data, fit, outcome.Model(RunFolder(Path()), classifier, weights, evaluator))
 
     def outputs(self, *groups: Shown) -> list[dict[str, np.ndarray]]:
-        """For each group, the `logits` and the `familiarity` that an export would give."""
-        sample, evaluator = draw_sample(self.task), self.task.evaluator()
-        familiarity, results = familiarity_of(self.task.classifier, self.state, sample), []
+        """For each group, the `logits`, `familiarity` and `accepted` that an export would give."""
+        sample, state = (
+            draw_sample(self.data, self.fit.features, self.fit.pool),
+            self.head.checkpoint.state,
+        )
+        familiarity, results = familiarity_of(self.head.classifier, state, sample), []
         for group in groups:
-            own = evaluator.outputs(self.state, group.features[:, None, None])
-            own["familiarity"] = familiarity(own["embedding"], appearances_of(group.pixels)).numpy()
-            results.append(own)
+            own = self.head.evaluator.outputs(state, group.features[:, None, None])
+            judged = familiarity.outputs(own["embedding"], appearances_of(group.pixels))
+            results.append(own | {name: each.numpy() for name, each in judged.items()})
         return results
 
     def accused(self) -> np.ndarray:
         """Whether the report of a run without held-out images doubts each label."""
-        labels = self.task.data.labeled.labels
-        judged = Judged(Checkpoint(self.state, 0, 0), self.task.evaluator(), [], None)
-        fold = self._out_of_fold(labels) if len(labels) >= FEWEST_LABELS else None
-        rows = suspect_rows(labels, fold, PoolReview.of(self.task, judged).votes())
-        return np.isin(np.arange(len(labels)), rows)
-
-    def _out_of_fold(self, labels: np.ndarray) -> Opinions:
-        folds, images = self.config.run.folds, self.task.inputs.labeled.images
-        config = self.config.lasting(math.ceil(self.config.schedule.updates / folds))
-        numbers, evaluator, opinions = fold_numbers(labels, folds), self.task.evaluator(), []
-        for is_held_out in numbers == np.arange(folds)[:, None]:
-            state = final_state(config, self.task.with_labeled(~is_held_out))
-            opinions.append(evaluator.opinions(state, images[is_held_out], labels[is_held_out]))
-        return Opinions.joined(opinions)[np.argsort(np.argsort(numbers, kind="stable"))]
+        labels, fit = self.data.labeled.labels, self.fit
+        folds = Folds(3 if len(labels) >= FEWEST_LABELS else 0, labels, np.arange(len(labels)))
+        out_of_fold = folds.joined([fit.held_out_opinions(each) for each in folds.held_out()])
+        votes = PoolReview.of(self.data, fit.features, fit.pool, self.head).votes()
+        return np.isin(np.arange(len(labels)), suspect_rows(labels, out_of_fold, votes))
 
 
 def ordinary(labels_per_class: int, images: ImageSet, seed: int) -> Scores:
@@ -203,9 +148,13 @@ def flipped_labels(images: ImageSet, seed: int) -> Scores:
 def _refusals(model: Model, images: ImageSet, split: Split) -> tuple[Scores, np.ndarray]:
     """Also returns the logits of the test images."""
     unseen = np.setdiff1d(np.arange(len(images.others.pixels)), split.junk)
-    outputs = model.outputs(images.own[split.test], images.others[unseen], images.blanks)
+    frames = blank_frames(images.own.pixels.shape[1])
+    groups = images.own[split.test], images.others[unseen]
+    outputs = model.outputs(*groups, Shown(frames, images.cache.features(frames)))
     test, others, blanks = (100 * np.mean(x["familiarity"] < LEAST_FAMILIARITY) for x in outputs)
     scores = {"own kept": 100 - test, "other sets refused": others, "blanks refused": blanks}
+    for name, own in zip(("own", "other sets", "blanks"), outputs, strict=True):
+        scores[f"{name} not accepted"] = 100 * np.mean(~own["accepted"])
     return scores, outputs[0]["logits"].astype(float)
 
 
@@ -251,28 +200,15 @@ ROWS: dict[str, Callable[[ImageSet, int], Scores]] = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", type=Path)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--names", nargs="+", default=FIVE_SETS)
+    parser = study_parser(__doc__)
     parser.add_argument("--rows", nargs="+", default=list(ROWS), choices=ROWS)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     options = parser.parse_args()
-    config = resolve(expand(["--preset=photos", "--dataset="])).config
-    study = Study(options.sets, options.folder, config, with_baseline=False)
     results: dict[str, list[list[Scores]]] = {row: [] for row in options.rows}
     for name in options.names:
-        images = ImageSet.read(study, name)
+        images = ImageSet.read(options.sets, name, options.folder)
         for row, by_set in results.items():
             by_set.append([ROWS[row](images, seed) for seed in options.seeds])
-            (options.folder / "trust.json").write_text(json.dumps(results))
-    print(f"| Row | Measure | {' | '.join(options.names)} | Mean |")
-    print("|---" * (len(options.names) + 3) + "|")
-    for row, by_set in results.items():
-        for measure in by_set[0][0]:
-            means = [np.mean([cell[measure] for cell in own]) for own in by_set]
-            shown = " | ".join(f"{mean:.1f}" for mean in [*means, np.mean(means)])
-            print(f"| {row.replace('_', ' ')} | {measure} | {shown} |")
+    print_means(results, options.names)
 
 
 if __name__ == "__main__":
