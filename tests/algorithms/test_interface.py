@@ -292,7 +292,7 @@ def test_an_image_under_a_teacher_s_label_has_no_labelled_row():
 def test_on_cached_features_a_blend_replaces_the_first_weak_view():
     config = config_for(Views(3, strengths=("strong", "weak", "weak")), backbone="any")
     assert config.transfer.is_cached
-    assert pool_treatments(config, 2) == [Treatment(cutout=True), Treatment()]
+    assert pool_treatments(config, 2) == [Treatment(cutout=True, wrap=True), Treatment(wrap=True)]
 
     part = Part(np.zeros((12, 1, 1, 1), "float32"), np.zeros(12, "int32"))
     slots = np.tile(np.arange(3.0)[:, None], (12, 1, 1))  # each holds its own number

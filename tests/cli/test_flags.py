@@ -6,6 +6,7 @@ from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import SHARED_FLAGS
 from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.datasets.screening import Screening
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs.naming import original_folder
 from remixmatch_tf.runs.records import record_of
@@ -211,7 +212,8 @@ def test_data_dir_defaults_to_ml_data(monkeypatch, tmp_path):
 def folder(line):
     config, data = config_of(line), random_data((32, 32, 3), 10)
     config = config.fitted(data.image_shape)
-    return original_folder(config, record_of(config, Task.of(config, data, None))).as_posix()
+    record = record_of(config, Screening.of(data), Task.of(config, data, None).classifier)
+    return original_folder(config, record).as_posix()
 
 
 CTA = "CTAugment_depth2_th0.80_decay0.990"

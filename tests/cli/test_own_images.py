@@ -42,8 +42,10 @@ def test_training_on_own_files(photos, command, tmp_path, monkeypatch):
     np.testing.assert_allclose(final_state("run")["algorithm/p_data"], [0.75, 0.25])
 
     monkeypatch.chdir(tmp_path / "pool")
-    assert rm.evaluate(tmp_path / "run").count == 8
-    assert rm.evaluate(tmp_path / "run", tmp_path / "labels.csv").recall == {"red": 100, "青": 100}
+    scored = rm.evaluate(tmp_path / "run")
+    assert (scored.accuracy, scored.count + scored.left_out) == (100, 8)
+    with pytest.raises(rm.UserError, match="new to the model"):
+        rm.evaluate(tmp_path / "run", tmp_path / "labels.csv")
     again = ["train", f"--flagfile={tmp_path / 'run/flags.cfg'}", f"--run_dir={tmp_path / 'run'}"]
     assert "already finished" in command(*again).out
     (tmp_path / "pool/deep/0.jpg").unlink()

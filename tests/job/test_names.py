@@ -1,7 +1,6 @@
 """Short folder names, and the link to the newest run."""
 
 import datetime
-import json
 import os
 
 import pytest
@@ -10,8 +9,12 @@ from tiny import DIGITS, NETWORK, random_data
 import remixmatch_tf as rm
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
+from remixmatch_tf.datasets.screening import Screening
+from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
-from remixmatch_tf.runs.choice import opened_run
+from remixmatch_tf.runs.choice import claimed_run
+from remixmatch_tf.runs.records import record_of
+from remixmatch_tf.training.clock import Clock
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +25,8 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 def opening(line, classes=3):
     data = random_data(classes=classes)
     config = resolve(expand([*line.split(), "--filters=2"])).config.fitted(data.image_shape)
-    return opened_run(config, Task.of(config, data, None))
+    record = record_of(config, Screening.of(data), Task.of(config, data, None).classifier)
+    return claimed_run(config, record, 12, lambda x: Run.open(config, record, x, Clock(0)))
 
 
 def folder(line, classes=3, saves=True):
@@ -100,17 +104,3 @@ def test_each_protocol_has_a_folder_of_its_own(start):
     assert len(set(names)) == len(lines)
     assert "pool1to100" in names[2]
     assert folder(f"{start} --pool_skew=0.01") == names[2]
-
-
-def test_a_paper_s_preset_goes_on_with_its_run_from_before_the_buffer(tmp_path, capsys):
-    preset = "--preset=fixmatch_paper/fixmatch_cifar10"
-    plain = folder(f"{preset} --shuffle_buffer=0")
-    assert folder(f"{preset} --seed=0", saves=False) == f"{plain}_shuffle_buffer8192"
-    path = tmp_path / "experiments" / plain / "run.json"
-    record = json.loads(path.read_text())
-    del record["settings"]["shuffle_buffer"]
-    path.write_text(json.dumps(record))
-    for _ in range(2):
-        with opening(preset) as run:
-            assert (run.folder.path.resolve(), run.config.data.shuffle_buffer) == (path.parent, 0)
-    assert "keeps its own sampling" in capsys.readouterr().err

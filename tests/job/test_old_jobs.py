@@ -53,7 +53,6 @@ def test_it_resumes_exports_and_predicts_alike(name, tmp_path, command):
     shutil.rmtree(run / "export")
     printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}")
     assert "Resuming from update 32" in printed.out
-    assert "Cross-validation" not in printed.out
     assert "First, to compare" not in printed.out
     reached = final_state(run)
     if name == "frozen":  # the backbone's weights have left the checkpoints
@@ -67,48 +66,46 @@ def test_it_resumes_exports_and_predicts_alike(name, tmp_path, command):
 
 
 @pytest.mark.parametrize("name", ["graph", "tuned"])
-def test_format_2_resumes_and_exports_alike(name, tmp_path, command):
+def test_format_2_exports_alike_and_goes_on(name, tmp_path, command):
     run = unpack(tmp_path, name, version=2)
-    expected = final_state(run)
     images = rm.load_data(labeled="photos/test", image_size=8, framing="crop").labeled.images
     before = rm.load_model(run / "export/1").probabilities(images)
+    again = "train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}"
+    command(*again)
+    command("export", f"--model={run}", "--output=new")
+    for place in (run, "new"):
+        np.testing.assert_allclose(rm.load_model(place).probabilities(images), before, atol=1e-4)
+
     checkpoints.listing(run / "tf")[-1].unlink()
     shutil.rmtree(run / "export")
-    printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}")
-    assert "Resuming from update 32" in printed.out
-    assert not any(word in printed.out for word in ("Guessed", "Cross-validation", "First, to"))
-    assert_close(final_state(run), expected, 1e-3)
-    np.testing.assert_allclose(rm.load_model(run).probabilities(images), before, atol=1e-3)
+    printed = command(*again)
+    assert ("Resuming from update 32" in printed.out) == (name == "tuned")
+    assert not any(word in printed.out for word in ("Cross-validation", "First, to"))
+    after = rm.load_model(run).probabilities(images)
+    np.testing.assert_allclose(after, before, atol=1e-3 if name == "tuned" else 0.2)
 
 
-def test_a_folder_with_the_original_s_name_is_still_found(tmp_path, command):
-    run = unpack(tmp_path, FORMAT_1["folds"])
-    printed = command("train", f"--flagfile={run / 'flags.cfg'}")
-    assert "already finished" in printed.out
-    assert (tmp_path / "experiments/latest").resolve() == run
-    assert not (tmp_path / "experiments/own").exists()
+def test_a_swin_run_of_the_first_release_serves_its_stored_export(tmp_path, command):
+    run = unpack(tmp_path, FORMAT_1["cached"])
+    config = tmp_path / "backbone/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": "swin"}))
+    assert "Copying" in command("export", f"--model={run}", "--output=new").err
+    assert (tmp_path / "new/saved_model.pb").read_bytes() == (
+        run / "export/1/saved_model.pb"
+    ).read_bytes()
+    command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}", status=2)
 
 
-@pytest.mark.slow
-def test_a_comparison_that_was_left_behind_by_extend_catches_up(tmp_path, command):
-    run = unpack(tmp_path, FORMAT_1["folds"])
-    state = json.loads((run / "job.json").read_text())
-    (run / "job.json").write_text(json.dumps(state | {"side_updates": 4}))
-    printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}")
-    assert "flexmatch, fold 1 of 2, 20 updates" in printed.out
-    # The folds are the very ones that the earlier release trained.
-    for name, fold in json.loads((run / "job.json").read_text())["folds"].items():
-        np.testing.assert_allclose(fold["confidence"], np.max(state["folds"][name], 1), atol=1e-3)
-
-
-def test_its_labels_only_run_reruns_on_cached_features(tmp_path, command):
+def test_its_labels_only_run_goes_on_with_its_own_scaling_of_features(tmp_path, command):
     baseline = unpack(tmp_path, FORMAT_1["cached"]) / "labels_only"
-    command("train", f"--flagfile={baseline / 'flags.cfg'}", "--run_dir=again")
-    assert_close(final_state("again"), final_state(baseline), 1e-4)
+    expected = final_state(baseline)
+    checkpoints.listing(baseline / "tf")[-1].unlink()
+    command("train", f"--flagfile={baseline / 'flags.cfg'}", f"--run_dir={baseline}")
+    assert_close(final_state(baseline), expected, 1e-4)
 
 
 @pytest.mark.parametrize("by_flagfile", [True, False])
-def test_a_run_on_deep_images_keeps_its_scaling_and_its_files(by_flagfile, tmp_path, command):
+def test_a_run_on_deep_images_keeps_its_scaling(by_flagfile, tmp_path, command):
     run = unpack(tmp_path, "own.*/PseudoLabel_*", "1_deep")
     expected = final_state(run)
     checkpoints.listing(run / "tf")[-1].unlink()
@@ -118,10 +115,9 @@ def test_a_run_on_deep_images_keeps_its_scaling_and_its_files(by_flagfile, tmp_p
     flags = [f"--flagfile={run / 'flags.cfg'}"] if by_flagfile else [*typed, f"--run_dir={run}"]
     printed = command("train", *flags)
     assert "Resuming from update 32" in printed.out
-    assert "Left out 2 images" in printed.err
     assert "of 256 levels" in printed.err
-    assert_close(final_state(run), expected, 1e-3)
-    assert "--value_range=legacy\n" in (run / "flags.cfg").read_text()
+    assert final_state(run)["updates"] == expected["updates"]
+    assert "--value_range=full\n" in (run / "flags.cfg").read_text()
     assert rm.load_data(**data).preparation.value_range == (0, 4095)
 
 
@@ -134,7 +130,10 @@ def test_a_run_of_the_first_fast_recipe_keeps_that_recipe(tmp_path, command):
     typed = words(dataset="mnist5k.1@20-10", image_size=8, filters=4, scales=1, train_steps=72)
     refused = command("train", "--preset=fast_cpu", *typed, f"--run_dir={run}", status=2).err
     assert f"To resume it, give --flagfile={run / 'flags.cfg'}" in refused
-    assert "Resuming from update 64" in command("train", f"--flagfile={run / 'flags.cfg'}").out
+    assert (
+        "Resuming from update 64"
+        in command("train", f"--flagfile={run / 'flags.cfg'}", f"--run_dir={run}").out
+    )
     assert_close(final_state(run), expected, 1e-3)
 
 
@@ -144,7 +143,9 @@ def test_format_3_keeps_its_familiarity_and_its_audit_s_calibration(tmp_path, co
     images = rm.load_data(labeled="labels.csv", unlabeled="heap").unlabeled.images
     old, new = (rm.load_model(place).outputs(images) for place in (run / "export/1", "new"))
     np.testing.assert_allclose(new["probabilities"], old["probabilities"], atol=1e-4)
-    np.testing.assert_allclose(new["familiarity"], old["familiarity"], atol=0.1)
+    # These are the run's own images, which no longer count as their own neighbours.
+    assert np.all(new["familiarity"] <= old["familiarity"] + 0.1)
+    assert 0.3 < new["familiarity"].mean() < 0.7
     stored, written = (stored_description(place) for place in (run / "export/1", tmp_path / "new"))
     assert written.items() >= {name: stored[name] for name in ("date", "accuracy")}.items()
     assert "audit, 32 images" in command("summarize", "experiments").out

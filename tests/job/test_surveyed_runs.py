@@ -78,7 +78,9 @@ def test_right_guesses_for_an_uneven_pool_are_no_collapse(are_right, warnings):
     config = config.fitted(data.image_shape)
     task, guesses = Task.of(config, data, None), data.unlabeled.labels * are_right
     odds, labeled = np.eye(2)[guesses], np.eye(2)[data.labeled.labels]
-    review = PoolReview(task, np.arange(500), odds, odds, np.zeros(500, bool), labeled)
+    review = PoolReview(
+        data, task.pool(config), np.arange(500), odds, odds, np.zeros(500, bool), labeled
+    )
     assert collapse_warning(data.class_names, data.label_counts(), review.guess_counts())
     assert len(collapse_warnings(config, review)) == warnings
 

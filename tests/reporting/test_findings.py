@@ -3,7 +3,7 @@ import pytest
 import scipy.special
 import scipy.stats
 
-from remixmatch_tf.job.comparison import fold_numbers
+from remixmatch_tf.judging.folds import Folds
 from remixmatch_tf.reporting.findings import collapse_warning
 from remixmatch_tf.reporting.trials import Kind, Trial
 from remixmatch_tf.runs import checkpoints
@@ -86,5 +86,5 @@ def test_the_best_checkpoint_survives_worse_ones_and_a_resume(tmp_path):
 
 def test_folds_share_each_class_evenly():
     labels = np.repeat([0, 1, 2], [9, 3, 6])
-    numbers = fold_numbers(labels, 3)
+    numbers = Folds(3, labels, np.arange(len(labels))).numbers
     assert [np.bincount(labels[numbers == fold]).tolist() for fold in range(3)] == [[3, 1, 2]] * 3

@@ -102,23 +102,23 @@ def test_suggest_with_a_model_keeps_its_labels_and_adds_new_images(result, photo
 def test_a_budgeted_job_resumes_exactly_from_any_stage(flags, tmp_path, monkeypatch):
     """The verdict of the rehearsal is supplied, so that nothing here depends on speed."""
     monkeypatch.setattr(head_length, "converged_length", lambda *_: 80)
-    monkeypatch.setattr(features, "_FEATURES_SHARE", 1e6)
+    monkeypatch.setattr(features, "SHARE_OF_BUDGET", 1e6)
     timed = [word for word in flags if "cached_views" not in word] + ["--time_budget=5s"]
     timed = rm.read_flags(*timed) | {"cached_views": None, "quiet": True}
     whole = rm.train(**timed, run_dir=tmp_path / "whole")
     assert "--cached_views=8\n" in (whole.run_dir / "flags.cfg").read_text()
     assert "too few to tell" in whole.report.read_text(encoding="utf-8")
 
-    real = comparison.Comparison.train
+    real = comparison.labels_only
 
     def interrupted(*arguments):
         real(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(comparison.Comparison, "train", interrupted)
+        patch.setattr(comparison, "labels_only", interrupted)
         rm.train(**timed, run_dir=tmp_path / "broken")
-    monkeypatch.setattr(features, "_FEATURES_SHARE", 0)  # the first start's sizes must stand
+    monkeypatch.setattr(features, "SHARE_OF_BUDGET", 0)  # the first start's sizes must stand
     rm.train(**timed, run_dir=tmp_path / "broken")
     checkpoints.listing(tmp_path / "broken/tf")[-1].unlink()
     rm.train(**timed, run_dir=tmp_path / "broken")
@@ -158,6 +158,6 @@ def test_training_reuses_the_features_that_suggest_made_of_grey_images(backbone,
         Image.fromarray(pixels).save(f"heap/{number % 2}/{number}.png")
     command("suggest", "--images=heap", "--count=2", f"--backbone={backbone}")
     made = set(Path("experiments/cache/features").rglob("*.npz"))
-    flags = ["--preset=photos", "--algorithm=supervised", "--train_steps=1", "--labeled=heap"]
+    flags = ["--preset=photos", "--algorithm=supervised", "--labeled=heap"]
     command("train", *flags, f"--backbone={backbone}", "--cached_views=0")
     assert set(Path("experiments/cache/features").rglob("*.npz")) == made != set()

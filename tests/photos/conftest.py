@@ -53,6 +53,8 @@ def flags(preset_flags):
         *preset_flags,
         "--algorithm=fixmatch",
         "--readings=last",
+        *["--train_steps=40", "--lr=0.05", "--ema=0.5", "--cached_views=1", "--strong=none"],
+        *["--report_kimg=1", "--save_kimg=1", "--batch=16"],
     ]
 
 
@@ -65,6 +67,5 @@ def preset_flags(backbone, photos, tmp_path_factory):
         f"--labeled={photos / 'labeled'}",
         f"--unlabeled={photos / 'pool'}",
         f"--cache_dir={tmp_path_factory.mktemp('cache')}",
-        *["--image_size=8", "--train_steps=40", "--lr=0.05", "--ema=0.5", "--cached_views=1"],
-        *["--strong=none", "--report_kimg=1", "--save_kimg=1", "--batch=16"],
+        "--image_size=8",
     ]

@@ -1,14 +1,17 @@
-"""The graph's guesses, on made-up features whose classes are known."""
+"""`GraphClassifier`, on made-up features whose classes are known."""
+
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from remixmatch_tf.photos.graph import guess_file
+import sklearn.base
+from sklearn.metrics import log_loss
 
+import remixmatch_tf as rm
 from remixmatch_tf.graph import neighbors
-from remixmatch_tf.graph.guesses import guess_pool
 from remixmatch_tf.graph.pool_check import PoolEvidence
 from remixmatch_tf.graph.walks import neighbor_graph, spread
-from remixmatch_tf.support.errors import UserError
 
 WIDTH = 32
 
@@ -22,8 +25,50 @@ def blobs(sizes, seed=0, noise=0.12):
     return points.astype("float32"), classes
 
 
-def guessed(pool, labels_per_class=2, classes=3, **more):
-    return guess_pool(*blobs([labels_per_class] * classes, 99), pool, classes, [WIDTH], **more)
+def fitted(labeled, labels, pool, widths=None, **more):
+    features, labels = np.concatenate([labeled, pool]), [*labels, *[-1] * len(pool)]
+    return rm.GraphClassifier(widths).fit(features, labels, **more)
+
+
+def guessed(pool, **more):
+    return fitted(*blobs([2] * 3, 99), pool, **more).guesses_
+
+
+@pytest.mark.parametrize("names", [["dog", "cat"], [7, 3, 5]])
+def test_it_learns_any_labels_from_rows_in_any_order(names):
+    (features, truth), (new, new_truth) = (blobs([60] * len(names), x, 0.25) for x in (0, 1))
+    labels = np.where(np.arange(len(truth)) % 30 == 0, np.array(names, object)[truth], -1)
+    model = sklearn.base.clone(rm.GraphClassifier()).fit(features, labels)
+    alone = rm.GraphClassifier().fit(features[labels != -1], labels[labels != -1])
+    assert list(model.classes_) == sorted(names)
+    assert (model.uses_pool_, alone.uses_pool_) == (True, False)
+    assert np.mean(model.transduction_ == np.array(names)[truth]) > 0.9
+    expected = np.array(names)[new_truth]
+    assert model.score(new, expected) > max(alone.score(new, expected), 0.93)
+    assert log_loss(expected, model.predict_proba(new)) < 0.2
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_head_is_the_optimum_of_the_decayed_cross_entropy(classes):
+    features, labels = blobs([10] * classes, noise=0.5)
+    model = rm.GraphClassifier().fit(features, labels)
+    errors = (model.predict_proba(features) - np.eye(classes)[labels]) / len(labels)
+    gradient = errors.T @ ((features - model.mean_) / model.scale_)
+    np.testing.assert_allclose(gradient, -0.003 * model.coef_, atol=2e-4)
+    assert np.abs(gradient).max() > 5e-4
+
+
+@pytest.mark.parametrize("labels", [[-1] * 4, [0, 1]])
+def test_it_needs_a_label_and_an_entry_for_each_row(labels):
+    with pytest.raises(ValueError, match="-1"):
+        rm.GraphClassifier().fit(np.eye(4), labels)
+
+
+def test_it_needs_no_tensorflow():
+    code = (
+        "import sys, remixmatch_tf as rm; rm.GraphClassifier; sys.exit('tensorflow' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -31,8 +76,8 @@ def test_the_shares_of_a_skewed_pool_are_found(seed):
     pool, truth = blobs([400, 80, 20], seed)
     guesses = guessed(pool)
     assert np.mean(guesses.guesses == truth) > 0.97
-    np.testing.assert_allclose(guesses.class_shares, [0.8, 0.16, 0.04], atol=0.02)
-    taught = np.bincount(guesses.taught_labels) / len(guesses.taught_labels)
+    np.testing.assert_allclose(np.bincount(guesses.guesses) / 500, [0.8, 0.16, 0.04], atol=0.02)
+    taught = np.bincount(guesses.guesses[guesses.taught_rows]) / len(guesses.taught_rows)
     np.testing.assert_allclose(taught, 1 / 3, atol=0.08)  # the head doesn't inherit the skew
 
 
@@ -43,7 +88,6 @@ def test_images_of_no_labelled_class_are_set_aside(seed):
     assert guesses.foreign[truth == 3].mean() > 0.95
     assert guesses.foreign[truth < 3].mean() < 0.05
     assert np.mean(truth[guesses.taught_rows] == 3) < 0.02
-    np.testing.assert_allclose(guesses.class_shares, 1 / 3, atol=0.03)
 
 
 def test_the_reading_that_separates_the_classes_gets_the_weight():
@@ -53,7 +97,7 @@ def test_the_reading_that_separates_the_classes_gets_the_weight():
         return np.hstack([noise[0], points, noise[1]]), classes
 
     pool, truth = readings([100] * 3, 0)
-    guesses = guess_pool(*readings([2] * 3, 5), pool, 3, [WIDTH] * 3)
+    guesses = fitted(*readings([2] * 3, 5), pool, [WIDTH] * 3).guesses_
     assert guesses.reading_weights[1] > 5 * guesses.reading_weights[2]
     assert np.mean(guesses.guesses == truth) > 0.9
 
@@ -66,7 +110,7 @@ def test_many_labels_overrule_clusters_that_cut_across_the_classes():
         return points, classes
 
     pool, truth = crossed(600, 0)
-    assert np.mean(guess_pool(*crossed(200, 1), pool, 2, [WIDTH]).guesses == truth) > 0.95
+    assert np.mean(fitted(*crossed(200, 1), pool).guesses_.guesses == truth) > 0.95
 
 
 def test_copies_change_no_guess():
@@ -85,10 +129,9 @@ def test_copies_change_no_guess():
 @pytest.mark.parametrize("scale", [1, 0])
 def test_tiny_or_constant_inputs_give_finite_guesses_of_labelled_classes(size, labels, scale):
     points = scale * np.random.default_rng(size).normal(size=(size + len(labels), 8))
-    guesses = guess_pool(points[size:], np.array(labels), points[:size], 3, [4, 4])
-    assert set(guesses.guesses) | set(guesses.taught_labels) <= set(labels)
-    assert len(guesses.guesses) == len(guesses.foreign) == size
-    assert np.isfinite([guesses.mean, guesses.std, 1 / guesses.std]).all()
+    model = fitted(points[size:], labels, points[:size], [4, 4])
+    assert set(model.transduction_) | set(model.predict(points)) <= set(labels)
+    np.testing.assert_allclose(model.predict_proba(points).sum(1), 1)
 
 
 def test_validation_images_add_to_the_evidence_and_change_no_guess():
@@ -119,15 +162,3 @@ def test_approximate_neighbours_are_repeatable_and_nearly_the_exact_ones(monkeyp
     first, second = (neighbors.search(points, points, 10)[0] for _ in range(2))
     np.testing.assert_array_equal(first, second)
     assert np.mean((first[:, :, None] == exact[:, None]).any(2)) > 0.95
-
-
-def test_stored_guesses_come_back_whole_or_are_refused(tmp_path, monkeypatch):
-    guesses, path = guessed(blobs([20] * 3)[0]), tmp_path / "guesses.npz"
-    guess_file.save(guesses, path)
-    np.testing.assert_equal(vars(guess_file.load(path)), vars(guesses))
-    monkeypatch.setattr(guess_file, "FORMAT", 0)
-    with pytest.raises(UserError, match="later version"):
-        guess_file.load(path)
-    path.write_bytes(path.read_bytes()[:100])
-    with pytest.raises(UserError, match="damaged"):
-        guess_file.load(path)

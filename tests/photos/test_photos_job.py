@@ -5,15 +5,17 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from remixmatch_tf.photos.graph import guess_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tiny import assert_identical, final_state
 
 import remixmatch_tf as rm
 from remixmatch_tf.backbones import resolution
 from remixmatch_tf.graph.pool_check import PoolEvidence
-from remixmatch_tf.job import graph_teacher
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.training.budget import head_length
+
+
+def head(run):
+    return checkpoints.load(run / "head.npz").state
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,7 @@ def pool(photos, tmp_path_factory):
 @pytest.fixture(scope="module")
 def train(preset_flags, photos, pool):
     def run(run_dir, *more):
-        own = [f"--unlabeled={pool}", f"--test={photos / 'test'}", "--cached_views=0", *more]
+        own = [f"--unlabeled={pool}", f"--test={photos / 'test'}", *more]
         return rm.train(**rm.read_flags(*preset_flags, *own), run_dir=run_dir, quiet=True)
 
     return run
@@ -45,8 +47,30 @@ def result(train, tmp_path_factory):
 
 def test_the_export_computes_the_readings_that_the_head_learnt(result):
     assert result.accuracy == rm.evaluate(result.run_dir).accuracy == 100
-    assert final_state(result.run_dir)["input_mean"].shape == (32,)
-    assert max(path.stat().st_size for path in checkpoints.listing(result.run_dir / "tf")) < 20_000
+    assert head(result.run_dir)["input_mean"].shape == (32,)
+
+
+def test_its_scores_reach_tensorboard_and_summarize_without_a_trainer(result):
+    assert not checkpoints.listing(result.run_dir / "tf")
+    curves = EventAccumulator(str(result.run_dir / "tf")).Reload()
+    assert {"accuracy", "mean_recall"} <= set(curves.Tags()["tensors"])
+    assert "graph" in rm.summarize(result.run_dir).render("csv")
+    assert "--lr" not in (result.run_dir / "flags.cfg").read_text()
+
+
+def test_an_optimiser_s_flag_is_refused_by_name(preset_flags, command):
+    assert "--lr" in command("train", *preset_flags, "--lr=0.1", status=2).err
+    flags = rm.read_flags(*preset_flags)
+    with pytest.raises(rm.UserError, match="--wd"):
+        rm.train(**flags, wd=0.1)
+    assert "--train_steps" in command("train", *preset_flags, "--train_steps=9", "--dry_run").err
+
+
+@pytest.mark.slow
+def test_another_method_gets_the_preset_s_optimiser(preset_flags, tmp_path):
+    flags = rm.read_flags(*preset_flags, "--nocompare") | {"train_steps": 1, "cached_views": 0}
+    rm.train("fixmatch", **flags, run_dir=tmp_path, quiet=True)
+    assert "--lr=0.002\n" in (tmp_path / "flags.cfg").read_text()
 
 
 def test_the_report_shows_the_shares_and_the_foreign_images(result):
@@ -67,20 +91,22 @@ def test_the_pool_s_foreign_images_are_unfamiliar(result, pool):
     assert np.mean(own >= 0.05) > 0.9
 
 
-def test_it_resumes_with_the_guesses_that_it_began_with(result, train, tmp_path, monkeypatch):
-    run = shutil.copytree(train(tmp_path / "whole", "--save_kimg=0").run_dir, tmp_path / "broken")
-    checkpoints.listing(run / "tf")[-1].unlink()
-    monkeypatch.setattr(graph_teacher, "guess_pool", lambda *_: pytest.fail("it guessed again"))
-    train(run, "--save_kimg=0")
-    assert_identical(final_state(run), final_state(result.run_dir))
+def test_a_finished_run_keeps_its_model_and_refuses_other_images(result, train, photos, tmp_path):
+    run = shutil.copytree(result.run_dir, tmp_path / "run")
+    written = [(run / name).stat().st_mtime_ns for name in ("head.npz", "export/1/saved_model.pb")]
+    assert train(run).accuracy == 100
+    assert written == [
+        (run / x).stat().st_mtime_ns for x in ("head.npz", "export/1/saved_model.pb")
+    ]
+    with pytest.raises(rm.UserError, match="have changed"):
+        train(run, f"--labeled={photos / 'many'}")
 
 
 def test_supervised_is_the_labels_only_run(result, tmp_path):
     baseline = result.run_dir / "labels_only"
     rm.train(**rm.read_flags(f"--flagfile={baseline / 'flags.cfg'}"), run_dir=tmp_path, quiet=True)
-    assert_identical(final_state(tmp_path), final_state(baseline))
-    assert not (tmp_path / "guesses.npz").exists()
-    assert np.any(final_state(tmp_path)["ema"] != final_state(result.run_dir)["ema"])
+    assert_identical(head(tmp_path), head(baseline))
+    assert np.any(head(tmp_path)["ema"] != head(result.run_dir)["ema"])
 
 
 def test_a_pool_that_hurts_leaves_the_labels_only_model(train, tmp_path, monkeypatch):
@@ -88,42 +114,29 @@ def test_a_pool_that_hurts_leaves_the_labels_only_model(train, tmp_path, monkeyp
         "remixmatch_tf.graph.guesses.check_pool", lambda *_: PoolEvidence(40, 1, 12)
     )
     result = train(tmp_path)
-    assert_identical(final_state(tmp_path), final_state(tmp_path / "labels_only"))
+    assert_identical(head(tmp_path), head(tmp_path / "labels_only"))
     page = result.report.read_text(encoding="utf-8")
     assert "the exported model learnt the labels alone" in page
     assert "turned 12 from right to wrong, and 1 from wrong to right" in page
 
 
-@pytest.mark.slow
-def test_each_fold_guesses_without_the_labels_that_it_holds_out(
-    preset_flags, photos, command, monkeypatch
-):
-    seen, real = [], graph_teacher.guess_pool
-    monkeypatch.setattr(
-        graph_teacher, "guess_pool", lambda *all: seen.append(len(all[1])) or real(*all)
-    )
-    printed = command("train", *preset_flags, f"--labeled={photos / 'many'}", "--folds=2")
-    assert seen == [24, 12, 12]
-    assert "24 labelled images, by cross-validation: 100.0%" in printed.out
+def test_a_fold_does_not_see_the_labels_that_it_holds_out(preset_flags, photos, command, tmp_path):
+    shutil.copytree(photos / "many", tmp_path / "mine")
+    (tmp_path / "mine/青/0.png").rename(tmp_path / "mine/=red/misfiled.png")
+    (tmp_path / "mine/empty").mkdir()
+    printed = command("train", *preset_flags, "--labeled=mine", "--run_dir=run")
+    assert "by cross-validation: 95.8%" in printed.out
+    assert "misfiled.png" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert len(rm.load_model("run").class_names) == 4
 
 
 @pytest.mark.slow
-def test_a_fine_tuned_student_learns_the_same_guesses(result, train, tmp_path):
-    tuned = train(tmp_path, "--backbone_mode=finetune", "--tuned_blocks=1")
-    first, second = (guess_file.load(each.run_dir / "guesses.npz") for each in (result, tuned))
-    np.testing.assert_array_equal(first.taught_rows, second.taught_rows)
+def test_a_fine_tuned_student_learns_the_graph_s_guesses(result, train, tmp_path):
+    short = "--train_steps=40 --lr=0.05 --ema=0.5 --batch=16 --report_kimg=1 --strong=none"
+    tuned = train(tmp_path, "--backbone_mode=finetune", "--tuned_blocks=1", *short.split())
     assert tuned.accuracy == rm.evaluate(tmp_path).accuracy > 90
-    assert final_state(tmp_path)["ema"].size > 5 * final_state(result.run_dir)["ema"].size
+    assert final_state(tmp_path)["ema"].size > 5 * head(result.run_dir)["ema"].size
     assert tuned.report.read_text(encoding="utf-8").count("junk_") > 6
-
-
-@pytest.mark.slow
-def test_under_a_budget_the_head_stops_once_it_has_converged(train, tmp_path, monkeypatch):
-    monkeypatch.setattr(head_length, "_SHORTEST", 20)
-    budgeted = train(tmp_path / "budget", "--time_budget=10h", "--nocompare")
-    assert "--train_steps=40\n" in (budgeted.run_dir / "flags.cfg").read_text()
-    fixed = train(tmp_path / "fixed", "--nocompare")
-    assert_identical(final_state(budgeted.run_dir), final_state(fixed.run_dir))
 
 
 def test_the_graph_refuses_to_work_without_a_backbone(command):
@@ -165,16 +178,17 @@ def test_a_run_on_part_of_the_pool_is_not_returned_for_all_of_it(preset_flags, c
     command(*words, "--cached_pool=10")
     partial = (tmp_path / "experiments/latest").resolve()
     assert "began with 10 pool images" in command(*words, f"--run_dir={partial}", status=2).err
-    assert "Features: 42 of" in command(*words).out
-    assert "already finished" in command(*words, "--cached_pool=5000").out
+    assert "Guessed 42 pool" in command(*words).out
+    whole = (tmp_path / "experiments/latest").resolve()
+    command(*words, "--cached_pool=5000")
+    assert partial != whole == (tmp_path / "experiments/latest").resolve()
 
 
 def test_a_budget_decodes_no_more_than_it_could_read(preset_flags, command, monkeypatch, tmp_path):
     monkeypatch.setattr(resolution, "most_images", lambda *_: 20)
-    monkeypatch.setattr(head_length, "converged_length", lambda *_: 4)
     printed = command("train", *preset_flags, "--nocompare", "--time_budget=1h", "--run_dir=run")
     assert "a random 20 of the 36 unlabelled images" in printed.err
-    assert "already finished" in command("train", "--flagfile=run/flags.cfg", "--run_dir=run").out
+    assert "Guessed 26 pool" in command("train", "--flagfile=run/flags.cfg", "--run_dir=run").out
 
 
 @pytest.mark.parametrize(
