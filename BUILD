@@ -41,7 +41,7 @@ py_binary(
         ]),
         args = ["tests/" + suite] + (["tests/test_layering.py"] if suite == "job" else []),
         data = glob([
-            "benchmarks/*.py",
+            "benchmarks/**/*.py",
             "docs/*.*",
             "tests/golden/**",
         ]) + [

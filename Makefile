@@ -21,7 +21,7 @@ test-gpu: .venv/installed-dev $(CUDA)
 	$(BIN)/python tests/gpu/run.py $(FLAGS)
 
 replay: .venv/installed
-	$(BIN)/python benchmarks/replay_prepare.py $(DATA_DIR) $(FLAGS)
+	$(BIN)/python benchmarks/replay/replay_prepare.py $(DATA_DIR) $(FLAGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -35,15 +35,13 @@ def train_classes(classes: int, folder: Path) -> None:
 
 
 def store_features(count: int, folder: Path, source: Path, cache: Path) -> None:
-    from few_labels import sample_features
-    from few_labels_protocol import sample_set
+    from few_labels import ImageSet
 
-    from remixmatch_tf.backbones.backbone import Backbone
     from remixmatch_tf.backbones.feature_cache import PLAIN, FeatureCache
     from remixmatch_tf.images.pixel_file import pixel_hash
 
-    backbone, classes = Backbone(BACKBONE, 182, "depths"), sample_set(source)[1]
-    real, random = sample_features(source, cache, backbone, 182), np.random.default_rng(0)
+    own, random = ImageSet.read(source.parent, source.name, cache), np.random.default_rng(0)
+    backbone, classes, real = own.backbone, own.classes, own.own.features
     images = stand_ins(count + TEST_IMAGES)
     labels = np.arange(len(images)) % (classes.max() + 1)
     np.save(folder / "labels.npy", labels)

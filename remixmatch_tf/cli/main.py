@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from remixmatch_tf.cli.arguments import Argument, expand, wants_help
 from remixmatch_tf.support.console import discard_output, warn
 from remixmatch_tf.support.errors import UserError, did_you_mean
+from remixmatch_tf.support.signals import ending_even_if_stuck
 from remixmatch_tf.support.startup import load_tensorflow_quietly, loading_libraries
 
 # Command: (its module in this package, whether that needs TensorFlow, what it does).
@@ -36,7 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if name in ("-h", "--help", "help"):
             print(_usage())
         elif name in _COMMANDS:
-            _run(name, expand(words))
+            with ending_even_if_stuck():
+                _run(name, expand(words))
         else:
             raise UserError(
                 f"There is no command {name}; the first word is one of {', '.join(_COMMANDS)}."

@@ -1,11 +1,15 @@
 """Turns Ctrl-C, SIGTERM and a hang-up into an orderly stop."""
 
 import contextlib
+import os
 import signal
+import socket
 import threading
 from collections.abc import Callable, Iterator
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+_SECONDS_TO_STOP, _SECONDS_AFTER_REPEAT = 60, 2
 
 _deferred = threading.local()
 
@@ -28,6 +32,40 @@ def stopping_in_order() -> Iterator[None]:
     fatal = [number for number in _STOPPING if signal.getsignal(number) == signal.SIG_DFL]
     with _handling(fatal, stop):
         yield
+
+
+@contextlib.contextmanager
+def ending_even_if_stuck() -> Iterator[None]:
+    """Ends the process a minute after a signal, or soon after a second one, whatever it is doing.
+
+    Python runs a handler only once a library's call returns, and XLA may compile for hours. But it
+    writes the signal's number to a socket at once, where a thread can read it.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    heard, told = socket.socketpair()
+    told.setblocking(False)
+    before = signal.set_wakeup_fd(told.fileno())
+    threading.Thread(target=_watch, args=[heard], daemon=True).start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        told.close()
+
+
+def _watch(heard: socket.socket) -> None:
+    first = 0
+    with heard:
+        try:
+            while received := heard.recv(1):
+                if received[0] in _STOPPING:
+                    is_repeat = first and received[0] != signal.SIGHUP
+                    heard.settimeout(_SECONDS_AFTER_REPEAT if is_repeat else _SECONDS_TO_STOP)
+                    first = first or received[0]
+        except TimeoutError:
+            os._exit(128 + first)  # every file appears whole or not at all, so none is harmed
 
 
 @contextlib.contextmanager

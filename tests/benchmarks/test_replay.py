@@ -20,7 +20,7 @@ FLAGS = words(**DIGITS, K=2, adepth=1, optimizer="sgd", ema=0.5, train_steps=20,
 @pytest.fixture(scope="module")
 def scripts():
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(ROOT / "benchmarks")
+        patch.syspath_prepend(ROOT / "benchmarks/replay")
         yield __import__("replay_export"), __import__("replay_collect")
 
 
@@ -34,7 +34,7 @@ def bundle(scripts, tmp_path_factory):
 def replay(bundle, *arguments):
     (bundle.parent / "tensorflow.py").write_text("raise ImportError")
     environment = os.environ | {"PYTHONPATH": str(bundle.parent), "JAX_PLATFORMS": "cpu"}
-    command = [sys.executable, ROOT / "benchmarks/replay.py", bundle, *arguments]
+    command = [sys.executable, ROOT / "benchmarks/replay/replay.py", bundle, *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -71,7 +71,7 @@ def test_the_programs_hold_only_ops_that_a_gpu_s_back_end_accepts(bundle):
 @pytest.fixture
 def benchmark(monkeypatch):
     """Imports a script of the benchmarks folder."""
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.syspath_prepend(ROOT / "benchmarks/replay")
     return __import__
 
 
@@ -177,7 +177,7 @@ def test_one_command_prepares_the_replay_and_another_runs_it(benchmark, tmp_path
     (tmp_path / "tensorflow.py").write_text("raise ImportError")
     (tmp_path / "torch.py").write_text("raise ImportError('There is no PyTorch here.')")
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "JAX_PLATFORMS": "cpu"}
-    command = [sys.executable, ROOT / "benchmarks/replay_host.py", "--keep_states"]
+    command = [sys.executable, ROOT / "benchmarks/replay/replay_host.py", "--keep_states"]
     command += words(archive=archive, output=output, minutes=60)
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert "There is no PyTorch here." in done.stderr

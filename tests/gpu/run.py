@@ -1,6 +1,6 @@
 """`make test-gpu`: runs the tests marked `gpu` on this machine's GPUs, then the speed table.
 
-Other arguments go to benchmarks/speed.py.
+Other arguments go to benchmarks/replay/speed.py.
 """
 
 import argparse
@@ -41,7 +41,13 @@ def main():
         return 0
     tests = [sys.executable, "-m", "pytest", "-v", "-rs", "-m", "gpu", *_MARKED_FILES]
     peer = f"--torch={options.torch}" if options.torch else "--alone"
-    speed = [sys.executable, "benchmarks/speed.py", f"--precision={precision}", peer, *for_speed]
+    speed = [
+        sys.executable,
+        "benchmarks/replay/speed.py",
+        f"--precision={precision}",
+        peer,
+        *for_speed,
+    ]
     # The table is worth having even if a test fails.
     statuses = [subprocess.call(command, cwd=ROOT) for command in (tests, speed)]
     return int(any(statuses))

@@ -185,7 +185,7 @@ def place(config: Config, devices: Devices, feed: Feed) -> Placement:
     """Chooses where batches are made and whether the step is compiled, unless the flags say.
 
     A GPU gets one compiled program, because the host cannot augment fast enough for it. On a CPU,
-    oneDNN's kernels beat XLA's, so compiling pays only when an update is mostly overhead.
+    oneDNN's kernels beat XLA's, and compiling even a linear head can take many minutes.
     """
     if feed.streams and config.run.augment_in == "step":
         raise UserError(
@@ -198,5 +198,6 @@ def place(config: Config, devices: Devices, feed: Feed) -> Placement:
     fits = data_bytes <= _DATA_SHARE * devices.memory and not feed.streams
     suited = "step" if gains and fits and config.run.xla is not False else "pipeline"
     in_step = (config.run.augment_in or suited) == "step"
-    compiles = (on_gpu or in_step) and not (config.run.sync_bn and devices.replicas > 1)
+    is_synchronized = config.run.sync_bn and devices.replicas > 1
+    compiles = (on_gpu or config.run.augment_in == "step") and not is_synchronized
     return Placement(devices, in_step, compiles if config.run.xla is None else config.run.xla)

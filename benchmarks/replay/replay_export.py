@@ -1,6 +1,6 @@
 """Writes a run's compiled step, evaluation, state and data as a bundle for replay.py.
 
-`python benchmarks/replay_export.py BUNDLE FLAGS`, with train.py's flags.
+`python benchmarks/replay/replay_export.py BUNDLE FLAGS`, with train.py's flags.
 """
 
 import dataclasses

@@ -51,7 +51,9 @@ def prepare(options: argparse.Namespace, flags: list[str]) -> None:
                 f"The archive would take {mib:.1f} MiB, and --most_mib is {options.most_mib:g}. "
                 "Raise that, or use a smaller network or a set of .jpg files that need no resizing."
             )
-    print(f"Wrote {archive}, of {mib:.1f} MiB. On the host: python3 benchmarks/replay_host.py")
+    print(
+        f"Wrote {archive}, of {mib:.1f} MiB. On the host: python3 benchmarks/replay/replay_host.py"
+    )
 
 
 def main(arguments: list[str]) -> None:
