@@ -18,7 +18,7 @@ from replay_archive import unpack
 from timing import UnfinishedError, run_until
 
 HERE = Path(__file__).resolve().parent
-ARCHIVE = HERE.parent / "replay" / "bundles.tar.xz"
+ARCHIVE = HERE.parents[1] / "replay" / "bundles.tar.xz"
 RECIPE, BASELINE = "fast_gpu", "labels_only"
 
 _BASELINE_SHARE = 0.25

@@ -35,11 +35,11 @@ _MEANINGS = {
     Kind.AUDIT: "These images were drawn at random and never trained on, so the figure holds for "
     "the heap that they came from, less what you skipped. It says little about rare classes, and "
     "nothing about images that are unlike that heap.",
-    Kind.VALIDATION: "These images were not trained on. With your own images they also choose the "
-    "checkpoint, which flatters it a little.",
+    Kind.VALIDATION: "These images were not trained on. With your own images they also help to "
+    "choose the model, which flatters it a little.",
     Kind.FOLDS: "This can compare two methods and find wrong labels. It cannot tell the accuracy "
     "on your other images, unless you picked the labelled ones at random: typical or clear images "
-    "make it too high, and hard ones too low. Each fold also had fewer labels and updates than the "
+    "make it too high, and hard ones too low. Each fold also had fewer labels than the "
     "exported model, and a class with one label is left out.",
 }
 

@@ -1,4 +1,4 @@
-"""What surrounds an update, and how it scales: `python benchmarks/overheads.py STUDY`."""
+"""What surrounds an update, and how it scales: `python benchmarks/replay/overheads.py STUDY`."""
 
 import argparse
 import statistics
@@ -26,7 +26,7 @@ def first_update() -> None:
     for _ in range(3):
         with tempfile.TemporaryDirectory() as folder:
             flags, began = ["--preset=quickstart", f"--run_dir={folder}"], time.monotonic()
-            command = [sys.executable, HERE.parent / "train.py", *flags]
+            command = [sys.executable, HERE.parents[1] / "train.py", *flags]
             with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
                 next(line for line in process.stdout if line.startswith("kimg"))
                 print(f"First update and report: {time.monotonic() - began:.1f} s", flush=True)
