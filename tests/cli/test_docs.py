@@ -8,7 +8,7 @@ from tiny import ROOT, final_state
 import remixmatch_tf as rm
 
 DOCS = ROOT / "docs"
-OWN_MODEL, NEW_ALGORITHM, MEMORY_BANK = re.findall(
+OWN_MODEL, OWN_FEATURES, NEW_ALGORITHM, MEMORY_BANK = re.findall(
     r"```python\n(.*?)```", (DOCS / "python.md").read_text(encoding="utf-8"), re.DOTALL
 )
 
@@ -22,6 +22,14 @@ def run(example):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def test_the_estimator_s_example_beats_its_labels_alone():
+    names = run(OWN_FEATURES)
+    features, truth = names["features"], names["truth"]
+    alone = rm.GraphClassifier().fit(features[:20], truth[:20])
+    scores = [each.score(features[1500:], truth[1500:]) for each in (alone, names["model"])]
+    assert scores[1] > scores[0] + 0.05
 
 
 @pytest.mark.slow
