@@ -4,8 +4,6 @@ Both converters choose the outputs' order themselves. It is then changed to that
 columns, so that a program that takes outputs by position is not misled when a model has more.
 """
 
-import hashlib
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -16,22 +14,19 @@ from tensorflow.lite.python import schema_py_generated as litert_schema
 from tensorflow.lite.python.convert_phase import ConverterError
 
 from remixmatch_tf.serving.saved_model import SCORES, Served
-from remixmatch_tf.support import files
+from remixmatch_tf.support import files, receipts
 from remixmatch_tf.support.errors import UserError
 
 SUFFIXES = {"onnx": ".onnx", "litert": ".tflite"}
 
 _ORDER = ("probabilities", *SCORES)
-_KEYS_WITHOUT_CHECKSUM = {"format", "image_shape", "class_names", "step"}
+_PURPOSE = "export"
 
 
 def check_output(format: str, output: Path) -> None:
     """Refuses to replace any file but an earlier export and its description."""
-    model = _model_file(format, output)
-    for target in (model, _description_file(model)):
-        files.check_replaceable(
-            target, "--output", lambda _: _is_export(model), "part of an unchanged earlier export"
-        )
+    for target in _targets(format, output):
+        receipts.check_replaceable(target, "--output", _PURPOSE)
 
 
 def write_portable(format: str, served: Served, output: Path) -> None:
@@ -40,7 +35,7 @@ def write_portable(format: str, served: Served, output: Path) -> None:
     `output` is the model's file, or the folder to put it in.
     """
     check_output(format, output)
-    target = _model_file(format, output)
+    model_file, description_file = _targets(format, output)
 
     def classify(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         outputs = served.outputs(pixels)
@@ -49,49 +44,21 @@ def write_portable(format: str, served: Served, output: Path) -> None:
     signature = [tf.TensorSpec([None, *served.image_shape], tf.uint8, "pixels")]
     function = tf.function(classify, input_signature=signature, autograph=False)
     content = _to_onnx(function) if format == "onnx" else _to_litert(function)
-    description = served.description()
-    description["checksum"] = _checksum(content, description)
-    with files.staged(target) as draft:
-        draft.write_bytes(content)
-        files.write_json(_description_file(target), description)
+    with (
+        receipts.writing(model_file, "--output", _PURPOSE) as model_draft,
+        receipts.writing(description_file, "--output", _PURPOSE) as description_draft,
+    ):
+        model_draft.write_bytes(content)
+        files.write_json(description_draft, served.description())
 
 
-def _model_file(format: str, output: Path) -> Path:
+def _targets(format: str, output: Path) -> tuple[Path, Path]:
+    """The model's file and its description's."""
     suffix = SUFFIXES[format]
     if output.suffix in SUFFIXES.values() and output.suffix != suffix:
         raise UserError(f"--format={format} writes a {suffix} file, not {output}. Change either.")
-    return output if output.suffix == suffix else output / f"model{suffix}"
-
-
-def _description_file(model: Path) -> Path:
-    return model.with_name(f"{model.name}.json")
-
-
-def _is_export(model: Path) -> bool:
-    """Whether the description is ours, and neither it nor the model has been edited.
-
-    Older descriptions have no checksum, and that of a deleted model cannot be verified. These are
-    known by their keys.
-    """
-    path = _description_file(model)
-    try:
-        description = json.loads(path.read_bytes()) if path.is_file() else None
-    except ValueError:
-        return False
-    if not isinstance(description, dict):
-        return False
-    checksum = description.pop("checksum", None)
-    if checksum and model.exists():
-        return checksum == _checksum(model.read_bytes(), description)
-    return description.keys() == _KEYS_WITHOUT_CHECKSUM or (
-        bool(checksum) and description.keys() > _KEYS_WITHOUT_CHECKSUM
-    )
-
-
-def _checksum(model: bytes, description: dict[str, Any]) -> str:
-    digest = hashlib.sha256(model)
-    digest.update(json.dumps(description, sort_keys=True).encode())
-    return digest.hexdigest()
+    model = output if output.suffix == suffix else output / f"model{suffix}"
+    return model, model.with_name(f"{model.name}.json")
 
 
 def _to_onnx(function: Any) -> bytes:

@@ -15,12 +15,14 @@ import numpy as np
 from remixmatch_tf.images import image_files
 from remixmatch_tf.serving.abstention import BY_DEFAULT, Abstention
 from remixmatch_tf.serving.saved_model import Predictor
-from remixmatch_tf.support import files, receipts
+from remixmatch_tf.support import receipts
 from remixmatch_tf.support.cells import path_cell
 from remixmatch_tf.support.console import warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.machine import eval_batch
 from remixmatch_tf.tables.spelling import label_cells
+
+_PURPOSE = "table of predictions"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,8 +56,7 @@ class Summary:
 
 def check_output(output: Path) -> None:
     """Refuses to replace any file but predictions that nobody has corrected or trained on."""
-    expected = "an earlier output of `predict` that nobody has edited or used as input"
-    files.check_replaceable(output, "--output", receipts.matches, expected)
+    receipts.check_replaceable(output, "--output", _PURPOSE)
 
 
 def predict(
@@ -125,8 +126,9 @@ def _opened(output: Path | None) -> Iterator[TextIO]:
     if output is None:
         yield sys.stdout
         return
-    # Without the byte order mark, Excel misreads every name that is not ASCII.
-    with files.staged(output) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
+    with (
+        receipts.writing(output, "--output", _PURPOSE) as draft,
+        # Without the byte order mark, Excel misreads every name that is not ASCII.
+        draft.open("w", encoding="utf-8-sig", newline="") as stream,
+    ):
         yield stream
-        check_output(output)  # the user may have saved corrections while the images were read
-    receipts.issue(output)

@@ -1,11 +1,10 @@
-"""Writes files so that they appear whole or not at all, and never over one of the user's."""
+"""Writes files so that they appear whole or not at all."""
 
 import contextlib
 import json
 import os
 import shutil
-import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,36 +12,6 @@ from remixmatch_tf.support.errors import UserError
 
 TAG = "remixmatch-tf"
 """Part of the name of every hidden helper file, so that none can be mistaken for a user's."""
-
-
-def check_replaceable(
-    target: Path, flag: str, is_ours: Callable[[Path], bool], expected: str
-) -> None:
-    """Refuses an output file that cannot be written, or whose content would be lost.
-
-    Args:
-        target: The file that a command is about to write.
-        flag: The flag that named it, for the message.
-        is_ours: Tells whether an existing file is the same command's earlier output.
-        expected: What such output is called in the message, as in "an unchanged preview".
-    """
-    check_writable(target, flag)
-    try:
-        status = target.lstat()
-        if stat.S_ISLNK(status.st_mode):
-            problem, remedy = "is a link", "Give another name, or the path that the link leads to."
-        elif not stat.S_ISREG(status.st_mode):
-            problem, remedy = "is not a file", "Give the name of a new file."
-        elif status.st_size == 0 or is_ours(target):
-            return
-        else:
-            problem = f"already exists and is not {expected}"
-            remedy = "Give another name, or delete that file first."
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        problem, remedy = f"cannot be checked ({error.strerror})", "Give another name."
-    raise UserError(f"{flag}={target} {problem}, so it was left alone. {remedy}")
 
 
 def check_writable(target: Path, flag: str) -> None:

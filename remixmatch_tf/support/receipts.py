@@ -1,25 +1,53 @@
-"""Remembers which CSV files `predict` wrote, so that it may replace those and no others.
+"""Remembers which files a command wrote, so that it may replace those and no others.
 
-A CSV file has no place for metadata. Its receipt is a hidden file beside it that holds a hash of
-its content, and so stops matching as soon as someone corrects a label.
+A file's receipt is a hidden file beside it. It holds the file's purpose and a hash of its content,
+and so stops matching as soon as someone corrects a label or edits a picture.
 """
 
 import contextlib
 import hashlib
 import os
+import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from remixmatch_tf.support import files
+from remixmatch_tf.support.errors import UserError
 
 
-def issue(table: Path) -> None:
-    files.write_text(_receipt(table), _digest(table))
+def check_replaceable(target: Path, flag: str, purpose: str) -> None:
+    """Refuses an output file that cannot be written, or whose content would be lost.
+
+    `flag` named the file, and `purpose` is a noun for what it will hold, such as "preview".
+    """
+    files.check_writable(target, flag)
+    try:
+        status = target.lstat()
+        if not stat.S_ISREG(status.st_mode):
+            problem = "is a link" if target.is_symlink() else "is not a file"
+        elif not status.st_size or _matches(target, purpose):
+            return
+        else:
+            problem = (
+                f"already exists and is not an unchanged {purpose} that remixmatch may replace"
+            )
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        problem = f"cannot be checked ({error.strerror})"
+    raise UserError(
+        f"{flag}={target} {problem}, so it was left alone. Give another name, or move it away."
+    )
 
 
-def matches(table: Path) -> bool:
-    """Whether the table is as `predict` wrote it, and no command has since read it as input."""
-    receipt = _receipt(table)
-    return receipt.is_file() and receipt.read_bytes() == _digest(table).encode()
+@contextlib.contextmanager
+def writing(target: Path, flag: str, purpose: str) -> Iterator[Path]:
+    """Yields a draft, which replaces `target` and gets a receipt when the block ends."""
+    with files.staged(target) as draft:
+        yield draft
+        entry = _entry(draft, purpose)
+        check_replaceable(target, flag, purpose)  # the user may have saved corrections meanwhile
+    files.write_text(_receipt(target), entry)
 
 
 def cancel(table: Path) -> None:
@@ -33,10 +61,15 @@ def cancel(table: Path) -> None:
             os.truncate(receipt, 0)
 
 
-def _receipt(table: Path) -> Path:
-    return files.hidden_beside(table, "receipt")
+def _matches(path: Path, purpose: str) -> bool:
+    receipt = _receipt(path)
+    return receipt.is_file() and receipt.read_bytes() == _entry(path, purpose).encode()
 
 
-def _digest(table: Path) -> str:
-    with table.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _receipt(path: Path) -> Path:
+    return files.hidden_beside(path, "receipt")
+
+
+def _entry(path: Path, purpose: str) -> str:
+    with path.open("rb") as file:
+        return f"{purpose} {hashlib.file_digest(file, 'sha256').hexdigest()}"

@@ -38,6 +38,7 @@ def test_a_class_keeps_its_images_when_a_run_is_written_into_it(classes, golden,
 def test_previews_and_plots_are_not_images_to_learn_from(classes, tmp_path):
     for name in ("preview.png", "cat/sheet.jpg", "sheets/a.png"):
         pictures.save(Figure(figsize=(1, 1)), tmp_path / name, "preview", "--output")
+    shutil.copy(tmp_path / "preview.png", tmp_path / "dog/copy.png")
     assert image_files.find_labeled(tmp_path) == classes
     assert image_files.find_images(tmp_path) == classes["cat"] + classes["dog"]
 

@@ -60,7 +60,7 @@ def test_predict_refuses_other_files_before_it_opens_the_model(command, predicto
 def test_corrected_predictions_are_kept(predictor):
     predict(predictor, PHOTO, TABLE)
     TABLE.write_bytes(TABLE.read_bytes().replace("青".encode(), b"red"))
-    assert_refused("nobody has edited", predict, predictor, PHOTO, TABLE)
+    assert_refused("already exists", predict, predictor, PHOTO, TABLE)
 
 
 def test_corrections_saved_during_a_prediction_are_kept(predictor, monkeypatch):
@@ -81,7 +81,7 @@ def test_predictions_that_were_read_as_labels_are_kept(predictor, name):
     predict(predictor, PHOTO, TABLE)
     Path("link.csv").symlink_to(TABLE)
     label_table.read(Path(name))
-    assert_refused("used as input", predict, predictor, PHOTO, TABLE)
+    assert_refused("already exists", predict, predictor, PHOTO, TABLE)
 
 
 def test_an_impossible_place_is_refused_before_any_image_is_read(predictor):
@@ -156,8 +156,8 @@ def test_portable_models_replace_only_an_unchanged_export(format):
     model.write_text("mine")
     assert_refused("already exists", write)
 
-    without_checksum = {"format": 1, "image_shape": [2, 2, 3], "class_names": ["a"], "step": 1}
-    side.write_text(json.dumps(without_checksum))
+    side.unlink()
+    model.unlink()
     write(step=2)
     write(step=3)
     assert json.loads(side.read_text())["step"] == 3
@@ -167,3 +167,6 @@ def test_portable_models_replace_only_an_unchanged_export(format):
         path.write_bytes(edit)
         assert_refused("already exists", write)
         path.write_bytes(original)
+    model.unlink()
+    write(step=4)
+    assert json.loads(side.read_text())["step"] == 4
