@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-import scipy.stats
+from sklearn.metrics import roc_auc_score
 
 from remixmatch_tf.support.scores import Scores, unknown_score
 
@@ -18,12 +18,11 @@ def test_a_worked_example_with_unknown_images():
     assert Scores.of(labels[4:], guesses[4:], np.zeros(2)) == Scores()
 
 
-def test_auroc_is_mann_and_whitney_s_statistic():
+def test_auroc_agrees_with_scikit_learn_on_tied_scores():
     random = np.random.default_rng(0)
     labels = random.integers(-1, 3, 500)
     values = (random.random(500) + 0.3 * (labels < 0)).round(1)
-    unknown, known = values[labels < 0], values[labels >= 0]
-    expected = scipy.stats.mannwhitneyu(unknown, known).statistic / (len(known) * len(unknown))
+    expected = roc_auc_score(labels < 0, values)
     assert Scores.of(labels, labels, values).auroc == pytest.approx(100 * expected)
 
 

@@ -72,7 +72,7 @@ def mean_recall_of(labels: np.ndarray, guesses: np.ndarray) -> float:
 
 
 def _auroc(known: np.ndarray, unknown: np.ndarray) -> float:
-    """A tie counts as half."""
-    known = np.sort(known)
-    beaten = np.searchsorted(known, unknown, "left") + np.searchsorted(known, unknown, "right")
-    return 100 * float(beaten.mean()) / (2 * len(known))
+    import scipy.stats  # late, since it would add half a second to the start of `summarize`
+
+    pairs_won = scipy.stats.mannwhitneyu(unknown, known, method="asymptotic").statistic
+    return 100 * float(pairs_won) / (len(known) * len(unknown))
