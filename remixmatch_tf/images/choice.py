@@ -38,7 +38,7 @@ def choose(
     asked = flags.at((0, 0, 0))
     channels = flags.channels or image_files.native_channels(paths, asked)
     side = flags.image_size
-    height, width = (side, side) if side else image_files.native_shape(paths, asked)[:2]
+    height, width = (side, side) if side else image_files.native_size(paths, asked)
     looks = _look_at([path for group in training for path in image_files.spread(group)], asked)
 
     ends = asked.value_range
@@ -52,12 +52,10 @@ def choose(
         deep_only=is_deep and ends not in (None, *value_range.WHOLE_TYPES),
     )
     others = [path for group in held_out for path in image_files.spread(group, _HELD_OUT_SAMPLE)]
-    return preparation, _warnings(preparation, looks + _look_at(others, asked))
-
-
-def warnings_for(preparation: Preparation, paths: Sequence[Path]) -> list[str]:
-    """What a settled preparation loses of a sample of these files."""
-    return _warnings(preparation, _look_at(image_files.spread(paths), preparation))
+    looks += _look_at(others, asked)
+    remarks = FileRemarks(preparation, "sampled image")
+    remarks.add((look.path for look in looks), (look.traits for look in looks))
+    return preparation, list(remarks.warnings())
 
 
 def _estimate(looks: Sequence[_Look]) -> ValueRange | None:
@@ -73,12 +71,6 @@ def _estimate(looks: Sequence[_Look]) -> ValueRange | None:
     if are_filled and len(by_type) != 1:
         return None
     return value_range.estimate([extent for own in by_type.values() for extent in own])
-
-
-def _warnings(preparation: Preparation, looks: Sequence[_Look]) -> list[str]:
-    remarks = FileRemarks(preparation, "sampled image")
-    remarks.add((look.path for look in looks), (look.traits for look in looks))
-    return list(remarks.warnings())
 
 
 def _look_at(paths: Sequence[Path], asked: Preparation) -> list[_Look]:

@@ -4,20 +4,13 @@
 """
 
 import functools
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.images import colors, exif, file_kinds, value_range
-from remixmatch_tf.images.file_bytes import (
-    MOST_RECORDS,
-    TOO_MANY_RECORDS,
-    FileBytes,
-    find_png_chunk,
-    only_if,
-)
+from remixmatch_tf.images.file_bytes import FileBytes, find_png_chunk, only_if, walk
 from remixmatch_tf.images.picture import MAX_PIXELS
 from remixmatch_tf.images.preparation import AUTO, PAD_LEVEL, Preparation
 
@@ -55,9 +48,7 @@ def decode(image_bytes: tf.Tensor, preparation: Preparation | ImageShape) -> tf.
     """One JPEG, PNG, WebP, GIF or BMP file as upright uint8 pixels, prepared for a network."""
     wanted = Preparation.of(preparation)
     file = FileBytes(tf.convert_to_tensor(image_bytes, tf.string))
-    gif = functools.partial(_gif, keeps_alpha=not wanted.bands)  # it has no fourth band
-    readers: dict[str, Callable] = {"JPEG": _jpeg, "PNG": _png, "WebP": _webp, "GIF": gif}
-    readers["BMP"] = _bmp
+    readers = {"JPEG": _jpeg, "PNG": _png, "WebP": _webp, "GIF": _gif, "BMP": _bmp}
     branches = [functools.partial(read, file) for read in readers.values()]
     branches.append(functools.partial(_deep_png, file, wanted))
     chosen = _kind_among(file, list(readers))
@@ -180,94 +171,78 @@ def _webp(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.io.decode_image(file.content, expand_animations=False), exif.in_webp(file)
 
 
-def _gif(file: FileBytes, keeps_alpha: bool) -> tuple[tf.Tensor, tf.Tensor]:
-    """Decodes a GIF, whose transparent pixels TensorFlow would paint black.
+def _gif(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
+    """Decodes a GIF, whose transparent pixels TensorFlow paints black.
 
-    They are the ones that change when the transparent colour is made opaque, white and then black.
+    They are the ones that change when the transparent colour is made opaque and white.
     """
 
-    def has_palette(flags: tf.Tensor) -> tf.Tensor:
-        return flags >= 128
-
     def palette_bytes(flags: tf.Tensor) -> tf.Tensor:
-        return tf.where(has_palette(flags), 3 * 2 ** (flags % 8 + 1), 0)
+        return flags // 128 * 3 * 2 ** (flags % 8 + 1)
 
-    def goes_on(at: tf.Tensor, is_inside: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
-        return is_inside | file.has(at, b"!")
+    def pixels_of(version: FileBytes) -> tf.Tensor:
+        return tf.io.decode_image(version.content, channels=3, expand_animations=False)
 
-    def skip(at: tf.Tensor, is_inside: tf.Tensor, control: tf.Tensor) -> list[tf.Tensor]:
-        """Passes an extension's label, or one of the blocks inside it. An empty block ends it."""
-        length = file.number(at, 1)
-        is_control = ~is_inside & file.has(at + 1, b"\xf9")
-        after = tf.where(is_inside, at + 1 + length, at + 2)
-        return [after, ~is_inside | (length > 0), tf.where(is_control, at, control)]
-
-    screen_flags = file.number(10, 1)
-    start = [13 + palette_bytes(screen_flags), tf.constant(False), file.size]
-    frame, is_inside, control = tf.while_loop(goes_on, skip, start, maximum_iterations=MOST_RECORDS)
-    with only_if(~goes_on(frame, is_inside, control), TOO_MANY_RECORDS):
-        frame = tf.identity(frame)
-    frame_flags = file.number(frame + 9, 1)
-    is_local = has_palette(frame_flags)
-    transparent = tf.equal(file.number(control + 3, 1) % 2, 1)
+    screen_palette = palette_bytes(file.number(10, 1))
+    frame = _find_in_gif(file, 13 + screen_palette, b",")
+    control = _find_in_gif(file, 13 + screen_palette, b"!\xf9")
+    frame_palette = palette_bytes(file.number(frame + 9, 1))
+    is_transparent = (control < frame) & tf.equal(file.number(control + 3, 1) % 2, 1)
     entry = 3 * file.number(control + 6, 1)
-    in_palette = entry < palette_bytes(tf.where(is_local, frame_flags, screen_flags))
-
-    def pixels_of(content: tf.Tensor) -> tf.Tensor:
-        return tf.io.decode_image(content, channels=3, expand_animations=False)
-
-    def painted(color: bytes) -> tf.Tensor:
-        recolored = file.overwritten(tf.where(is_local, frame + 10, 13) + entry, color)
-        return pixels_of(recolored.overwritten(control + 3, b"\0").content)
 
     def with_alpha() -> tf.Tensor:
-        white = painted(b"\xff\xff\xff")
-        if not keeps_alpha:
-            return white
-        return tf.concat([white, 255 - (white[..., :1] - painted(b"\0\0\0")[..., :1])], -1)
+        opaque = file.overwritten(control + 3, b"\0")
+        palette = tf.where(frame_palette > 0, frame + 10, 13)
+        change = pixels_of(opaque.overwritten(palette + entry, b"\xff" * 3)) - pixels_of(file)
+        return tf.concat([pixels_of(opaque), 255 - change[..., :1]], -1)
 
+    in_palette = entry < tf.where(frame_palette > 0, frame_palette, screen_palette)
     fills_canvas = tf.equal(file.text(frame + 5, 4), file.text(6, 4))
     with (
         _within_limit(file.number(8, 2), file.number(6, 2)),
         only_if(
-            fills_canvas & (in_palette | ~transparent),
+            fills_canvas & (in_palette | ~is_transparent),
             f"Parts of this GIF's first frame have no defined colour. {_REMEDY}",
         ),
     ):
-        return tf.cond(transparent, with_alpha, lambda: pixels_of(file.content)), tf.constant("")
+        return tf.cond(is_transparent, with_alpha, lambda: pixels_of(file)), tf.constant("")
+
+
+def _find_in_gif(file: FileBytes, start: tf.Tensor, mark: bytes) -> tf.Tensor:
+    """Where the first extension with this mark starts, or else the first frame.
+
+    An extension is a mark of two bytes, then blocks that begin with their length, then a zero.
+    """
+
+    def is_last_byte(at: tf.Tensor) -> tf.Tensor:
+        return (at < start) | file.has(at, b"\0")
+
+    def following(at: tf.Tensor) -> tf.Tensor:
+        return tf.where(is_last_byte(at), at + 3, at + 1 + file.number(at, 1))
+
+    def is_just_before(at: tf.Tensor) -> tf.Tensor:
+        return is_last_byte(at) & (file.has(at + 1, mark) | ~file.has(at + 1, b"!"))
+
+    return walk(start - 1, file.size, following, is_just_before) + 1
 
 
 def _bmp(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
-    """Decodes a BMP, making up for what TensorFlow's decoder gets wrong.
-
-    That decoder ignores the palette and the channel masks, and rejects trailing bytes.
-    """
+    """Decodes a BMP. TensorFlow's decoder ignores the palette, and rejects trailing bytes."""
     start, header, width = file.number(10, 4), file.number(14, 4), file.number(18, 4)
     height = tf.minimum(file.number(22, 4), 2**32 - file.number(22, 4))  # negative if top-down
     bits, compression = file.number(28, 2), file.number(30, 4)
-    plain = tf.equal(compression, 0) & tf.reduce_any(tf.equal(bits, [8, 24, 32]))
-    bgr_masks = b"\0\0\xff\0" + b"\0\xff\0\0" + b"\xff\0\0\0"
-    masked = tf.equal(compression, 3) & tf.equal(bits, 32) & file.has(54, bgr_masks)
-    has_alpha = masked & (header >= 56) & file.has(66, b"\0\0\0\xff")
-    is_os2 = tf.equal(header, 12) | tf.equal(header, 16)  # its size lies elsewhere, in fewer bytes
-    with (
-        only_if(~is_os2, f"This BMP file has the old OS/2 header. {_REMEDY}"),
-        only_if(
-            (header >= 40) & (plain | masked),
-            f"A BMP file must be uncompressed, with 8, 24 or 32 bits a pixel. {_REMEDY}",
-        ),
-        _within_limit(height, width),
-    ):
+    is_plain = (
+        (header >= 40) & tf.equal(compression, 0) & tf.reduce_any(tf.equal(bits, [8, 24, 32]))
+    )
+    refusal = "Only a Windows BMP of 8, 24 or 32 bits, without compression or masks, is read."
+    with only_if(is_plain, f"{refusal} {_REMEDY}"), _within_limit(height, width):
         stored = tf.io.decode_bmp(file.text(0, start + (width * bits + 31) // 32 * 4 * height))
 
     def through_palette() -> tf.Tensor:
         table = tf.io.decode_raw(file.text(14 + header, 1024), tf.uint8, fixed_length=1024)
         return tf.gather(tf.reshape(table, [256, 4])[:, 2::-1], tf.cast(stored[..., 0], tf.int32))
 
-    def direct() -> tf.Tensor:
-        return stored[..., : tf.where(has_alpha, 4, 3)]
-
-    return tf.cond(tf.equal(bits, 8), through_palette, direct), tf.constant("")
+    return tf.cond(tf.equal(bits, 8), through_palette, lambda: stored[..., :3]), tf.constant("")
 
 
 def _within_limit(height: tf.Tensor, width: tf.Tensor) -> AbstractContextManager:

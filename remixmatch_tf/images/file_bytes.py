@@ -12,8 +12,6 @@ Position: TypeAlias = int | tf.Tensor
 MOST_RECORDS = 2**16
 """A loop takes tens of microseconds a turn, so millions of empty records would stall a server."""
 
-TOO_MANY_RECORDS = f"The file has over {MOST_RECORDS:,} chunks or padding bytes. Save it again."
-
 
 class FileBytes:
     """A file's content, from which numbers can be read inside a TensorFlow graph.
@@ -62,7 +60,8 @@ def walk(
         shape_invariants=[tf.TensorShape([])],
         maximum_iterations=MOST_RECORDS,
     )
-    with only_if(~goes_on(position), TOO_MANY_RECORDS):
+    refusal = f"The file has over {MOST_RECORDS:,} chunks or padding bytes. Save it again."
+    with only_if(~goes_on(position), refusal):
         return tf.identity(position)
 
 

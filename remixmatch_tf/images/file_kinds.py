@@ -1,10 +1,12 @@
 """Tells what a file is from its first bytes, which both readers go by instead of its name."""
 
+import contextlib
 import os
-import re
 import stat
 from pathlib import Path
 from typing import BinaryIO
+
+from PIL import Image
 
 HEAD_BYTES = 512
 
@@ -27,10 +29,7 @@ SIGNATURES: dict[str, list[tuple[int, bytes]]] = {
     "Photoshop": [(0, b"8BPS")],
     "OpenEXR": [(0, b"v/1\x01")],
     "FITS": [(0, b"SIMPLE  =")],
-    "NumPy": [(0, b"\x93NUMPY")],
-    "PDF": [(0, b"%PDF")],
     "video": [(4, b"ftyp"), (8, b"AVI "), (0, b"\x1a\x45\xdf\xa3")],
-    "zip": [(0, b"PK\x03\x04")],
     "Git LFS pointer": [(0, b"version https://git-lfs")],
     "HTML, XML or SVG": [
         (0, start) for start in (b"<!DOCTYPE", b"<!doctype", b"<html", b"<HTML", b"<?xml", b"<svg")
@@ -39,28 +38,23 @@ SIGNATURES: dict[str, list[tuple[int, bytes]]] = {
 READABLE = ("JPEG", "PNG", "WebP", "GIF", "BMP", "TIFF", "AVIF", "HEIC", "PPM or PGM")
 READABLE_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF, HEIC, PPM or PGM"
 
-NETPBM_HEADER = re.compile(rb"P([1-6])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,9})" * 2)
-_BMP_HEADER = re.compile(rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0", re.DOTALL)
-# Text can begin with these two kinds' marks.
-_STRICTER = {"BMP": _BMP_HEADER, "PPM or PGM": NETPBM_HEADER}
-
 
 def kind_of(head: bytes) -> str | None:
     """The key in SIGNATURES of a file that begins with these bytes."""
     for kind, marks in SIGNATURES.items():
-        for position, mark in marks:
-            if head.startswith(mark, position):
-                return kind if kind not in _STRICTER or _STRICTER[kind].match(head) else None
+        if any(head.startswith(mark, position) for position, mark in marks):
+            return kind
     return None
 
 
 def kind_at(path: str | Path) -> str | None:
     """The kind of the file at this path; None if it is unknown, or cannot be read."""
-    try:
-        with open_regular(path) as file:
-            return kind_of(file.read(HEAD_BYTES))
-    except OSError:
-        return None
+    with contextlib.suppress(Exception), open_regular(path) as file:
+        kind = kind_of(file.read(HEAD_BYTES))
+        if kind in ("BMP", "PPM or PGM"):  # text can begin with their marks, but then fails to open
+            Image.open(file, formats=("BMP", "PPM"))
+        return kind
+    return None
 
 
 def open_regular(path: str | Path) -> BinaryIO:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-import re
+import math
 import struct
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,10 +14,10 @@ import numpy as np
 import tensorflow as tf
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from remixmatch_tf.images import decoding, file_kinds, pixel_budget
+from remixmatch_tf.images import decoding, file_kinds, pixel_budget, tiff
 from remixmatch_tf.images.picture import TOO_LARGE, Picture, RefusalError
 
-_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "PPM")
+_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 _STRIP_PIXELS = 2**18
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -28,7 +28,6 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_NETPBM_MAXIMUM = re.compile(rb"(?:\s|#[^\r\n]*+)++(\d{1,5})\s")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,11 +54,11 @@ def read(path: Path, bands: Sequence[int] = ()) -> Picture | Unreadable:
             if kind == "PNG":
                 return _png(file, head, bands)
             if kind == "TIFF":
-                return _tiff(file, bands)
+                return tiff.read(file, bands) or _with_pillow(file, bands)
             if kind == "HEIC":
                 return _heic(file, bands)
             if kind == "PPM or PGM":
-                return _netpbm(file, head, bands)
+                return _netpbm(file, bands)
             return _with_pillow(file, bands)
     except Image.DecompressionBombError:
         return Unreadable(path, TOO_LARGE)
@@ -75,11 +74,11 @@ def read(path: Path, bands: Sequence[int] = ()) -> Picture | Unreadable:
 def from_pillow(image: Image.Image, bands: Sequence[int]) -> Picture:
     """The current frame of an image that a program has opened or made."""
     image.load()
-    plain = image if image.mode.startswith(("I", "F")) else _eight_bit(image)
-    turn = _UPRIGHT.get(_orientation(image))
-    return Picture.from_channels(
-        np.asarray(plain if turn is None else plain.transpose(turn)), bands
-    )
+    is_deep = image.mode.startswith(("I", "F"))
+    plain = image if is_deep else _eight_bit(image)
+    if (turn := _UPRIGHT.get(_orientation(image))) is not None:
+        plain = plain.transpose(turn)
+    return Picture.from_channels(np.asarray(plain) if is_deep else _as_array(plain), bands)
 
 
 def plain_size(path: Path) -> tuple[int, int] | None:
@@ -130,13 +129,6 @@ def _traced_png(is_deep: bool) -> Callable[[tf.Tensor], tf.Tensor]:
     )
 
 
-def _tiff(file: BinaryIO, bands: Sequence[int]) -> Picture:
-    from remixmatch_tf.images import tiff
-
-    picture, has_more = tiff.read(file, bands)
-    return picture or dataclasses.replace(_with_pillow(file, bands), has_unread_pages=has_more)
-
-
 def _heic(file: BinaryIO, bands: Sequence[int]) -> Picture:
     try:
         import pi_heif
@@ -151,43 +143,25 @@ def _heic(file: BinaryIO, bands: Sequence[int]) -> Picture:
     return Picture.from_channels(pixels, bands, np.iinfo(pixels.dtype).max)
 
 
-def _netpbm(file: BinaryIO, head: bytes, bands: Sequence[int]) -> Picture:
+def _netpbm(file: BinaryIO, bands: Sequence[int]) -> Picture:
     """Pillow would rescale deep values by the file's own maximum, and colour to 8 bits."""
-    header = file_kinds.NETPBM_HEADER.match(head)
-    assert header is not None
-    variant, width, height = map(int, header.groups())
-    maximum = _NETPBM_MAXIMUM.match(head, header.end())
-    if variant in (1, 4) or not maximum or int(maximum[1]) <= 255:
+    image = Image.open(file, formats=["PPM"])
+    codec, _, start, arguments = image.tile[0]
+    maximum = arguments[-1] if isinstance(arguments, tuple) else 65535 if image.mode == "I" else 255
+    if maximum <= 255:
         return _with_pillow(file, bands)
-    pixel_budget.claim(height * width)
-    shape = (height, width, 3 if variant in (3, 6) else 1)
-    count = height * width * shape[2]
-    file.seek(maximum.end())
-    if variant < 4:
-        values = np.fromstring(file.read(), np.uint16, sep=" ")[:count]
-    else:
-        content = file.read(2 * count)
-        values = np.frombuffer(content, ">u2", len(content) // 2).astype(np.uint16)
-    if not 0 < count == len(values):
-        raise RefusalError("it is cut short")
-    return Picture.from_channels(values.reshape(shape), bands, int(maximum[1]))
+    pixel_budget.claim(image.width * image.height)
+    shape = (image.height, image.width, len(image.getbands()))
+    file.seek(start)
+    dtype, separator = ("u2", " ") if codec == "ppm_plain" else (">u2", "")
+    values = np.fromfile(file, dtype, math.prod(shape), separator)
+    return Picture.from_channels(values.astype(np.uint16).reshape(shape), bands, maximum)
 
 
 def _with_pillow(file: BinaryIO, bands: Sequence[int]) -> Picture:
     with Image.open(file, formats=_PILLOW_FORMATS) as image:
         pixel_budget.claim(image.width * image.height)
-        frame = image.tile[0].extents if image.format == "GIF" else None
-        image.load()
-        plain = _eight_bit(image)
-        if frame and frame != (0, 0, *image.size):  # Pillow would fill the rest with a colour
-            drawn, plain = plain.crop(frame), Image.new("RGBA", image.size, (255, 255, 255, 0))
-            plain.paste(drawn, frame)
-        if bands and image.format == "GIF" and plain.mode == "RGBA":  # it has no fourth band
-            white = Image.new("RGBA", image.size, "white")
-            plain = Image.alpha_composite(white, plain).convert("RGB")
-        turn = _UPRIGHT.get(_orientation(image))
-        pixels = _as_array(plain if turn is None else plain.transpose(turn))
-    return Picture.from_channels(pixels, bands)
+        return from_pillow(image, bands)
 
 
 def _as_array(image: Image.Image) -> np.ndarray:

@@ -27,7 +27,7 @@ _LITTER = re.compile(
     r"Icon\r",
     re.IGNORECASE | re.DOTALL,
 )
-_NOT_PICTURES = (None, "zip", "NumPy", "PDF", "HTML, XML or SVG")
+_NOT_PICTURES = (None, "HTML, XML or SVG")
 _MOST_NESTED_LINKS = 16  # the system follows only 32 or 40 in one path
 
 

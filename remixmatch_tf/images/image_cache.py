@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import hashlib
-import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -20,8 +19,6 @@ from remixmatch_tf.support.errors import UserError
 
 _BATCH_SIZE = 256
 _STAMP_LENGTH = 24
-
-_Result = np.ndarray | Unreadable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,84 +61,51 @@ class ImageCache:
             if self._streams:
                 raise UserError(f"--cache_dir: {error}") from error
             self.warning = self._storage.unwritable_warning(error)
-            return self._read_past(paths)
+            whole = image_files.read_all(paths, self._preparation)
+            return Decoded(whole.paths, whole.images, whole.unreadable)
         if self._streams:
             return decoded
         return dataclasses.replace(decoded, images=np.asarray(decoded.images))
 
     def _read_through(self, file: Path, paths: Sequence[Path]) -> Decoded:
         stored = pixel_file.load(file, self._shape)
-        known = _Known([*self._entries, *filter(None, [stored])])
-        # Stamped before decoding, so that a change meanwhile is noticed next time.
-        real_folder = functools.cache(os.path.realpath)  # it asks the disk about every level
-        stamps = [_stamp(path, real_folder) for path in paths]
-        is_known = [stamp in known for stamp in stamps]
-        new = [path for path, is_old in zip(paths, is_known, strict=True) if not is_old]
-        fresh = self._decode(new)
-        unreadable: list[Unreadable] = []
-        for result in fresh:  # until one shows that there is something new to store
-            if not isinstance(result, Unreadable):
-                fresh = itertools.chain([*unreadable, result], fresh)
-                break
-            unreadable.append(result)
-        else:
-            if stored and stored[0] == "".join(itertools.compress(stamps, is_known)):
-                self._entries.append(stored)
-                return Decoded(list(itertools.compress(paths, is_known)), stored[1], unreadable)
-            fresh = iter(unreadable)
-        results = (known.image(stamp) if stamp in known else next(fresh) for stamp in stamps)
-        return self._store(file, paths, stamps, results)
-
-    def _store(
-        self, file: Path, paths: Sequence[Path], stamps: list[str], results: Iterator[_Result]
-    ) -> Decoded:
-        is_good, unreadable = [], []
-        with pixel_file.writing(file, self._shape) as writer:
-            for result in results:
-                is_good.append(not isinstance(result, Unreadable))
-                if isinstance(result, Unreadable):
-                    unreadable.append(result)
-                else:
-                    writer.add(result)
-            writer.stamp = "".join(itertools.compress(stamps, is_good))
-        self._entries.append((writer.stamp, writer.images))
-        return Decoded(list(itertools.compress(paths, is_good)), writer.images, unreadable)
-
-    def _read_past(self, paths: Sequence[Path]) -> Decoded:
-        images, unreadable = np.empty((len(paths), *self._shape), np.uint8), []
-        good: list[Path] = []
-        for path, result in zip(paths, self._decode(paths), strict=True):
-            if isinstance(result, Unreadable):
-                unreadable.append(result)
-            else:
-                images[len(good)] = result
-                good.append(path)
-        return Decoded(good, images[: len(good)], unreadable)
-
-    def _decode(self, paths: Sequence[Path]) -> Iterator[_Result]:
-        remaining = iter(paths)
-        for batch in image_files.read_batches(paths, self._preparation, _BATCH_SIZE, len(paths)):
-            images, failed = iter(batch.images), {file.path: file for file in batch.unreadable}
-            for path in itertools.islice(remaining, _BATCH_SIZE):
-                yield failed[path] if failed and path in failed else next(images)
-
-
-class _Known:
-    """An index of the images that are already in the cache, by their files' stamps."""
-
-    def __init__(self, entries: Sequence[tuple[str, StoredImages]]) -> None:
-        self._places = {
+        known = {
             joined[start : start + _STAMP_LENGTH]: (images, row)
-            for joined, images in entries
+            for joined, images in filter(None, [*self._entries, stored])
             for row, start in enumerate(range(0, len(joined), _STAMP_LENGTH))
         }
+        # Stamped before decoding, so that a change meanwhile is noticed next time.
+        real_folder = functools.cache(os.path.realpath)  # it asks the disk about every level
+        stamped = [(path, _stamp(path, real_folder)) for path in paths]
+        unreadable: list[Unreadable] = []
+        fresh = self._decode([path for path, stamp in stamped if stamp not in known], unreadable)
+        upcoming = next(fresh, None)
+        kept = [(path, stamp) for path, stamp in stamped if stamp in known]
+        if upcoming or not stored or stored[0] != "".join(stamp for _, stamp in kept):
+            kept = []
+            with pixel_file.writing(file, self._shape) as writer:
+                for path, stamp in stamped:
+                    if stamp in known:
+                        images, row = known[stamp]
+                        writer.add(images[row])
+                    elif upcoming and upcoming[0] == path:
+                        writer.add(upcoming[1])
+                        upcoming = next(fresh, None)
+                    else:
+                        continue
+                    kept.append((path, stamp))
+                writer.stamp = "".join(stamp for _, stamp in kept)
+            stored = writer.stamp, writer.images
+        self._entries.append(stored)
+        return Decoded([path for path, _ in kept], stored[1], unreadable)
 
-    def __contains__(self, stamp: str) -> bool:
-        return stamp in self._places
-
-    def image(self, stamp: str) -> np.ndarray:
-        images, row = self._places[stamp]
-        return images[row]
+    def _decode(
+        self, paths: Sequence[Path], unreadable: list[Unreadable]
+    ) -> Iterator[tuple[Path, np.ndarray]]:
+        """Yields the readable files with their images, and adds the others to `unreadable`."""
+        for batch in image_files.read_batches(paths, self._preparation, _BATCH_SIZE, len(paths)):
+            unreadable += batch.unreadable
+            yield from zip(batch.paths, batch.images, strict=True)
 
 
 def _stamp(path: Path, real_folder: Callable[[str], str]) -> str:

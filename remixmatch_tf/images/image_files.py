@@ -118,11 +118,10 @@ def left_out_warning(root: Path, has_classes: bool) -> str | None:
     )
 
 
-def native_shape(paths: Sequence[Path], asked: Preparation = _ANY_SHAPE) -> Shape:
-    """The shape that an evenly spread sample of the files shares."""
+def native_size(paths: Sequence[Path], asked: Preparation = _ANY_SHAPE) -> tuple[int, int]:
+    """The height and width that an evenly spread sample of the files shares."""
     remedy = "Choose the size to train at with --image_size, such as --image_size=64."
     sizes: dict[tuple[int, ...], Path] = {}
-    all_grey = True
     for path, picture in _sample(paths, asked):
         height, width = picture.values.shape[:2]
         sizes.setdefault((height, width), path)
@@ -134,8 +133,7 @@ def native_shape(paths: Sequence[Path], asked: Preparation = _ANY_SHAPE) -> Shap
                 f"{path} is {width}×{height}, and images over {MAX_NATIVE_SIDE} pixels a side "
                 f"are not used at their own size unasked. {remedy}"
             )
-        all_grey = all_grey and picture.is_grey
-    return height, width, 1 if all_grey else 3
+    return height, width
 
 
 def native_channels(paths: Sequence[Path], asked: Preparation = _ANY_SHAPE) -> int:
@@ -165,6 +163,14 @@ def thread_count() -> int:
 
 def read_images(paths: Sequence[Path], preparation: Preparation | Shape) -> np.ndarray:
     """uint8 images (N, *shape). Any unreadable file is an error that lists them all."""
+    whole = read_all(paths, preparation)
+    if whole.unreadable:
+        raise unreadable_error(whole.unreadable)
+    return whole.images
+
+
+def read_all(paths: Sequence[Path], preparation: Preparation | Shape) -> Batch:
+    """All the files as one batch, without ever holding a second copy of their pixels."""
     shape = Preparation.of(preparation).shape
     try:
         images = np.empty((len(paths), *shape), np.uint8)
@@ -173,15 +179,14 @@ def read_images(paths: Sequence[Path], preparation: Preparation | Shape) -> np.n
             f"{len(paths):,} images of {shape[1]}×{shape[0]} pixels do not fit in memory. "
             "Choose a smaller --image_size."
         ) from None
-    filled = 0
-    unreadable = []
+    read: list[Path] = []
+    unreadable, traits = [], []
     for batch in read_batches(paths, preparation, batch_size=256, total=len(paths)):
-        images[filled : filled + len(batch.images)] = batch.images
-        filled += len(batch.images)
+        images[len(read) : len(read) + len(batch.paths)] = batch.images
+        read += batch.paths
         unreadable += batch.unreadable
-    if unreadable:
-        raise unreadable_error(unreadable)
-    return images
+        traits += batch.traits
+    return Batch(read, images[: len(read)], unreadable, traits)
 
 
 def read_batches(
@@ -189,10 +194,9 @@ def read_batches(
 ) -> Iterator[Batch]:
     """Reads `batch_size` files at a time, in order. `total` sizes the progress bar."""
     wanted = Preparation.of(preparation)
-    fit_any = _traced_fit(wanted.shape, wanted.framing, wanted.background)
 
     def read_share(share: Sequence[Path]) -> list[tuple[np.ndarray, Traits] | Unreadable]:
-        return [_prepare(path, wanted, fit_any) for path in share]
+        return [_prepare(path, wanted, fitted) for path in share]
 
     remaining, threads = iter(paths), thread_count()
     with ThreadPoolExecutor(threads) as pool, Progress(0, total, "image", "Images") as progress:
@@ -230,7 +234,9 @@ def fitted(pixels: np.ndarray, preparation: Preparation) -> np.ndarray:
     """One uint8 image in the preparation's shape and framing."""
     if pixels.shape == preparation.shape:
         return pixels
-    return _traced_fit(preparation.shape, preparation.framing, preparation.background)(pixels)
+    fit_any = _traced_fit(preparation.shape, preparation.framing, preparation.background)
+    with tf.device("CPU:0"):
+        return fit_any(pixels).numpy()
 
 
 def opaque(pixels: np.ndarray, background: str) -> np.ndarray:
@@ -244,7 +250,7 @@ def opaque(pixels: np.ndarray, background: str) -> np.ndarray:
 def read_whole(path: Path, preparation: Preparation) -> np.ndarray:
     """One image at its own size, for a person to look at: uint8 grey or RGB."""
     with file_reader.libraries_quiet():
-        result = _prepare(path, preparation, lambda pixels: opaque(pixels, preparation.background))
+        result = _prepare(path, preparation, lambda pixels, how: opaque(pixels, how.background))
     if isinstance(result, Unreadable):
         raise unreadable_error([result])
     return result[0]
@@ -287,7 +293,7 @@ def _sample(paths: Sequence[Path], asked: Preparation) -> Iterator[tuple[Path, P
 
 @pixel_budget.sharing()
 def _prepare(
-    path: Path, preparation: Preparation, fit_any: Callable[[np.ndarray], np.ndarray]
+    path: Path, preparation: Preparation, finish: Callable[[np.ndarray, Preparation], np.ndarray]
 ) -> tuple[np.ndarray, Traits] | Unreadable:
     picture = file_reader.read(path, preparation.bands)
     if isinstance(picture, Unreadable):
@@ -297,17 +303,10 @@ def _prepare(
         pixels = value_range.to_8_bits(picture, preparation.value_range or whole)
     except RefusalError as error:
         return Unreadable(path, str(error))
-    return pixels if pixels.shape == preparation.shape else fit_any(pixels), Traits.of(picture)
+    return finish(pixels, preparation), Traits.of(picture)
 
 
 @functools.cache
-def _traced_fit(shape: Shape, framing: str, background: str) -> Callable[[np.ndarray], np.ndarray]:
-    @tf.function(input_signature=[tf.TensorSpec([None] * 3, tf.uint8)], autograph=False)
-    def fit_any(pixels: tf.Tensor) -> tf.Tensor:
-        return fit(pixels, shape, framing, background)
-
-    def on_cpu(pixels: np.ndarray) -> np.ndarray:
-        with tf.device("CPU:0"):
-            return fit_any(pixels).numpy()
-
-    return on_cpu
+def _traced_fit(shape: Shape, framing: str, background: str) -> Callable[[np.ndarray], tf.Tensor]:
+    signature = [tf.TensorSpec([None] * 3, tf.uint8)]
+    return tf.function(lambda x: fit(x, shape, framing, background), signature, autograph=False)

@@ -16,9 +16,7 @@ from remixmatch_tf.images.preparation import AUTO, Preparation
 from remixmatch_tf.support.console import counted, warn
 from remixmatch_tf.support.errors import UserError
 
-_CHUNK_VALUES = 2**22
 _LOWEST_WHITE = 32  # fractions that stay under this are measurements, and not resized pixels
-_OVERSHOOT = 64  # of bicubic resizing, at most
 _TO_BYTES = ".round().astype('uint8')"
 
 
@@ -59,19 +57,13 @@ class Levels:
             return f"Pass (x * 255.0){_TO_BYTES}."
         if low >= 0 and high < 255.5 and (self._are_whole or high > _LOWEST_WHITE):
             return None
-        if not is_integer and low < 0:
-            if low > -0.25 and 0.5 < high < 1.25:
-                return f"If 1 is white, pass (x.clip(0, 1) * 255){_TO_BYTES}."
-            if max(-low, high) < 1.001:
-                return f"If -1 is black and 1 is white, pass ((x + 1) * 127.5){_TO_BYTES}."
-            if max(-low, high) < _LOWEST_WHITE:
-                return "They look standardised. Pass them as they were before that step."
-        if not self._are_whole and max(abs(low), abs(high - 255)) < _OVERSHOOT:
-            return f"If resizing made them overshoot, pass x.clip(0, 255){_TO_BYTES}."
-        black, white = value_range.estimate([(low, high)])
+        if -1.001 < low < -0.25 and high < 1.001 and not is_integer:
+            return f"If -1 is black and 1 is white, pass ((x + 1) * 127.5){_TO_BYTES}."
+        if low < -1 and max(-low, high) < _LOWEST_WHITE and not is_integer:
+            return "They look standardised. Pass them as they were before that step."
         return (
             "Scale them with one range for all your images, as in "
-            f"np.interp(x, [{black:g}, {white:g}], [0, 255]){_TO_BYTES}."
+            f"np.interp(x, [{low:g}, {high:g}], [0, 255]){_TO_BYTES}."
         )
 
 
@@ -80,14 +72,14 @@ def as_batch(given: Any, name: str, for_paths: str) -> np.ndarray:
     images = _as_sequence(given, name, for_paths)
     if not len(images):
         return np.empty(0, np.uint8)
-    if isinstance(images, list):
+    if not isinstance(images, list) and images.dtype == np.uint8:
+        batch = np.asarray(images)
+    else:
         levels = Levels(name)
         batch = stacked([levels.rounded(values_of(each, name)) for each in images], name)
         levels.check()
-    else:
-        batch = _as_bytes(np.asarray(images), name)
     if batch.shape[3] not in (1, 3):
-        raise _wrong_shape(name, batch.shape, "1 or 3", ", with no alpha")
+        raise UserError(f"`{name}` has {batch.shape[3]} channels. Pass 1 or 3, with no alpha.")
     return batch
 
 
@@ -178,36 +170,17 @@ def _as_sequence(given: Any, name: str, for_paths: str) -> list | np.ndarray | S
     if hasattr(given, "__array__"):
         given = _array(given, name)
         if given.dtype.kind not in "OSU" and given.shape[:1] != (0,):
-            return _with_channels(_numbers(given, name), name)
+            batch = _numbers(given[..., None] if given.ndim == 3 else given, name)
+            if batch.ndim != 4 or batch.shape[3] > 4 or not batch.size:
+                raise UserError(
+                    f"`{name}` has the shape {given.shape}. Pass (N, height, width) or "
+                    "(N, height, width, channels): channels come last."
+                )
+            return batch
     images = listed(given, name, "an array of images, or a list of arrays or Pillow images")
     if any(isinstance(image, str | bytes | os.PathLike) for image in images):
         raise UserError(f"`{name}` holds paths or other text, not pixels. {for_paths}")
     return images
-
-
-def _with_channels(images: np.ndarray, name: str) -> np.ndarray:
-    batch = images[..., None] if images.ndim == 3 else images
-    if batch.ndim != 4 or batch.shape[3] > 4 or not batch.size:
-        raise _wrong_shape(name, images.shape, "channels")
-    return batch
-
-
-def _wrong_shape(name: str, shape: tuple[int, ...], channels: str, further: str = "") -> UserError:
-    return UserError(
-        f"`{name}` has the shape {shape}. Pass (N, height, width) or (N, height, width, "
-        f"{channels}): channels come last{further}."
-    )
-
-
-def _as_bytes(images: np.ndarray, name: str) -> np.ndarray:
-    if images.dtype == np.uint8:
-        return images
-    levels, pixels = Levels(name), np.empty(images.shape, np.uint8)
-    rows = max(_CHUNK_VALUES // images[0].size, 1)
-    for start in range(0, len(images), rows):
-        pixels[start : start + rows] = levels.rounded(images[start : start + rows])
-    levels.check()
-    return pixels
 
 
 def _from_pillow(

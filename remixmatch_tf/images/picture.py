@@ -23,7 +23,6 @@ class Picture:
     full_scale: float | None = 255
     """The largest value that the file's type means to hold; None if it has no agreed one."""
     zero_is_white: bool = False
-    has_unread_pages: bool = False
 
     @property
     def is_deep(self) -> bool:

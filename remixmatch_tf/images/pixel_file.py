@@ -24,7 +24,7 @@ from remixmatch_tf.images.shape import Shape
 from remixmatch_tf.support import files
 from remixmatch_tf.support.errors import UserError
 
-FORMAT = 2  # raise it when the layout changes, or the pixels that a file decodes to
+FORMAT = 3  # raise it when the layout changes, or the pixels that a file decodes to
 
 _TRAILER = struct.Struct("<QI")
 _CHUNK_BYTES = 2**22

@@ -8,14 +8,13 @@ import numpy as np
 
 from remixmatch_tf.images import value_range
 from remixmatch_tf.images.picture import Picture
-from remixmatch_tf.images.pixel_file import Images, batches
+from remixmatch_tf.images.pixel_file import Images
 from remixmatch_tf.images.preparation import PAD_LEVEL, Preparation
 from remixmatch_tf.support.console import counted
 
 _TYPICAL_LOSS = 0.34  # just over a third, which is what a 3:2 photo loses
 _SEVERE_LOSS = 0.6
 _FEW_LEVELS = 32
-_BATCH_VALUES = 2**22
 
 _BLANK_FILES = "They are blank in their files, or outside the --value_range."
 _FAINT_FILES = (
@@ -35,20 +34,14 @@ class Traits:
     median: float | None = None
     """Of a deep image's values."""
     is_translucent: bool = False
-    has_unread_pages: bool = False
 
     @classmethod
     def of(cls, picture: Picture) -> "Traits":
         alpha, (height, width) = picture.alpha, picture.values.shape[:2]
         values = value_range.typical_values(picture.values) if picture.is_deep else ()
-        return cls(
-            height,
-            width,
-            picture.is_deep,
-            float(np.median(values)) if len(values) else None,
-            alpha is not None and _is_translucent(alpha),
-            picture.has_unread_pages,
-        )
+        median = float(np.median(values)) if len(values) else None
+        is_translucent = alpha is not None and _is_translucent(alpha)
+        return cls(height, width, picture.is_deep, median, is_translucent)
 
 
 def _is_translucent(alpha: np.ndarray) -> bool:
@@ -78,7 +71,7 @@ class FileRemarks:
         self._preparation, self._noun = preparation, noun
         self._losses: list[float] = []
         self._cut, self._shallow, self._bright = _Finding(), _Finding(), _Finding()
-        self._translucent, self._paged = _Finding(), _Finding()
+        self._translucent = _Finding()
 
     def add(self, paths: Iterable[Path | str], traits: Iterable[Traits]) -> None:
         preparation = self._preparation
@@ -93,7 +86,6 @@ class FileRemarks:
                 (self._shallow, preparation.deep_only and not file.is_deep),
                 (self._bright, file.median is not None and file.median > white),
                 (self._translucent, file.is_translucent),
-                (self._paged, file.has_unread_pages),
             ):
                 if applies:
                     finding.add(path)
@@ -125,11 +117,6 @@ class FileRemarks:
                 "may not be transparency. It makes them fade. To ignore it, train with "
                 "--bands=1,2,3; to use it, name it there as 4."
             )
-        if self._paged.count:
-            yield (
-                f"Only the first page, and any that form a stack with it, are read in "
-                f"{among(self._paged)}. To use the others, save them as separate files."
-            )
 
 
 class LevelRemarks:
@@ -141,17 +128,11 @@ class LevelRemarks:
         self._blank = _Finding()
 
     def add(self, images: Images, names: Sequence[Path] | Sequence[int]) -> None:
-        start = 0
-        for batch in batches(images, max(_BATCH_VALUES // int(np.prod(images.shape[1:])), 1)):
-            # One row of pixels is enough to clear most images.
-            levels = self._spans(batch[:, batch.shape[1] // 2, None])
-            doubtful = levels <= _FEW_LEVELS
-            levels[doubtful] = self._spans(batch[doubtful])
-            self._levels += np.bincount(levels, minlength=257)
-            for row in np.flatnonzero(levels == 1).tolist():
-                name = names[start + row]
+        for image, name in zip(images, names, strict=True):
+            span = self._span(image)
+            self._levels[span] += 1
+            if span == 1:
                 self._blank.add(f"row {name}" if isinstance(name, int) else name)
-            start += len(batch)
 
     def warnings(self, of_files: bool = True) -> Iterator[str]:
         total = int(self._levels.sum())
@@ -166,11 +147,9 @@ class LevelRemarks:
                 f"little in it. {_FAINT_FILES if of_files else _FAINT_ARRAYS}"
             )
 
-    def _spans(self, images: np.ndarray) -> np.ndarray:
-        """The levels from each image's darkest to its brightest, in its most varied channel."""
-        count, height, width, channels = images.shape
-        planes = np.ascontiguousarray(np.moveaxis(images, 3, 1))
-        planes = planes.reshape(count, channels, height * width)
-        counts = (planes != PAD_LEVEL).any(1, keepdims=True) if self._is_padded else True
-        high = planes.max(2, initial=0, where=counts).astype(np.int64)
-        return np.maximum(high - planes.min(2, initial=255, where=counts), 0).max(1) + 1
+    def _span(self, image: np.ndarray) -> int:
+        """The levels from an image's darkest to its brightest, in its most varied channel."""
+        planes = np.ascontiguousarray(np.moveaxis(image, 2, 0)).reshape(image.shape[2], -1)
+        if self._is_padded:
+            planes = planes.compress((planes != PAD_LEVEL).any(0), axis=1)
+        return int(np.ptp(planes, axis=1).max()) + 1 if planes.size else 1

@@ -1,4 +1,4 @@
-"""Reads the TIFFs of instruments, which hold deep values, stacks of pages or many bands."""
+"""Reads TIFFs, which may hold deep values, stacks of pages or many bands."""
 
 import itertools
 import logging
@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from remixmatch_tf.images import pixel_budget
 from remixmatch_tf.images.picture import Picture, RefusalError, check_bands
@@ -16,23 +16,18 @@ from remixmatch_tf.images.picture import Picture, RefusalError, check_bands
 _MOST_PAGES = 1000
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-_FOR_PILLOW = [
-    COMPRESSION[name]
-    for name in ("NONE", "LZW", "PACKBITS", "DEFLATE", "ADOBE_DEFLATE", "JPEG", "OJPEG")
-]
 _USUAL_NO_DATA = -9999  # maps often have it without the tag that says so
+_CHOOSE = "choose up to three by training with --bands, such as --bands=1,2,3"
 
 # Its remarks on odd tags would otherwise be printed, once for every file.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-def read(file: BinaryIO, bands: Sequence[int]) -> tuple[Picture | None, bool]:
-    """The picture, and whether other pages were left unread.
+def read(file: BinaryIO, bands: Sequence[int]) -> Picture | None:
+    """The first page, with the bands of all pages that are like it, one after another.
 
-    There is no picture for an ordinary one of up to 8 bits. Pillow reads those, with their
-    palettes and colour spaces. The bands of a stack are its pages' bands, one after another.
+    There is no picture if it needs a palette or a colour space, which Pillow knows.
     """
-    file.seek(0)
     with tifffile.TiffFile(file) as tiff:
         every: list[Any] = list(itertools.islice(tiff.pages, max([_MOST_PAGES, *bands])))
         if not every:
@@ -43,15 +38,10 @@ def read(file: BinaryIO, bands: Sequence[int]) -> tuple[Picture | None, bool]:
             raise RefusalError(
                 "it is a camera's raw file, or begins with a thumbnail; convert it to a plain TIFF"
             )
-        pages = [first, *(page for page in pages[1:] if not (page.is_reduced or page.is_mask))]
-        stack = [page for page in pages if _layout(page) == _layout(first)]
         if not _holds_plain_values(first):
-            return None, len(pages) > 1
-        has_more = max(len(pages), (tiff.imagej_metadata or {}).get("images", 0)) > len(stack)
-        has_more = has_more and len(every) < _MOST_PAGES
-        if len(stack) == 1 and _is_ordinary(first):
-            return None, has_more
-        return _picture(stack, bands, has_more), has_more
+            return None
+        others = (page for page in pages[1:] if not (page.is_reduced or page.is_mask))
+        return _picture([first, *(x for x in others if _layout(x) == _layout(first))], bands)
 
 
 def _layout(page: tifffile.TiffPage) -> tuple:
@@ -76,20 +66,7 @@ def _has_alpha(page: tifffile.TiffPage) -> bool:
     return is_declared and _band_count(page) in (2, 4)
 
 
-def _is_ordinary(page: tifffile.TiffPage) -> bool:
-    colours = 3 if page.photometric == PHOTOMETRIC.RGB else 1
-    is_interleaved = page.shaped[0] == 1
-    is_picture = _band_count(page) == colours + _has_alpha(page)
-    return page.dtype == np.uint8 and is_interleaved and is_picture and _suits_pillow(page)
-
-
-def _suits_pillow(page: tifffile.TiffPage) -> bool:
-    """Pillow lacks most other compressions, and misreads the header of a big-endian BigTIFF."""
-    is_big_endian_bigtiff = page.parent.is_bigtiff and page.parent.byteorder == ">"
-    return page.compression in _FOR_PILLOW and not is_big_endian_bigtiff
-
-
-def _picture(stack: Sequence[tifffile.TiffPage], bands: Sequence[int], has_more: bool) -> Picture:
+def _picture(stack: Sequence[tifffile.TiffPage], bands: Sequence[int]) -> Picture:
     first, alpha = stack[0], None
     count, full_scale = len(stack) * _band_count(first), _full_scale(first)
     if bands:
@@ -102,22 +79,18 @@ def _picture(stack: Sequence[tifffile.TiffPage], bands: Sequence[int], has_more:
             values = values[..., :3]  # some programs pad each pixel to four values
         elif count == 4:
             raise RefusalError(
-                "it has a fourth band that is not marked as transparency; choose up to three by "
-                "training with --bands, such as --bands=1,2,3"
+                f"it has a fourth band that is not marked as transparency; {_CHOOSE}"
             )
     else:
         amount = f"{count:,} or more" if len(stack) >= _MOST_PAGES else f"{count:,}"
         place = " in a stack of pages" if len(stack) > 1 else ""
-        raise RefusalError(
-            f"it has {amount} bands{place}, and a network takes 1 or 3; choose up to three by "
-            "training with --bands, such as --bands=1,2,3"
-        )
+        raise RefusalError(f"it has {amount} bands{place}, and a network takes 1 or 3; {_CHOOSE}")
     if values.itemsize > 1 and "GDAL_NODATA" in first.tags and (values == first.nodata).any():
         values = np.ma.masked_equal(values, first.nodata)
     elif values.itemsize > 1 and values.dtype.kind in "if" and values.min() == _USUAL_NO_DATA:
         values = np.ma.masked_equal(values, _USUAL_NO_DATA)
     zero_is_white = first.photometric == PHOTOMETRIC.MINISWHITE
-    return Picture(values, alpha, full_scale, zero_is_white, has_more)
+    return Picture(values, alpha, full_scale, zero_is_white)
 
 
 def _full_scale(page: tifffile.TiffPage) -> float | None:
@@ -151,6 +124,8 @@ def _read_bands(stack: Sequence[tifffile.TiffPage], bands: Sequence[int]) -> np.
 def _split_alpha(
     values: np.ndarray, page: tifffile.TiffPage, full_scale: float | None
 ) -> tuple[np.ndarray, np.ndarray]:
+    if values.dtype == np.uint8 and page.extrasamples[-1] == EXTRASAMPLE.UNASSALPHA:
+        return values[..., :-1], values[..., -1:]  # as floats, a large photo would take gigabytes
     opaque = full_scale or np.iinfo(values.dtype).max
     colour, opacity = values[..., :-1], np.nan_to_num(values[..., -1:] / opaque).clip(0, 1)
     if page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA:  # the colours are multiplied by it

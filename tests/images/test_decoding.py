@@ -250,17 +250,16 @@ BOTH_READERS = {
         keyed_out(PALETTE, 5),
         0,
     ),
+    "gif with a comment that looks like transparency": (
+        saved(PALETTE, "GIF", comment=b"\0!\xf9\4\1\0\0\5\0,"),
+        rgb(PALETTE),
+        0,
+    ),
     "bmp": (saved(PHOTO, "BMP"), RGB, 0),
     "bmp with trailing bytes": (saved(PHOTO, "BMP") + b"\0\0", RGB, 0),
     "grey bmp": (saved(GREY, "BMP"), rgb(GREY), 0),
     "palette bmp": (saved(PALETTE, "BMP"), rgb(PALETTE), 0),
-    "bmp with a spare byte": (masked_bmp(BGRA, [0xFF0000, 0xFF00, 0xFF, 0]), RGB, 0),
     "bmp with a spare byte and no masks": (patched(masked_bmp(BGRA, [0] * 4), 30, "<I", 0), RGB, 0),
-    "bmp with alpha": (
-        masked_bmp(BGRA, [0xFF0000, 0xFF00, 0xFF, 0xFF000000]),
-        on_white(PHOTO, ALPHA),
-        0,
-    ),
 }
 for orientation in range(1, 9):
     for format, options, error in [
@@ -276,6 +275,12 @@ PILLOW_ALONE = {
     "bmp with other masks": (
         masked_bmp(np.asarray(RGBA)[..., ::-1], [0xFF000000, 0xFF0000, 0xFF00, 0]),
         RGB,
+        0,
+    ),
+    "bmp with a spare byte": (masked_bmp(BGRA, [0xFF0000, 0xFF00, 0xFF, 0]), RGB, 0),
+    "bmp with alpha": (
+        masked_bmp(BGRA, [0xFF0000, 0xFF00, 0xFF, 0xFF000000]),
+        on_white(PHOTO, ALPHA),
         0,
     ),
     "os/2 bmp": (OS2_BMP, RGB, 0),
@@ -297,6 +302,9 @@ PILLOW_ALONE = {
     ),
     "tiff": (saved(PHOTO, "TIFF"), RGB, 0),
     "lzw tiff with alpha": (saved(RGBA, "TIFF", compression="tiff_lzw"), on_white(PHOTO, ALPHA), 0),
+    "jpeg tiff": (saved(PHOTO, "TIFF", compression="jpeg", quality=95), RGB, 5),
+    "grey tiff with alpha": (saved(GREY_ALPHA, "TIFF"), on_white(GREY, ALPHA), 0),
+    "palette tiff": (saved(PALETTE, "TIFF"), rgb(PALETTE), 0),
     "fax tiff": (saved(BILEVEL, "TIFF", compression="group4"), rgb(BILEVEL), 0),
     "cmyk tiff": (saved(PHOTO.convert("CMYK"), "TIFF"), RGB, 0),
     "lab tiff": (saved(PHOTO.convert("LAB"), "TIFF"), RGB, 2),
@@ -430,7 +438,7 @@ def test_values_without_an_agreed_range_are_refused(values, with_pillow):
         (bytes(128) + b"DICM", "format is DICOM"),
         (b"<!DOCTYPE html>", "format is HTML"),
         (b"hello", "not a JPEG, PNG, WebP, GIF or BMP image"),
-        (OS2_BMP, "OS/2 header"),
+        (OS2_BMP, "Windows BMP"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -447,7 +455,7 @@ def test_the_graph_names_the_true_cause(content, cause, in_graph):
         (bytes(128) + b"DICM", "format, DICOM"),
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
         (b"II*\0" + bytes(20), "damaged TIFF"),
-        (b"P5 30 22 4095 " + bytes(100), "cut short"),
+        (b"P5 30 22 4095 " + bytes(100), "damaged"),
         (b"P5 12000 10001 4095 ", "120 megapixels"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -457,10 +465,11 @@ def test_commands_name_the_true_cause(content, cause, with_pillow):
         with_pillow(content, NATIVE)
 
 
-def test_the_canvas_beyond_a_gif_s_first_frame_is_white(with_pillow):
-    pixels = with_pillow(patched(saved(PALETTE, "GIF"), 6, "<HH", 40, 40), (40, 40, 3))
-    np.testing.assert_array_equal(pixels[:22, :30], rgb(PALETTE))
-    assert pixels[22:].min() == pixels[:, 30:].min() == 255
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw", "jpeg"])
+def test_half_a_tiff_is_refused(compression, with_pillow):
+    content = saved(PHOTO, "TIFF", compression=compression)
+    with pytest.raises(UserError, match="damaged"):
+        with_pillow(content[: len(content) // 2], NATIVE)
 
 
 def test_a_heic_photo_is_read_upright(with_pillow, golden):

@@ -9,6 +9,7 @@ from PIL import Image
 
 import remixmatch_tf as rm
 from remixmatch_tf.images import value_range
+from remixmatch_tf.images.decoding import decode
 from remixmatch_tf.images.image_files import read_images
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.support.errors import UserError
@@ -121,7 +122,7 @@ def test_types_that_are_each_filled_keep_their_own_ranges():
 
 
 def test_each_range_and_framing_has_its_own_cached_pixels():
-    flags = [{}, {"value_range": "0,8191"}, {"value_range": "legacy"}]
+    flags = [{}, {"value_range": "0,8191"}, {"value_range": "full"}]
     save("set/a/1.tif", DEEP[..., 0] * 16), save("set/b/2.tif", DEEP[..., 0] * 16)
     for given, divisor in zip(flags * 2, [1, 2, 16] * 2, strict=True):
         image = rm.load_data(labeled="set", **given).labeled.images[0]
@@ -132,11 +133,16 @@ def test_each_range_and_framing_has_its_own_cached_pixels():
     )
 
 
-def test_a_legacy_reading_of_a_stack_is_not_taken_from_the_cache_for_a_new_one():
-    stack = {"photometric": "minisblack"}
-    old = load(PAGES[:3], options=stack, value_range="legacy", channels=3)
-    np.testing.assert_array_equal(old.labeled.images[0], np.tile(GREY, 3))
-    np.testing.assert_array_equal(rm.load_data(labeled="set").labeled.images[0], RGB)
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_full_takes_each_file_s_whole_type_however_little_it_fills(suffix):
+    data = load(DEEP[..., 0] * 16, DEEP[..., 0] * 257, suffix, value_range="full")
+    np.testing.assert_array_equal(data.labeled.images, [GREY // 16, GREY])
+    full = Preparation.from_json(GREY.shape, data.preparation.to_json())
+    assert full == data.preparation and full.to_json()["full"]
+    dark = save("dark.png", DEEP[..., 0] * 16)
+    np.testing.assert_array_equal(decode(dark.read_bytes(), full), GREY // 16)
+    floats = save("floats.tif", GREY / np.float32(255 * 16))
+    np.testing.assert_allclose(read_images([floats], full)[0], GREY / 16, atol=0.501)
 
 
 def test_hot_pixels_and_a_stray_image_do_not_widen_the_range_but_a_small_cell_does():
@@ -180,11 +186,10 @@ def test_infrared_that_is_marked_as_transparency_is_pointed_out(suffix, capsys):
     assert "fourth band" not in capsys.readouterr().err
 
 
-def test_pages_that_form_no_stack_are_pointed_out(capsys):
+def test_of_pages_that_form_no_stack_the_first_is_read():
     for name in ("set/a/1.tif", "set/b/2.tif"):
         tifffile.imwrite(save(name, GREY), GREY[:4, :, 0], append=True)
     np.testing.assert_array_equal(rm.load_data(labeled="set").labeled.images[0], GREY)
-    assert "Only the first page" in capsys.readouterr().err
 
 
 def test_the_megapixel_limit_counts_every_page_that_is_read(monkeypatch):

@@ -137,31 +137,29 @@ def test_a_class_name_that_could_not_be_exported_is_refused(tmp_path):
         image_files.find_labeled(tmp_path)
 
 
-def test_the_native_shape_is_the_upright_one(tmp_path):
+def test_the_native_size_is_the_upright_one(tmp_path):
     exif = Image.Exif()
     exif[274] = 6
     paths = [save(tmp_path / "a.png"), save(tmp_path / "b.png", (4, 6), exif=exif)]
-    assert image_files.native_shape(paths) == (4, 6, 3)
+    assert image_files.native_size(paths) == (4, 6)
 
 
 def test_one_channel_needs_every_sampled_image_to_be_grey(tmp_path):
     grey = [save(tmp_path / "a.png", color=9), save(tmp_path / "b.png", color=(7, 7, 7))] * 200
-    assert image_files.native_shape(grey) == (4, 6, 1)
     assert image_files.native_channels(grey) == 1
     mixed = [*grey, save(tmp_path / "c.png")]
-    assert image_files.native_shape(mixed) == (4, 6, 3)
     assert image_files.native_channels(mixed) == 3
 
 
 def test_mixed_or_large_sizes_ask_for_image_size(tmp_path):
     with pytest.raises(UserError, match=r"a\.png is 6×4 but .*b\.png is 5×5.*--image_size"):
-        image_files.native_shape([save(tmp_path / "a.png"), save(tmp_path / "b.png", (5, 5))])
+        image_files.native_size([save(tmp_path / "a.png"), save(tmp_path / "b.png", (5, 5))])
     with pytest.raises(UserError, match=r"513×4.*--image_size"):
-        image_files.native_shape([save(tmp_path / "c.png", (513, 4))])
+        image_files.native_size([save(tmp_path / "c.png", (513, 4))])
 
 
 def test_the_sample_passes_over_unreadable_files(tmp_path):
-    assert image_files.native_shape([tmp_path / "gone.png", save(tmp_path / "a.png")]) == (4, 6, 3)
+    assert image_files.native_size([tmp_path / "gone.png", save(tmp_path / "a.png")]) == (4, 6)
     with pytest.raises(UserError, match=r"gone\.png"):
         image_files.native_channels([tmp_path / "gone.png"])
 

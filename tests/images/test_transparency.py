@@ -1,7 +1,5 @@
 """A shape on transparency stays visible, whatever its colour and whoever reads it."""
 
-import json
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,6 +10,7 @@ from remixmatch_tf.images import in_memory
 from remixmatch_tf.images.decoding import decode, fit
 from remixmatch_tf.images.image_files import read_images, read_whole
 from remixmatch_tf.images.preparation import Preparation
+from remixmatch_tf.runs import migrate
 
 COLORS = [(255,) * 3, (240,) * 3, (128,) * 3, (0,) * 3, (255, 255, 0), (255, 0, 0)]
 GREY = Preparation((12, 12, 1))
@@ -52,12 +51,12 @@ def test_white_stays_the_background_unless_it_hides_a_part_of_the_outline():
 
 
 def test_a_stored_run_or_export_goes_on_laying_shapes_on_white(tmp_path):
-    stored = '{"framing": "crop", "value_range": null, "bands": [], "deep_only": false, '
-    earlier = json.loads(stored + '"legacy": false}')
+    earlier = {"framing": "crop", "value_range": None, "bands": [], "deep_only": False}
     for name in ("a", "b"):
         (tmp_path / "set" / name).mkdir(parents=True)
         Image.fromarray(shape_in(COLORS[0])).save(path := tmp_path / "set" / name / "1.png")
-    for reading in (None, earlier):
+    for stored in (None, earlier | {"legacy": False}):
+        reading = migrate.preparation(stored)
         assert read_images([path], Preparation.from_json(GREY.shape, reading)).min() == 255
     places = {"labeled": str(tmp_path / "set"), "cache_dir": str(tmp_path / "cache")}
     assert rm.load_data(**places).labeled.images.min() == 128
