@@ -227,22 +227,24 @@ def _find_in_gif(file: FileBytes, start: tf.Tensor, mark: bytes) -> tf.Tensor:
 
 
 def _bmp(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
-    """Decodes a BMP. TensorFlow's decoder ignores the palette, and rejects trailing bytes."""
+    """Decodes a BMP. TensorFlow's decoder ignores palette and masks, and rejects trailing bytes."""
     start, header, width = file.number(10, 4), file.number(14, 4), file.number(18, 4)
     height = tf.minimum(file.number(22, 4), 2**32 - file.number(22, 4))  # negative if top-down
     bits, compression = file.number(28, 2), file.number(30, 4)
-    is_plain = (
-        (header >= 40) & tf.equal(compression, 0) & tf.reduce_any(tf.equal(bits, [8, 24, 32]))
-    )
-    refusal = "Only a Windows BMP of 8, 24 or 32 bits, without compression or masks, is read."
-    with only_if(is_plain, f"{refusal} {_REMEDY}"), _within_limit(height, width):
+    is_plain = tf.equal(compression, 0) & tf.reduce_any(tf.equal(bits, [8, 24, 32]))
+    bgr_masks = b"\0\0\xff\0" + b"\0\xff\0\0" + b"\xff\0\0\0"
+    is_masked = tf.equal(compression, 3) & tf.equal(bits, 32) & file.has(54, bgr_masks)
+    channels = tf.where(is_masked & (header >= 56) & file.has(66, b"\0\0\0\xff"), 4, 3)
+    refusal = f"Only an uncompressed Windows BMP of 8, 24 or 32 bits is read. {_REMEDY}"
+    with only_if((header >= 40) & (is_plain | is_masked), refusal), _within_limit(height, width):
         stored = tf.io.decode_bmp(file.text(0, start + (width * bits + 31) // 32 * 4 * height))
 
     def through_palette() -> tf.Tensor:
         table = tf.io.decode_raw(file.text(14 + header, 1024), tf.uint8, fixed_length=1024)
         return tf.gather(tf.reshape(table, [256, 4])[:, 2::-1], tf.cast(stored[..., 0], tf.int32))
 
-    return tf.cond(tf.equal(bits, 8), through_palette, lambda: stored[..., :3]), tf.constant("")
+    pixels = tf.cond(tf.equal(bits, 8), through_palette, lambda: stored[..., :channels])
+    return pixels, tf.constant("")
 
 
 def _within_limit(height: tf.Tensor, width: tf.Tensor) -> AbstractContextManager:

@@ -129,7 +129,9 @@ class LevelRemarks:
 
     def add(self, images: Images, names: Sequence[Path] | Sequence[int]) -> None:
         for image, name in zip(images, names, strict=True):
-            span = self._span(image)
+            # One row of pixels is enough to clear most images.
+            if (span := self._span(image[len(image) // 2, None])) <= _FEW_LEVELS:
+                span = self._span(image)
             self._levels[span] += 1
             if span == 1:
                 self._blank.add(f"row {name}" if isinstance(name, int) else name)

@@ -1,7 +1,7 @@
 """Remembers which files a command wrote, so that it may replace those and no others.
 
-A file's receipt is a hidden file beside it. It holds the file's purpose and a hash of its content,
-and so stops matching as soon as someone corrects a label or edits a picture.
+A file's receipt is a hidden file beside it. It holds a hash of the file's content, and so stops
+matching as soon as someone corrects a label or edits a picture.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ def check_replaceable(target: Path, flag: str, purpose: str) -> None:
         status = target.lstat()
         if not stat.S_ISREG(status.st_mode):
             problem = "is a link" if target.is_symlink() else "is not a file"
-        elif not status.st_size or _matches(target, purpose):
+        elif not status.st_size or _matches(target):
             return
         else:
             problem = (
@@ -45,7 +45,7 @@ def writing(target: Path, flag: str, purpose: str) -> Iterator[Path]:
     """Yields a draft, which replaces `target` and gets a receipt when the block ends."""
     with files.staged(target) as draft:
         yield draft
-        entry = _entry(draft, purpose)
+        entry = _digest(draft)
         check_replaceable(target, flag, purpose)  # the user may have saved corrections meanwhile
     files.write_text(_receipt(target), entry)
 
@@ -61,15 +61,15 @@ def cancel(table: Path) -> None:
             os.truncate(receipt, 0)
 
 
-def _matches(path: Path, purpose: str) -> bool:
+def _matches(path: Path) -> bool:
     receipt = _receipt(path)
-    return receipt.is_file() and receipt.read_bytes() == _entry(path, purpose).encode()
+    return receipt.is_file() and receipt.read_bytes() == _digest(path).encode()
 
 
 def _receipt(path: Path) -> Path:
     return files.hidden_beside(path, "receipt")
 
 
-def _entry(path: Path, purpose: str) -> str:
+def _digest(path: Path) -> str:
     with path.open("rb") as file:
-        return f"{purpose} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+        return hashlib.file_digest(file, "sha256").hexdigest()

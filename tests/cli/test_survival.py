@@ -127,12 +127,13 @@ def test_torn_files_fall_back_and_curves_do_not_double_back(flags, run, unbroken
 )
 def test_a_full_disk_leaves_earlier_work_whole(room, written, flags, run, images, command):
     line = [*flags, "--train_steps=601", "--extend", f"--run_dir={run}"]
-    before = rm.evaluate(run / "export/1", images).accuracy
+    pixels = rm.load_data(labeled=images, image_size=8).labeled.images
+    before = rm.load_model(run / "export/1").probabilities(pixels)
     err = refusal(*line, limit=(resource.RLIMIT_FSIZE, (room, room)))
     assert "Free some space" in err
     assert str(run / written) in err
     assert all(map(checkpoints.load, checkpoints.listing(run / "tf")))
-    assert rm.evaluate(run / "export/1", images).accuracy == before
+    assert (rm.load_model(run / "export/1").probabilities(pixels) == before).all()
     assert not list(run.rglob("*.partial"))
     command("train", *line)
     assert final_state(run)["updates"] == 601

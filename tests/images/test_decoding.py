@@ -259,6 +259,12 @@ BOTH_READERS = {
     "bmp with trailing bytes": (saved(PHOTO, "BMP") + b"\0\0", RGB, 0),
     "grey bmp": (saved(GREY, "BMP"), rgb(GREY), 0),
     "palette bmp": (saved(PALETTE, "BMP"), rgb(PALETTE), 0),
+    "bmp with a spare byte": (masked_bmp(BGRA, [0xFF0000, 0xFF00, 0xFF, 0]), RGB, 0),
+    "bmp with alpha": (
+        masked_bmp(BGRA, [0xFF0000, 0xFF00, 0xFF, 0xFF000000]),
+        on_white(PHOTO, ALPHA),
+        0,
+    ),
     "bmp with a spare byte and no masks": (patched(masked_bmp(BGRA, [0] * 4), 30, "<I", 0), RGB, 0),
 }
 for orientation in range(1, 9):
@@ -275,12 +281,6 @@ PILLOW_ALONE = {
     "bmp with other masks": (
         masked_bmp(np.asarray(RGBA)[..., ::-1], [0xFF000000, 0xFF0000, 0xFF00, 0]),
         RGB,
-        0,
-    ),
-    "bmp with a spare byte": (masked_bmp(BGRA, [0xFF0000, 0xFF00, 0xFF, 0]), RGB, 0),
-    "bmp with alpha": (
-        masked_bmp(BGRA, [0xFF0000, 0xFF00, 0xFF, 0xFF000000]),
-        on_white(PHOTO, ALPHA),
         0,
     ),
     "os/2 bmp": (OS2_BMP, RGB, 0),

@@ -193,7 +193,7 @@ def test_a_teacher_may_move_but_a_change_is_noted(finished, command, tmp_path):
     shutil.copytree("teacher", "moved")
     assert "already finished" in command(*line, "--teacher=moved").out
     newest = checkpoints.listing(tmp_path / "moved/tf")[-1]
-    changed = checkpoints.load(newest)
+    changed = checkpoints.load(newest).exported()
     changed.state["ema"][:] = 0
     checkpoints.write(newest, changed)
     assert "teacher has changed" in command(*line, "--teacher=moved").err
