@@ -31,6 +31,7 @@ from remixmatch_tf.tables.label_table import Row
 from remixmatch_tf.tables.listing import list_labeled, list_pool
 
 _HANG_SECONDS = 20
+_PICTURE = "data:image/jpeg;base64,"
 
 _CLASSES = [
     "cat",
@@ -92,7 +93,7 @@ def own_tables_read_back(rng: random.Random, folder: Path) -> None:
         path.touch()
     asked, table = sheet.Sheet.of({paths[0]: ""}, rows[1:], names), folder / "own.csv"
     sheet.write(asked, table)
-    label_studio.write(asked, table)
+    label_studio.write(asked, table, [_PICTURE])
     for written in (table, label_studio.paths_beside(table)[0]):
         listing = list_labeled(written)
         assert listing.without_label == paths[:1], (written.name, listing.without_label, paths[0])
@@ -104,7 +105,7 @@ def damage_gets_rows_or_a_message(rng: random.Random, folder: Path) -> None:
     """Whatever a file holds, reading it raises nothing but UserError."""
     table, hints, rows = _saved_table(rng, folder)
     if rng.random() < 0.2:
-        label_studio.write(sheet.Sheet.of({rows[0].path: ""}, rows, _CLASSES), table)
+        label_studio.write(sheet.Sheet.of({rows[0].path: ""}, rows, _CLASSES), table, [_PICTURE])
         table = label_studio.paths_beside(table)[0]
     content = table.read_bytes()
     for _ in range(rng.choice([1, 1, 2, 4, 16])):

@@ -11,11 +11,11 @@ from typing import Any
 from remixmatch_tf.support import console
 from remixmatch_tf.support.console import counted
 from remixmatch_tf.support.errors import UserError
-from remixmatch_tf.tables import label_table, short_paths, spelling, table_lines
+from remixmatch_tf.tables import short_paths, spelling, table_lines
 from remixmatch_tf.tables.hints import Hints, note
 from remixmatch_tf.tables.label_studio_paths import find_files
 from remixmatch_tf.tables.label_table import AUDIT, ROLES, SKIP, Row
-from remixmatch_tf.tables.table_paths import IMAGE_NAME
+from remixmatch_tf.tables.table_paths import IMAGE_NAME, Finder
 
 # The names that `suggest` gives to a task's data and to the controls of its configuration.
 IMAGE, ROLE, GROUP, AUDIT_SIZE = "image", "role", "group", "audit_size"
@@ -47,16 +47,14 @@ class _Answer:
 
 
 def is_export(table: Path) -> bool:
-    head = _head(table)
-    if table_lines.is_json_lines(table, head):
-        return False
-    return bool(_JSON_START.match(head) or _CSV_MARK.search(head))
+    head = table_lines.text_of(table)[:_HEAD_CHARACTERS]
+    is_marked = _JSON_START.match(head) or _CSV_MARK.search(head)
+    return bool(is_marked) and not table_lines.is_json_lines(table, head)
 
 
 def read(export: Path, hints: Hints, *, with_labels: bool) -> list[Row]:
     """A row for each image."""
-    tasks = _json(export) if _JSON_START.match(_head(export)) else label_table.records(export)
-    if not tasks:
+    if not (tasks := _tasks(export)):
         raise UserError(f"{export} has no tasks. Annotate some in Label Studio, and export again.")
     # JSON-MIN leaves out a control without a value. Another field must not then pass for the class.
     absent = dict.fromkeys(key for task in tasks for key in task)
@@ -81,21 +79,25 @@ def read(export: Path, hints: Hints, *, with_labels: bool) -> list[Row]:
     for path, answer, label in zip(paths, answers, labels, strict=True):
         by_file[path].append(dataclasses.replace(answer, label=label))
     rows = [_settle(path, given) for path, given in by_file.items()]
-    for text in _disagreements(export, rows, by_file) + _missing_audit(export, by_file):
-        note(export, text)
+    _note_disagreements(export, rows, by_file)
+    # Label Studio leaves out tasks without an annotation, and their role would go with them.
+    expected = max(x.audit_size for x in answers)
+    if (lost := expected - len({x.address for x in answers if x.role == AUDIT})) > 0:
+        note(
+            export,
+            f"{export} lacks {lost:,} of the audit's {expected:,} images, so they count as "
+            "ordinary unlabelled ones. Annotate them in Label Studio, and export again as JSON.",
+        )
     return rows
 
 
-def _head(table: Path) -> str:
-    with table.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(_HEAD_CHARACTERS)
-
-
-def _json(export: Path) -> list[dict[str, Any]]:
+def _tasks(export: Path) -> list[dict[str, Any]]:
+    if not _JSON_START.match(text := table_lines.text_of(export)):
+        header, *lines = table_lines.parse(export, Finder(export))
+        return [dict(zip(header.cells, line.cells, strict=False)) for line in lines]
     remedy = "Export from Label Studio as JSON, or give a CSV file of path and label."
     try:
-        # An object, such as COCO's, may be huge, and needn't be read to be refused.
-        tasks = json.loads(export.read_bytes()) if _head(export).lstrip()[0] == "[" else None
+        tasks = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{export} is not valid JSON: {error}. {remedy}") from error
     if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
@@ -134,8 +136,7 @@ def _image_field(data: Mapping[str, Any]) -> str:
     texts = {key: value for key, value in data.items() if isinstance(value, str) and value}
     if IMAGE in texts:
         return PATH if texts[IMAGE].startswith("data:") and PATH in texts else IMAGE
-    fields = [key for key, text in texts.items() if IMAGE_NAME.search(text.partition("?")[0])]
-    fields = fields or [key for key, text in texts.items() if IMAGE_NAME.search(text)]
+    fields = [key for key, text in texts.items() if any(map(IMAGE_NAME.search, text.split("?")))]
     if len(fields) != 1:
         raise UserError(f"it must have one image. Name that field of its data {IMAGE}.")
     return fields[0]
@@ -197,9 +198,9 @@ def _settle(path: Path, answers: Sequence[_Answer]) -> Row:
     return Row(path, votes[0][0] if is_clear else "", role, answers[0].group, answers[0].others)
 
 
-def _disagreements(
+def _note_disagreements(
     export: Path, rows: Sequence[Row], by_file: Mapping[Path, Sequence[_Answer]]
-) -> list[str]:
+) -> None:
     lines = []
     for row in rows:
         answers = by_file[row.path]
@@ -211,16 +212,5 @@ def _disagreements(
         f"Annotations in {export} disagree on {counted(len(lines), 'image')}. The ground truth "
         "or the commonest class is used, and a tie gives no label:"
     )
-    return [console.listing(heading, lines)] if lines else []
-
-
-def _missing_audit(export: Path, by_file: Mapping[Path, Sequence[_Answer]]) -> list[str]:
-    """Label Studio leaves out tasks without an annotation, and their role would go with them."""
-    expected = max(x.audit_size for answers in by_file.values() for x in answers)
-    found = sum(any(x.role == AUDIT for x in answers) for answers in by_file.values())
-    if found >= expected:
-        return []
-    return [
-        f"{export} lacks {expected - found:,} of the audit's {expected:,} images, so they count as "
-        "ordinary unlabelled ones. Annotate them in Label Studio, and export again as JSON."
-    ]
+    if lines:
+        note(export, console.listing(heading, lines))

@@ -13,7 +13,7 @@ from remixmatch_tf.images import image_files
 from remixmatch_tf.support import console
 from remixmatch_tf.support.console import counted, warn
 from remixmatch_tf.support.errors import UserError
-from remixmatch_tf.tables import class_folders, label_studio, label_table, table_kinds
+from remixmatch_tf.tables import class_folders, label_studio, label_table
 from remixmatch_tf.tables.hints import NO_HINTS, Hints, note
 from remixmatch_tf.tables.label_table import AUDIT, SKIP, TEST, VALID, Row
 from remixmatch_tf.tables.table_paths import Finder
@@ -146,7 +146,6 @@ def pool_rows(source: Path, hints: Hints) -> list[Row]:
 
 
 def _read_table(table: Path, hints: Hints, *, with_labels: bool) -> list[Row]:
-    table_kinds.check_is_table(table)
     reader = label_studio if label_studio.is_export(table) else label_table
     rows = reader.read(table, hints, with_labels=with_labels)
     # A browser saves a table again under a name such as "x (1).csv".
@@ -157,7 +156,7 @@ def _read_table(table: Path, hints: Hints, *, with_labels: bool) -> list[Row]:
         note(table, f"{newest} is newer than {table.name}. If it has your latest labels, give it.")
     if not any(os.path.exists(row.path) for row in rows):
         start = os.path.join(hints.image_root or table.parent, "")
-        written = [str(row.path).removeprefix(start) for row in rows]
+        written = [[str(row.path).removeprefix(start)] for row in rows]
         remedy = Finder(table, hints.image_root).remedy(written)
         raise UserError(f"None of the files in {table} exists, such as {rows[0].path}. {remedy}")
     return rows

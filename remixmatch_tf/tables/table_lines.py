@@ -1,107 +1,91 @@
 """Splits a table's text into rows of cells: CSV, `path label` lists and JSON lines."""
 
+import contextlib
 import csv
-import dataclasses
-import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.tables.spelling import NUMBER
-from remixmatch_tf.tables.table_kinds import not_text
-from remixmatch_tf.tables.table_paths import IMAGE_ENDING
+from remixmatch_tf.tables.table_paths import IMAGE_ENDING, IMAGE_NAME, Finder
 
 SAMPLE_LINES = 200
 """A table's form is judged from this many lines."""
 NO_TEXT = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 """What JSON can spell, but no file name can hold."""
+IF_PIXELS = "If it holds the images themselves, save them in class folders or use Data.from_arrays."
 
+_MOST_BYTES = 10**9
 _DELIMITERS = ",;\t|"
-_SAMPLE_WIDTH = 10_000
-_LONGEST_LINE = 2**20
 _JSON_LINES = re.compile(r"\s*\{.*\}\s*\n\s*\{")
 _PATH_AND_REST = re.compile(rf'"?(.*?{IMAGE_ENDING})"?(?:\s+"?(.*?)"?)?', re.IGNORECASE)
 
 
-class Evidence(NamedTuple):
-    """How much some rows look like a table of images. Earlier fields count for more."""
-
-    has_header: bool
-    files: tuple[int, ...]
-    split_rows: int
-
-
-_Judge = Callable[[list[list[str]]], Evidence]
-
-
-@dataclasses.dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """A row of cells, with the number of the line on which it starts."""
 
     number: int
     cells: list[str]
 
-    def cell(self, column: int | None) -> str:
-        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+def text_of(table: Path) -> str:
+    if table.is_file() and table.stat().st_size <= _MOST_BYTES:
+        with contextlib.suppress(UnicodeDecodeError):
+            if "\0" not in (text := table.read_text(encoding="utf-8-sig")):
+                return text
+    raise UserError(
+        f"{table} is not a folder, or a CSV file in UTF-8 of up to {_MOST_BYTES / 1e9:.0f} GB. "
+        f'Unpack an archive, and save a workbook or another table as "CSV UTF-8". {IF_PIXELS}'
+    )
 
 
-def is_json_lines(table: Path, head: str) -> bool:
-    is_named_so = table.suffix.lower() in (".jsonl", ".ndjson")
-    return bool(_JSON_LINES.match(head)) or (is_named_so and not head.lstrip().startswith("["))
+def is_json_lines(table: Path, text: str) -> bool:
+    return table.suffix.lower() in (".jsonl", ".ndjson") or bool(_JSON_LINES.match(text))
 
 
-def parse(table: Path, evidence: _Judge) -> Iterator[Line]:
-    """The rows that are not blank, with their cells unpadded. A CSV file is read as needed."""
-    rest = _text_lines(table)
-    sample = list(itertools.islice(rest, SAMPLE_LINES))
-    text = itertools.chain(sample, rest)
-    if is_json_lines(table, "".join(sample)):
-        lines = _json_lines(table, text)
-    elif sample and (declared := re.match(r'"?sep=([^\n" ])', sample[0], re.IGNORECASE)):
-        sample[0] = ""
-        lines = _csv_lines(table, text, declared[1])
-    elif delimiter := _delimiter([line[:_SAMPLE_WIDTH] for line in sample], evidence):
-        lines = _csv_lines(table, text, delimiter)
+def parse(table: Path, finder: Finder) -> Iterator[Line]:
+    """The rows that are not blank, with their cells unpadded."""
+    text = text_of(table)
+    # Where two files were joined, the second one's byte order mark starts a line.
+    written = [line.removeprefix("\ufeff") + "\n" for line in text.split("\n")]
+    if is_json_lines(table, text):
+        lines = _json_lines(table, written)
+    elif delimiter := _delimiter(written[:SAMPLE_LINES], finder):
+        lines = _csv_lines(table, written, delimiter)
     else:
-        lines = (Line(number, _listed(line)) for number, line in enumerate(text, 1))
+        lines = (Line(number, _listed(line)) for number, line in enumerate(written, 1))
     return (line for line in lines if any(line.cells))
 
 
-def _text_lines(table: Path) -> Iterator[str]:
-    try:
-        with table.open(encoding="utf-8-sig") as file:
-            for line in iter(lambda: file.readline(_LONGEST_LINE + 1), ""):
-                if "\0" in line or len(line) > _LONGEST_LINE:
-                    raise not_text(table)
-                yield line.removeprefix("\ufeff")  # left where two files were joined
-    except UnicodeDecodeError:
-        raise not_text(table) from None
+def _delimiter(sample: Sequence[str], finder: Finder) -> str | None:
+    """The one that best sets the images apart; None for a `path label` list.
 
+    csv.Sniffer goes by the counts of characters, which a title or a decimal comma upsets.
+    """
 
-def _delimiter(sample: Sequence[str], evidence: _Judge) -> str | None:
-    """None for a `path label` list."""
-    scores = {each: evidence(_loosely_split(sample, each)) for each in _DELIMITERS}
-    best = max(scores, key=scores.__getitem__)
+    def evidence(rows: list[list[str]]) -> tuple[bool, int]:
+        has_names = any(IMAGE_NAME.search(cell) for row in rows for cell in row)
+        return has_names, sum(map(finder.finds_any, rows))
+
+    scores = {}
+    for delimiter in _DELIMITERS:
+        with contextlib.suppress(csv.Error):
+            reader = csv.reader(sample, delimiter=delimiter, skipinitialspace=True)
+            rows = [[cell.strip() for cell in cells] for cells in reader]
+            scores[delimiter] = evidence(rows), sum(len(row) > 1 for row in rows)
+    best = max(scores, key=scores.__getitem__, default=",")
     # Any title or label may have spaces, so only the files that they reveal count for them.
-    return None if evidence(list(map(_listed, sample))).files > scores[best].files else best
-
-
-def _loosely_split(sample: Sequence[str], delimiter: str) -> list[list[str]]:
-    try:
-        rows = csv.reader(sample, delimiter=delimiter, skipinitialspace=True)
-        return [[cell.strip() for cell in cells] for cells in rows]
-    except csv.Error:
-        return []
+    return None if scores and evidence(list(map(_listed, sample))) > scores[best][0] else best
 
 
 def _csv_lines(table: Path, text: Iterable[str], delimiter: str) -> Iterator[Line]:
     # Strict, or a quote left open would swallow the rows below; but it must allow for padding.
     mark = re.escape(delimiter)
     quoted = re.compile(rf'((?:^|{mark}) *+"(?:[^"]|"")*+") *+(?={mark}|$)')
-    unpadded = (quoted.sub(r"\1", line) if '" ' in line else line for line in text)
+    unpadded = (quoted.sub(r"\1", line) for line in text)
     reader = csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 1
     try:
@@ -135,7 +119,7 @@ def _json_lines(table: Path, text: Iterable[str]) -> Iterator[Line]:
                 'such as {"file_name": "1.jpg", "label": "cat"}.'
             ) from error
     columns = list(dict.fromkeys(key for record in records.values() for key in record))
-    yield Line(1, columns)
+    yield Line(0, columns)
     for number, record in records.items():
         yield Line(number, [record.get(key, "") for key in columns])
 

@@ -4,7 +4,7 @@ import collections
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from remixmatch_tf.images import folder_walk
@@ -15,6 +15,7 @@ from remixmatch_tf.tables import splits
 IMAGE_ENDING = r"\.(?:jpe?g?|jfif|mpo|png|webp|bmp|tiff?|gif|hei[cf]|hif|avif|p[bgnp]m)"
 IMAGE_NAME = re.compile(rf"{IMAGE_ENDING}$", re.IGNORECASE)
 OWN_FOLDERS = "Put each table into the folder of its images, and leave out --image_root."
+ID_COLUMNS = 20  # looking for a file for every cell of a wide table would take minutes
 
 _FROM_ELSEWHERE = re.compile(r"([A-Za-z]:|~|\.\.)?[/\\]")
 _MOST_FOLDERS_TRIED = 50
@@ -37,8 +38,9 @@ class Finder:
         self._starts = list(dict.fromkeys([image_root or table.parent, table.parent, Path()]))
         self._names: dict[Path, dict[str, list[Path]]] = {}
 
-    def finds(self, cell: str) -> bool:
-        return bool(cell) and any(self._matches(start, cell) for start in self._starts)
+    def finds_any(self, cells: Iterable[str]) -> bool:
+        tried = filter(None, itertools.islice(cells, ID_COLUMNS))
+        return any(self._matches(start, cell) for cell in tried for start in self._starts)
 
     def locate(self, cells: Sequence[str]) -> list[Path]:
         """The file of each cell, which may not exist.
@@ -73,8 +75,9 @@ class Finder:
         start, cut = max(hits, key=hits.__getitem__)
         return [self._only_match(start, "/".join(x[cut:])) for x in parts if hits[start, cut]]
 
-    def remedy(self, cells: Sequence[str]) -> str:
-        """What to do if none of these cells leads to a file. A folder where one does is named."""
+    def remedy(self, rows: Iterable[Sequence[str]]) -> str:
+        """What to do if none of these rows leads to a file. A folder where one does is named."""
+        cells = [cell for row in rows for cell in row[:ID_COLUMNS]]
         if any(re.match(r"(https?|s3|gs):/", cell) for cell in cells):
             return "Nothing is downloaded: fetch the images, and list their paths."
         tried = list(dict.fromkeys(filter(None, cells)))[: 4 * _CELLS_TRIED]

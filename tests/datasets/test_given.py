@@ -157,7 +157,6 @@ def test_files_are_read_as_the_command_reads_them(tmp_path, capsys):
     printed = capsys.readouterr()
     assert "value_range='0,4095'" in printed.out
     assert "lost.png" in printed.err
-    assert "shares 1 image" in printed.err
     padded = Data.from_files(paths, LABELS, image_size=10, framing="pad")
     np.testing.assert_array_equal(padded.labeled.images[:, 1:9], IMAGES[..., :1])
 

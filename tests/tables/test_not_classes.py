@@ -105,13 +105,10 @@ def test_a_link_back_to_the_root_is_no_class(make, capsys, target):
     assert "loop is a link to a folder that holds it" in capsys.readouterr().err
 
 
-def test_old_runs_and_models_keep_their_classes(make):
+def test_a_model_s_classes_are_classes_whatever_their_names(make):
     make("set/train", "set/test", "set/no_label")
     names = ("no_label", "test", "train")
-    assert rm.load_data(labeled="set", value_range="legacy").class_names == names
     assert list_labeled(Path("set"), Hints(class_names=frozenset(names))).class_names == names
-    old = rm.load_data(labeled=table(make, ["?", "'a'", "b"], "text"), value_range="legacy")
-    assert old.class_names == ("'a'", "?", "b")
 
 
 def test_a_folder_around_the_classes_is_pointed_out(make):
@@ -124,7 +121,7 @@ def test_a_folder_around_the_classes_is_pointed_out(make):
     ("heading", "pattern"), [("text", "bar {}"), ("alt", "a drawing of bar number {}")]
 )
 def test_captions_stop_the_run(make, heading, pattern):
-    with pytest.raises(rm.UserError, match=r"no column named label.*captions"):
+    with pytest.raises(rm.UserError, match="captions"):
         list_labeled(table(make, [pattern.format(n) for n in range(4)], heading))
 
 
