@@ -1,8 +1,11 @@
 """A hash of the code in a user's own algorithm and layers, so that a run notices an edit."""
 
+import ast
 import hashlib
 import inspect
+import re
 import sys
+import textwrap
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,22 +17,15 @@ _CONSTANTS = (bool, int, float, str, bytes, type(None))
 
 
 def code_digest(classes: Iterable[type]) -> str:
-    """Empty if every class is a library's. Comments, docstrings and line numbers don't count.
-
-    Classes written in a notebook have no source file, so this hashes bytecode. Another version of
-    Python compiles the same source differently, and the hash therefore begins with the version.
-    """
+    """Empty if every class is a library's. Comments, docstrings and line numbers don't count."""
     seen: set[int] = set()
     facts = [fact for kind in dict.fromkeys(classes) for fact in _facts(kind, seen)]
-    if not facts:
-        return ""
-    digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
-    return f"{sys.version_info.major}.{sys.version_info.minor}:{digest}"
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:8] if facts else ""
 
 
-def are_comparable(first: str, second: str) -> bool:
-    """Whether the same version of Python made both hashes."""
-    return first.partition(":")[0] == second.partition(":")[0]
+def are_comparable(before: str, now: str) -> bool:
+    """Whether both are hashes as `code_digest` makes them."""
+    return all(re.fullmatch("[0-9a-f]{8}", each) for each in (before, now))
 
 
 def _facts(value: Any, seen: set[int]) -> Iterator[Any]:
@@ -73,14 +69,12 @@ def _class_facts(kind: type, seen: set[int]) -> Iterator[Any]:
 
 
 def _function_facts(function: types.FunctionType, seen: set[int]) -> Iterator[Any]:
-    names: list[str] = []
-    for code in _nested(function.__code__):
-        names += code.co_names
-        yield code.co_code, code.co_names
-        for constant in code.co_consts:
-            if constant != function.__doc__:
-                ordered = isinstance(constant, frozenset)
-                yield from _facts(repr(sorted(constant, key=repr)) if ordered else constant, seen)
+    names = [name for code in _nested(function.__code__) for name in code.co_names]
+    try:
+        yield _source(function)
+    except (OSError, SyntaxError):  # Python keeps no source of what exec or its prompt was given
+        constants = [x for x in function.__code__.co_consts if x != function.__doc__]
+        yield from _facts((*names, *constants), seen)
     yield from _facts((function.__defaults__, *(function.__kwdefaults__ or {}).values()), seen)
     outer = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
     for name in dict.fromkeys([*names, *function.__code__.co_freevars]):
@@ -90,6 +84,16 @@ def _function_facts(function: types.FunctionType, seen: set[int]) -> Iterator[An
             value = tuple(each for each in own if _is_users(each))
         if value is not None:
             yield from _facts(value, seen)
+
+
+def _source(function: types.FunctionType) -> str:
+    """A notebook keeps the source of its functions, though not that of its classes."""
+    # Under an `if`, a method parses whatever its indentation.
+    tree = ast.parse("if True:\n" + textwrap.indent(inspect.getsource(function), " "))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+            del node.body[0]
+    return ast.unparse(tree)
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import linecache
 import os
 import shlex
 import shutil
@@ -25,7 +26,7 @@ import remixmatch_tf as rm
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.datasets.arrays import Part
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.runs.code_digest import code_digest
+from remixmatch_tf.runs.code_digest import are_comparable, code_digest
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.support import console
 from remixmatch_tf.support.signals import Stopped, deferred_signals
@@ -216,8 +217,10 @@ class Mine(rm.Algorithm):
 
 
 def defined(source):
-    names = {"__name__": __name__}
-    exec(source, names)
+    """The class, made as a notebook makes it: the cell's text is kept, but in no file."""
+    cell, names = f"<cell {hash(source)}>", {"__name__": __name__}
+    linecache.cache[cell] = len(source), None, source.splitlines(keepends=True), cell
+    exec(compile(source, cell, "exec"), names)
     return names["Mine"]
 
 
@@ -226,6 +229,7 @@ def defined(source):
     [
         ("SCALE * size", "2 * SCALE * size", True),
         ("logits**2", "logits**4", True),
+        ("SCALE * size", "SCALE + size", True),
         ("reduce_mean", "reduce_sum", True),
         ("SCALE = 1.0", "SCALE = 3.0", True),
         ("First words", "Other words", False),
@@ -238,6 +242,20 @@ def test_what_counts_as_an_edit(old, new, is_edit):
     before, after = (code_digest([defined(x)]) for x in (ALGORITHM, ALGORITHM.replace(old, new)))
     assert before
     assert (before != after) == is_edit
+
+
+def test_a_class_without_source_is_known_by_its_names_and_constants():
+    first, second = {"__name__": __name__}, {"__name__": __name__}
+    exec(ALGORITHM, first)
+    exec(ALGORITHM.replace("logits**2", "logits**4"), second)
+    assert code_digest([first["Mine"]]) != code_digest([second["Mine"]])
+
+
+def test_only_hashes_of_source_are_compared():
+    now = code_digest([defined(ALGORITHM)])
+    assert are_comparable("abcd1234", now)
+    assert not are_comparable("3.11:abcd1234", now)
+    assert not are_comparable("", now)
 
 
 def test_the_package_s_and_keras_s_own_classes_have_no_code_to_hash():
