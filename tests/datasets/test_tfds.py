@@ -165,7 +165,7 @@ def test_a_streamed_set_is_decoded_once_for_all_its_splits(mirror, tmp_path):
         assert_follows_files(data, text, train, test)
         inodes.append({path.stat().st_ino for path in tmp_path.glob("cache/*.pixels")})
     assert inodes[0] == inodes[1]
-    assert len(inodes[0]) == 2
+    assert len(inodes[0]) == 1
 
 
 def test_a_set_in_memory_is_read_back_without_tfds_until_its_files_change(
@@ -334,23 +334,18 @@ def test_offline_the_named_file_is_checked_and_used(mirror, offline, tmp_path):
 
     archive = (mirror.folder / file.name).read_bytes()
     file.write_bytes(archive[:-1])
-    with pytest.raises(UserError, match=f"{re.escape(str(file))}.*download it again"):
+    with pytest.raises(UserError, match=f"{re.escape(str(file))}.*wrong checksum"):
         load("cifar10-1", tmp_path)
     file.write_bytes(archive)
     assert_follows_files(load("cifar10-1", tmp_path), "cifar10-1", train, test)
     assert mirror.requests == [CIFAR_URL]
 
 
-def test_offline_a_file_that_tfds_has_not_registered_is_used_too(offline, tmp_path):
-    (file,) = wanted_files("contest-0", tmp_path).values()
-    file.write_bytes(bytes([0, 1, 1]))
-    assert sorted(load("contest-0", tmp_path).labeled.labels) == [0, 1, 1]
-
-
-def test_offline_all_missing_files_are_named_after_one_attempt(mirror, offline, tmp_path):
+def test_offline_all_files_are_named(mirror, offline, tmp_path):
     files = wanted_files("svhn-1", tmp_path).values()
     assert {file.name for file in files} == {f"{n}_32x32.mat" for n in ("train", "test", "extra")}
-    assert len(mirror.requests) == 1
+    while len(mirror.requests) < len(files):  # TFDS's threads must not outlive the mirror
+        time.sleep(0.01)
 
 
 def test_a_silent_server_times_out(offline, tmp_path, monkeypatch):

@@ -1,25 +1,26 @@
 """Keeps a decoded TFDS set in the cache, so that a later run needs neither its records nor TFDS.
 
 Loading that library and decoding CIFAR-10 would take as long as all the rest of a run's start.
+And TFDS's own files can only be read in order, while a streamed run may resume in the middle.
 """
 
 import dataclasses
-import functools
 import importlib.metadata
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from remixmatch_tf.datasets.named.source import Records, Source
 from remixmatch_tf.images import pixel_file
-from remixmatch_tf.images.pixel_file import Images
+from remixmatch_tf.images.pixel_file import Images, StoredImages
 from remixmatch_tf.images.preparation import ImageFlags, Preparation
 from remixmatch_tf.images.storage import Storage
-from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.console import Progress, warn
 from remixmatch_tf.support.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,64 +35,76 @@ class TfdsCache:
     def stored(self) -> Source | None:
         """The set, if it is in the cache and its files are unchanged."""
         for shape in self.storage.shapes(self._key):
-            if not (found := pixel_file.load(self.storage.file(self._key, shape), shape)):
-                continue
-            index, images = json.loads(found[0]), found[1]
-            is_current = index["files"] == _listing(Path(index["folder"]))
-            if is_current and self.storage.caches_whole(self.set_name, len(images), shape):
-                train, test = (np.array(index[part], np.int32) for part in ("train", "test"))
-                return Source(
-                    Records(train, functools.partial(_rows, images)),
-                    Records(test, functools.partial(_rows, images[len(train) :])),
-                    tuple(index["class_names"]),
-                    Preparation.from_json(shape, index["preparation"]),
-                )
+            if found := pixel_file.load(self.storage.file(self._key, shape), shape):
+                index = json.loads(found[0])
+                if index["files"] == _listing(Path(index["folder"])):
+                    return self._source(index, found[1])
         return None
 
-    def storing(self, source: Source, folder: Path) -> Source:
-        """The set that TFDS keeps in `folder`. Its first reading puts all of it into the cache."""
-        count = len(source.train.labels) + len(source.test.labels)
-        if not self.storage.caches_whole(self.set_name, count, source.preparation.shape):
+    def store(
+        self, source: Source, folder: Path, batches: Iterable[tuple[np.ndarray, np.ndarray]]
+    ) -> Source:
+        """The set that TFDS keeps in `folder`, now read from the cache if it belongs there.
+
+        `batches` has record numbers and their images. The test records follow the training ones.
+        """
+        count, shape = len(source.train.labels) + len(source.test.labels), source.preparation.shape
+        streams = self.storage.streams(self.set_name, count, shape)
+        if not (streams or self.storage.caches_whole(self.set_name, count, shape)):
             return source
         # The folder above has the set's other versions, of which TFDS would take a newer one.
-        decoded = functools.cache(lambda: self._store(source, folder.parent.resolve()))
-        return dataclasses.replace(
-            source,
-            train=Records(source.train.labels, lambda wanted: decoded()[0][wanted]),
-            test=Records(source.test.labels, lambda wanted: decoded()[1][wanted]),
-        )
-
-    def _store(self, source: Source, folder: Path) -> list[Images]:
-        """Returns the training and the test images, whether or not they could be stored."""
+        versions, file = folder.parent.resolve(), self.storage.file(self._key, shape)
         index = {
-            "folder": str(folder),
-            "files": _listing(folder),
+            "folder": str(versions),
+            "files": _listing(versions),
             "train": source.train.labels.tolist(),
             "test": source.test.labels.tolist(),
             "class_names": source.class_names,
             "preparation": source.preparation.to_json(),
         }
-        parts = [each.read(np.arange(len(each.labels))) for each in (source.train, source.test)]
-        shape = source.preparation.shape
-        file = self.storage.file(self._key, shape)
         try:
-            with pixel_file.locked(file), pixel_file.writing(file, shape) as writer:
-                writer.stamp = json.dumps(index)
-                for images in parts:
-                    for batch in pixel_file.batches(images, 1024):
-                        writer.add(batch)
+            with pixel_file.locked(file):
+                if stored := self.stored():  # by a run that started at the same time
+                    return stored
+                with (
+                    pixel_file.writing(file, shape) as writer,
+                    Progress(0, count, "image", "Images") as progress,
+                ):
+                    records: list[int] = []
+                    for numbers, images in batches:
+                        writer.add(images)
+                        records += numbers.tolist()
+                        progress.advance(len(images))
+                    index["rows"] = np.argsort(records).tolist()
+                    writer.stamp = json.dumps(index)
         except UserError as error:
+            if streams:
+                raise
             warn(self.storage.unwritable_warning(error))
-        return parts
+            return source
+        return self._source(index, writer.images)
+
+    def _source(self, index: dict, images: StoredImages) -> Source:
+        shape = images.shape[1], images.shape[2], images.shape[3]
+        streams = self.storage.streams(self.set_name, len(images), shape)
+
+        def records(part: str, rows: np.ndarray) -> Records:
+            def read(wanted: np.ndarray) -> Images:
+                return images[rows[wanted]] if streams else np.asarray(images[rows[wanted]])
+
+            return Records(np.array(index[part], np.int32), read)
+
+        train, test = np.split(np.array(index["rows"]), [len(index["train"])])
+        names, preparation = (
+            index["class_names"],
+            Preparation.from_json(shape, index["preparation"]),
+        )
+        return Source(records("train", train), records("test", test), tuple(names), preparation)
 
     @property
     def _key(self) -> str:
         library = importlib.metadata.version("tensorflow-datasets")
         return f"tfds {FORMAT} {library} {self.data_dir.resolve()} {self.set_name} {self.flags}"
-
-
-def _rows(images: Images, wanted: np.ndarray) -> np.ndarray:
-    return np.asarray(images[wanted])
 
 
 def _listing(folder: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """Image classification sets from tensorflow-datasets (TFDS), the papers' in their own order."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,12 +18,10 @@ from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.datasets.named.source import Records, Source, refuse_bands
 from remixmatch_tf.datasets.named.tfds_builders import Builder
 from remixmatch_tf.datasets.named.tfds_cache import TfdsCache
-from remixmatch_tf.images import pixel_file
 from remixmatch_tf.images.decoding import fit
 from remixmatch_tf.images.preparation import ImageFlags, Preparation
 from remixmatch_tf.images.shape import Shape
 from remixmatch_tf.images.storage import Storage
-from remixmatch_tf.support.console import Progress
 from remixmatch_tf.support.errors import UserError
 
 _BATCH_BYTES = 2**23
@@ -80,19 +79,16 @@ def open_set(
             f"--dataset: {name.set} has no train split, only {', '.join(sizes)}. "
             f"{tfds_builders.EXPORT_REMEDY}"
         )
-    tests = [split for split in ("test", "validation", "valid", "val") if sizes.get(split)]
-    count = sum(sizes[split] for split in (*recipe.splits, *tests[:1]))
-    streams = storage.streams(name.set, count, shape)
-
-    reader = _Reader(builder, recipe, *keys, flags.at(shape), storage if streams else None)
-    train = reader.records(recipe.splits)
+    reader = _Reader(builder, recipe, *keys, flags.at(shape))
+    tests = [(split,) for split in ("test", "validation", "valid", "val") if sizes.get(split)]
     # Competition sets withhold their test labels.
-    candidates = (reader.records((split,)) for split in tests)
-    test = next((c for c in candidates if NO_LABEL not in c.labels), Records.empty(shape))
+    tested = next((x for x in tests if NO_LABEL not in reader.records(x).labels), ())
+    train, test = reader.records(recipe.splits), reader.records(tested)
     classes = builder.info.features[keys[1]].names
     class_names = (*classes[recipe.first_class :], *classes[: recipe.first_class])
     source = Source(train, test, class_names, reader.preparation)
-    return TfdsCache(name.set, data_dir, flags, storage).storing(source, Path(builder.data_dir))
+    cache = TfdsCache(name.set, data_dir, flags, storage)
+    return cache.store(source, Path(builder.data_dir), reader.images(recipe.splits + tested))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,78 +100,33 @@ class _Reader:
     image_key: str
     label_key: str
     preparation: Preparation
-    storage: Storage | None
-    """Where to stream from; None holds the images in memory."""
-
-    @property
-    def shape(self) -> Shape:
-        return self.preparation.shape
 
     def records(self, splits: tuple[str, ...]) -> Records:
-        numbers = np.empty(0, np.int64)  # the record number of each stored example
-        for split in splits:
-            numbers = np.concatenate([numbers, len(numbers) + self._record_numbers(split)])
-        labels = np.empty(len(numbers), np.int32)
-        for stored, batch in self._batches(splits, self.label_key, tf.identity, 4096):
-            labels[numbers[stored]] = batch
+        labels = np.empty(sum(self.builder.info.splits[x].num_examples for x in splits), np.int32)
+        for numbers, batch in self._batches(splits, self.label_key, tf.identity, 4096):
+            labels[numbers] = batch
         known = labels != NO_LABEL
         classes = self.builder.info.features[self.label_key].num_classes
         labels[known] = (labels[known] - self.recipe.first_class) % classes
 
         def read(wanted: np.ndarray) -> np.ndarray:
-            row_of = np.full(len(numbers), -1)
+            row_of = np.full(len(labels), -1)
             row_of[wanted] = np.arange(len(wanted))
-            images = np.empty((len(wanted), *self.shape), np.uint8)
-            for stored, batch in self._images(splits):
-                rows = row_of[numbers[stored]]
+            images = np.empty((len(wanted), *self.preparation.shape), np.uint8)
+            for numbers, batch in self.images(splits):
+                rows = row_of[numbers]
                 images[rows[rows >= 0]] = batch[rows >= 0]
             return images
 
-        if storage := self.storage:
-            places = np.argsort(numbers)
-            return Records(labels, lambda wanted: self._stored(splits, storage)[places[wanted]])
         return Records(labels, read)
 
-    def _stored(self, splits: tuple[str, ...], storage: Storage) -> pixel_file.StoredImages:
-        """The splits' images, decoded once into a pixel file.
-
-        TFDS's own files can only be read in order, and a resumed run must start in the middle.
-        """
-        folder = Path(self.builder.data_dir)
-        file = storage.file(f"tfds {folder.resolve()} {splits}{self.preparation.key}", self.shape)
-        shards = [(path.name, path.stat()) for path in sorted(folder.iterdir())]
-        stamp = repr([(name, status.st_size, status.st_mtime_ns) for name, status in shards])
-        with pixel_file.locked(file):
-            stored = pixel_file.load(file, self.shape)
-            if stored and stored[0] == stamp:
-                return stored[1]
-            total = sum(self.builder.info.splits[split].num_examples for split in splits)
-            with (
-                pixel_file.writing(file, self.shape) as writer,
-                Progress(0, total, "image", "Images") as progress,
-            ):
-                writer.stamp = stamp
-                for _, batch in self._images(splits):
-                    writer.add(batch)
-                    progress.advance(len(batch))
-        return writer.images
-
-    def _images(self, splits: tuple[str, ...]) -> Iterator[tuple[slice, np.ndarray]]:
-        size = max(1, _BATCH_BYTES // math.prod(self.shape))
+    def images(self, splits: tuple[str, ...]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        size = max(1, _BATCH_BYTES // math.prod(self.preparation.shape))
         return self._batches(splits, self.image_key, self._fit, size)
 
-    def _record_numbers(self, split: str) -> np.ndarray:
-        """Each stored example's position in the set's source files.
-
-        TFDS sorts examples by a hash of their keys, and the papers' sets' keys are 0, 1, 2…
-        """
-        count = self.builder.info.splits[split].num_examples
-        if not self.recipe.file_order:
-            return np.arange(count)
-        return np.array(sorted(range(count), key=hashing.Hasher(split).hash_key))
-
     def _fit(self, image: tf.Tensor) -> tf.Tensor:
-        return fit(image, self.shape, self.preparation.framing, self.preparation.background)
+        wanted = self.preparation
+        return fit(image, wanted.shape, wanted.framing, wanted.background)
 
     def _batches(
         self,
@@ -183,11 +134,14 @@ class _Reader:
         key: str,
         convert: Callable[[tf.Tensor], tf.Tensor],
         size: int,
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """One feature of the splits in stored order, each batch with its positions."""
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """One feature of the splits in stored order, each batch with its records' numbers."""
         start = 0
         try:
             for split in splits:
+                count = self.builder.info.splits[split].num_examples
+                own = _file_positions(split, count) if self.recipe.file_order else np.arange(count)
+                numbers, start = start + own, start + count
                 examples = self.builder.as_dataset(
                     split=split,
                     decoders=tfds.decode.PartialDecoding({key: True}),
@@ -196,13 +150,22 @@ class _Reader:
                 )
                 values = examples.map(lambda example: convert(example[key]), tf.data.AUTOTUNE)
                 for batch in values.batch(size).as_numpy_iterator():
-                    yield slice(start, start + len(batch)), batch
-                    start += len(batch)
+                    yield numbers[: len(batch)], batch
+                    numbers = numbers[len(batch) :]
         except (tf.errors.OpError, NotImplementedError) as error:
             raise UserError(
                 f"Cannot read {self.builder.data_dir}: {tfds_builders.summary(error)} "
                 "Delete that folder and run again to prepare the set anew."
             ) from error
+
+
+@functools.cache
+def _file_positions(split: str, count: int) -> np.ndarray:
+    """Each stored example's position in the set's source files.
+
+    TFDS sorts examples by a hash of their keys, and the papers' sets' keys are 0, 1, 2…
+    """
+    return np.array(sorted(range(count), key=hashing.Hasher(split).hash_key))
 
 
 def _supervised_keys(builder: Builder) -> tuple[str, str]:
