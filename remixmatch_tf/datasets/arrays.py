@@ -5,88 +5,26 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from remixmatch_tf.datasets.parts import NO_LABEL, Audit, Part, Parts
 from remixmatch_tf.images.pixel_file import Images, batches
-from remixmatch_tf.images.preparation import AUTO, WHOLE_PICTURE, Preparation
+from remixmatch_tf.images.preparation import AUTO, WHOLE_PICTURE
 
-NO_LABEL = -1
+__all__ = ["NO_LABEL", "Audit", "Data", "Part"]
 
 _CHUNK_BYTES = 2**22
 
 
 @dataclasses.dataclass(frozen=True)
-class Part:
-    """One part of the data, such as the labelled images or the test set.
-
-    Images are uint8 (N, height, width, 1 or 3). Labels are int32 (N,), and NO_LABEL if unknown.
-    Streamed images stay on disk until they are indexed one by one, or given to `np.asarray`.
-    """
-
-    images: Images
-    labels: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def known(self) -> "Part":
-        """Without the images that have NO_LABEL, which in a test set are of unknown classes."""
-        rows = np.flatnonzero(self.labels != NO_LABEL)
-        return self if len(rows) == len(self) else Part(self.images[rows], self.labels[rows])
-
-
-@dataclasses.dataclass(frozen=True)
-class Audit:
-    """A random sample of the user's images, which a model is scored on and never trained on."""
-
-    images: Images
-    names: tuple[str, ...]
-    """Each image's class, which the model may lack; empty while it waits for its label."""
-    paths: Sequence[Path]
-
-    @property
-    def waiting(self) -> int:
-        return self.names.count("")
-
-    @property
-    def is_fair(self) -> bool:
-        """Whether nine tenths are labelled. The images left for later tend to be the hard ones."""
-        return 10 * self.waiting <= len(self.names)
-
-    def labeled(self, class_names: Sequence[str]) -> Part:
-        """The images that have their labels. One of a class that the model lacks has NO_LABEL."""
-        numbers = {name: number for number, name in enumerate(class_names)}
-        labels = [numbers.get(name, NO_LABEL) for name in self.names if name]
-        rows = np.flatnonzero([bool(name) for name in self.names])
-        return Part(self.images[rows], np.array(labels, np.int32))
-
-
-@dataclasses.dataclass(frozen=True)
-class Data:
+class Data(Parts):
     """The images to train on and to score, with the names of their classes.
 
     Any part but `labeled` may be empty. Labels in `unlabeled` are only used for monitoring.
     """
-
-    labeled: Part
-    unlabeled: Part
-    valid: Part
-    test: Part
-    class_names: tuple[str, ...]
-    paths: Mapping[str, Sequence[Path]] = dataclasses.field(default_factory=dict, repr=False)
-    """The file of each row of each part, if the images are the user's own files."""
-    audit: Audit | None = dataclasses.field(default=None, repr=False)
-    """No part of the fingerprint, so that labelling an audit doesn't make a run start again."""
-    preparation: Preparation | None = dataclasses.field(default=None, repr=False)
-    """How files became these pixels; None for a program's own arrays."""
-    groups: Mapping[Path, str] = dataclasses.field(default_factory=dict, repr=False)
-    """What a table's column `group` says of the files in `paths` and in the audit."""
-    is_named: bool = dataclasses.field(default=False, repr=False)
-    """Whether this is a --dataset, which is scored on all its test images as in the papers."""
 
     @classmethod
     def from_arrays(
@@ -106,7 +44,8 @@ class Data:
         """
         from remixmatch_tf.datasets import given
 
-        return given.from_arrays(given.pairs(images, labels, unlabeled, valid, test), class_names)
+        pairs = given.pairs(images, labels, unlabeled, valid, test)
+        return cls(**vars(given.from_arrays(pairs, class_names)))
 
     @classmethod
     def from_files(
@@ -130,10 +69,10 @@ class Data:
         """
         from remixmatch_tf.datasets import given
 
-        reading = {"image_size": image_size, "channels": channels, "framing": framing}
-        reading |= {"value_range": value_range, "bands": bands}
+        shaping = {"image_size": image_size, "channels": channels, "framing": framing}
+        flags = given.image_flags(**shaping, value_range=value_range, bands=bands)
         pairs = given.pairs(paths, labels, unlabeled, valid, test)
-        return given.from_files(pairs, class_names, reading)
+        return cls(**vars(given.from_files(pairs, class_names, flags)))
 
     @classmethod
     def from_dataset(
@@ -155,16 +94,8 @@ class Data:
         from remixmatch_tf.datasets import given
 
         parts = {"labeled": labeled, "unlabeled": unlabeled, "valid": valid, "test": test}
-        reading = {"image_size": image_size, "framing": framing}
-        return given.from_datasets(parts, class_names, reading)
-
-    @property
-    def image_shape(self) -> tuple[int, int, int]:
-        height, width, channels = self.labeled.images.shape[1:]
-        return height, width, channels
-
-    def label_counts(self) -> np.ndarray:
-        return np.bincount(self.labeled.labels, minlength=len(self.class_names))
+        flags = given.image_flags(image_size=image_size, framing=framing)
+        return cls(**vars(given.from_datasets(parts, class_names, flags)))
 
     def with_labeled(self, rows: np.ndarray) -> "Data":
         """A copy whose labelled part has only these rows."""

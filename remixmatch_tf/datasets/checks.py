@@ -1,10 +1,10 @@
 """Finds faults in the user's images that would flatter a score or confuse training."""
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.datasets.parts import Parts
 from remixmatch_tf.images.pixel_file import pixel_hash
 from remixmatch_tf.images.remarks import LevelRemarks
 from remixmatch_tf.support.console import counted, listing
@@ -15,12 +15,14 @@ _MOST_MEASURED = 20_000
 _Files = list[tuple[bytes, Path]]  # each with the hash of its pixels
 
 
-def check(data: Data, paths: Mapping[str, Sequence[Path]]) -> list[str]:
-    """Returns a warning for each fault. `paths[part][i]` is the file of that part's row i."""
+def check(data: Parts) -> list[str]:
+    """Returns a warning for each fault of images that came from files."""
     files = {
-        part: list(zip(map(pixel_hash, getattr(data, part).images), paths[part], strict=True))
+        part: list(zip(map(pixel_hash, getattr(data, part).images), data.paths[part], strict=True))
         for part in ("labeled", "unlabeled", "valid", "test")
     }
+    audit = data.audit
+    audited = list(zip(map(pixel_hash, audit.images), audit.paths, strict=True)) if audit else []
     # Screening leaves the twins of labelled images out of every score.
     labeled = {digest for digest, _ in files["labeled"]}
     pool, valid = (
@@ -30,13 +32,13 @@ def check(data: Data, paths: Mapping[str, Sequence[Path]]) -> list[str]:
         *_shared("--valid", valid, "the pool", pool),
         *_shared("--test", files["test"], "the pool", pool),
         *_shared("--test", files["test"], "--valid", valid),
-        *_shared("The audit", _audited(data), "--valid", valid),
+        *_shared("The audit", audited, "--valid", valid),
         *_conflicts(data, files),
         *_classes_without_labels(data),
     ]
 
 
-def faint_images(data: Data) -> list[str]:
+def faint_images(data: Parts) -> list[str]:
     """Warns of the first part whose images are blank or span few levels, and names any others."""
     framing = data.preparation.framing if data.preparation else "crop"
     nouns = {"labeled": "labelled", "unlabeled": "pool", "valid": "validation", "test": "test"}
@@ -55,12 +57,6 @@ def faint_images(data: Data) -> list[str]:
     return [found[first] + also]
 
 
-def _audited(data: Data) -> _Files:
-    if data.audit is None:
-        return []
-    return list(zip(map(pixel_hash, data.audit.images), data.audit.paths, strict=True))
-
-
 def _shared(flag: str, held_out: _Files, others_name: str, others: _Files) -> Iterator[str]:
     first = dict(reversed(others))
     pairs = [
@@ -76,7 +72,7 @@ def _shared(flag: str, held_out: _Files, others_name: str, others: _Files) -> It
         )
 
 
-def _conflicts(data: Data, files: Mapping[str, _Files]) -> Iterator[str]:
+def _conflicts(data: Parts, files: Mapping[str, _Files]) -> Iterator[str]:
     claims: dict[bytes, dict[str, Path]] = collections.defaultdict(dict)
     for part in ("labeled", "valid", "test"):
         for (digest, path), label in zip(files[part], getattr(data, part).labels, strict=True):
@@ -93,7 +89,7 @@ def _conflicts(data: Data, files: Mapping[str, _Files]) -> Iterator[str]:
         )
 
 
-def _classes_without_labels(data: Data) -> Iterator[str]:
+def _classes_without_labels(data: Parts) -> Iterator[str]:
     counts = data.label_counts()
     if empty := [name for name, count in zip(data.class_names, counts, strict=True) if not count]:
         yield listing(

@@ -1,4 +1,4 @@
-"""Makes a `Data` of what a program passes: arrays, lists of files, or tf.data.Datasets."""
+"""Makes a `Data`'s parts of what a program passes: arrays, lists of files, or tf.data.Datasets."""
 
 import dataclasses
 import os
@@ -10,13 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.datasets import checks, given_labels
-from remixmatch_tf.datasets.arrays import NO_LABEL, Data, Part
-from remixmatch_tf.datasets.load import DataOptions
+from remixmatch_tf.datasets.parts import NO_LABEL, Part, Parts
 from remixmatch_tf.images import choice, image_files, in_memory
-from remixmatch_tf.images.preparation import WHOLE_PICTURE, ImageFlags
+from remixmatch_tf.images.preparation import FRAMINGS, WHOLE_PICTURE, ImageFlags
 from remixmatch_tf.images.remarks import FileRemarks, Traits
 from remixmatch_tf.support.console import say, warn
 from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Flag, Spec
 from remixmatch_tf.tables.listing import skipped_warning
 
 Pairs = dict[str, tuple[Any, Any]]
@@ -39,7 +39,16 @@ def pairs(images: Any, labels: Any, unlabeled: Any, valid: Any, test: Any) -> Pa
     }
 
 
-def from_arrays(given: Pairs, class_names: Any) -> Data:
+def image_flags(**values: Any) -> ImageFlags:
+    """Refuses values of the wrong kind, as the command line does."""
+    specs = {"framing": Spec(choices=FRAMINGS), "image_size": Spec(at_least=0, at_most=4096)}
+    for name, value in values.items():
+        default = getattr(ImageFlags, name)
+        values[name] = Flag(name, type(default), default, specs.get(name, Spec())).checked(value)
+    return ImageFlags(**values)
+
+
+def from_arrays(given: Pairs, class_names: Any) -> Parts:
     images = {
         part: in_memory.as_batch(own, _argument(part, "images"), _FOR_PATHS)
         for part, (own, _) in given.items()
@@ -48,8 +57,7 @@ def from_arrays(given: Pairs, class_names: Any) -> Data:
     return _checked(_joined(images, labels, names))
 
 
-def from_files(given: Pairs, class_names: Any, reading: Mapping[str, Any]) -> Data:
-    flags = DataOptions.pick(reading).image_flags()
+def from_files(given: Pairs, class_names: Any, flags: ImageFlags) -> Parts:
     paths = {part: as_paths(own, _argument(part, "paths")) for part, (own, _) in given.items()}
     labels, names = _labels(given, {part: len(own) for part, own in paths.items()}, class_names)
     training, held_out = [paths["labeled"], paths["unlabeled"]], [paths["valid"], paths["test"]]
@@ -63,13 +71,12 @@ def from_files(given: Pairs, class_names: Any, reading: Mapping[str, Any]) -> Da
     data = dataclasses.replace(_joined(images, labels, names), paths=paths, preparation=preparation)
     if preparation.value_range and not flags.at(preparation.shape).value_range:
         say(f"Deep images are read with value_range={preparation.range_flag!r}, an estimate.")
-    for warning in warnings + checks.check(data, paths):
+    for warning in warnings + checks.check(data):
         warn(warning)
     return _checked(data)
 
 
-def from_datasets(given: Mapping[str, Any], class_names: Any, reading: Mapping[str, Any]) -> Data:
-    flags = DataOptions.pick(reading).image_flags()
+def from_datasets(given: Mapping[str, Any], class_names: Any, flags: ImageFlags) -> Parts:
     parts: Pairs = {
         part: ([], []) if dataset is None else _read_dataset(dataset, part, flags)
         for part, dataset in given.items()
@@ -81,8 +88,6 @@ def from_datasets(given: Mapping[str, Any], class_names: Any, reading: Mapping[s
             images, numbers = parts[part]
             labels = given_labels.as_labels(numbers, len(images), part)
             parts[part] = images, np.array(own_names[part])[labels]
-    if any(len(images) and images.shape[3] == 3 for images, _ in parts.values()):
-        parts = {part: (_in_colour(images), labels) for part, (images, labels) in parts.items()}
     data = from_arrays(parts, own_names["labeled"] if class_names is None else class_names)
     if not flags.image_size and flags.framing == WHOLE_PICTURE:
         return data
@@ -131,7 +136,7 @@ def _labels(
 
 def _joined(
     images: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray], names: tuple[str, ...]
-) -> Data:
+) -> Parts:
     shape, parts = images["labeled"].shape[1:], {}
     for part in ("labeled", "unlabeled", "valid", "test"):
         own = images[part] if len(images.get(part, ())) else np.empty((0, *shape), np.uint8)
@@ -141,17 +146,13 @@ def _joined(
                 "Give all images one size and channel count."
             )
         parts[part] = Part(own, labels.get(part, np.full(len(own), NO_LABEL, np.int32)))
-    return Data(parts["labeled"], parts["unlabeled"], parts["valid"], parts["test"], names)
+    return Parts(parts["labeled"], parts["unlabeled"], parts["valid"], parts["test"], names)
 
 
-def _checked(data: Data) -> Data:
+def _checked(data: Parts) -> Parts:
     for warning in checks.faint_images(data):
         warn(warning)
     return data
-
-
-def _in_colour(images: Any) -> Any:
-    return np.repeat(images, 3, axis=3) if len(images) and images.shape[3] == 1 else images
 
 
 def _read_dataset(dataset: Any, name: str, flags: ImageFlags) -> tuple[Any, list]:

@@ -112,7 +112,7 @@ def load(
     four = parts["labeled"], parts["unlabeled"], parts["valid"], parts["test"]
     data = Data(*four, known.class_names, paths, audit, preparation, groups)
     summary = _summary(data, len(own) if labeled_in_pool else 0, len(known.skipped))
-    return OwnImages(data, summary, warnings + checks.check(data, paths))
+    return OwnImages(data, summary, warnings + checks.check(data))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,7 +13,7 @@ def check(names=("cat", "dog"), **given):
         greys, labels = np.array(given.get(name, []), np.int32).reshape(-1, 2).T
         parts[name] = Part(greys.astype(np.uint8).reshape(-1, 1, 1, 1), labels)
         paths[name] = [Path(f"{name}{row}") for row in range(len(labels))]
-    return checks.check(Data(**parts, class_names=names), paths)
+    return checks.check(Data(**parts, class_names=names, paths=paths))
 
 
 def test_repeats_within_the_training_images_are_no_fault():

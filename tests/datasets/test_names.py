@@ -24,10 +24,10 @@ def test_names_parse_and_print(text, fields):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "as in cifar10.1@250-1"),
-        ("svhn", "as in svhn.1@250-1"),
-        ("svhn.3@40", "as in svhn.3@40-1"),
-        ("svhn@40-5", "as in svhn.1@40-5"),
+        ("", "<set>.<seed>@<labels>-<valid>"),
+        ("svhn", "<set>.<seed>@<labels>-<valid>"),
+        ("svhn.3@40", "<set>.<seed>@<labels>-<valid>"),
+        ("svhn@40-5", "<set>.<seed>@<labels>-<valid>"),
         ("svhn.3@all-1", "<set>-<valid> for all labels"),
         ("svhn.-3@40-1", "whole"),
         ("svhn.3@" + "9" * 5000 + "-1", "whole"),

@@ -114,7 +114,7 @@ def test_one_ratio_has_one_spelling():
         ("c.1@250-0", {"known_classes": "cat"}, "nothing to tell apart"),
         ("c.1@250-0", {"known_classes": ","}, "nothing to tell apart"),
         ("c.1@250-0", {"known_classes": 11}, "from 2 to 10"),
-        ("c.1@10001-0", {"known_classes": 2}, "leaves 2 classes with 10,000"),
+        ("c.1@10001-0", {"known_classes": 2}, "2 to 10000"),
     ],
 )
 def test_an_impossible_request_is_explained(dataset, flags, message):

@@ -41,7 +41,7 @@ class DatasetName:
         if not match:
             raise UserError(
                 f"--dataset={text} is not of the form <set>.<seed>@<labels>-<valid>, or "
-                f"<set>-<valid> for all labels. The numbers are whole, as in {_example(text)}."
+                f"<set>-<valid> for all labels. The numbers are whole, as in cifar10.3@250-5000."
             )
         seed, labels = (int(part) if part else None for part in match.group("seed", "labels"))
         if seed is not None and seed >= _SEEDS:
@@ -60,15 +60,3 @@ def weak_defaults(set_name: str) -> tuple[bool, int | None]:
     # A mirrored character is another character or none, but Fashion-MNIST shows clothes.
     flip = "fashion" in set_name.lower() or not _CHARACTERS.search(set_name)
     return flip, _ORIGINAL_SHIFTS.get(set_name)
-
-
-def _example(text: str) -> str:
-    """A well-formed name that keeps what it can of `text`."""
-    head, _, tail = text.partition("@")
-    set_name, dot, seed = head.rpartition(".")
-    if not (dot and seed.isdecimal()):
-        set_name, seed = head, "1"
-    numbers = re.findall("[0-9]+", tail)
-    labels = numbers[0] if numbers else "250"
-    valid = numbers[1] if len(numbers) > 1 else "1"
-    return f"{set_name or 'cifar10'}.{seed}@{labels}-{valid}"

@@ -23,11 +23,9 @@ def split(name: DatasetName, source: Source, protocol: Protocol, labeled_in_pool
     known_labels, known_names = renumbered(labels, known), [source.class_names[n] for n in known]
     if protocol.label_skew:
         labeled = _skewed_labels(name, known_labels, known_names, protocol.label_skew)
-    elif protocol.known_classes:
-        _check_label_count(name, known_labels, len(known))
-        labeled = splits.choose_labeled(name, known_labels, ())
     else:
-        labeled = splits.choose_labeled(name, labels, source.folds)
+        folds = () if protocol.known_classes else source.folds
+        labeled = splits.choose_labeled(name, known_labels, folds)
     plain = splits.around(name, labels, labeled, labeled_in_pool or bool(protocol.pool_skew))
     if not protocol.pool_skew:
         return plain
@@ -57,16 +55,6 @@ def counts_table(source: Source, chosen: Split, known: np.ndarray) -> str:
         lines[half:-half] = [f"{'…':>11}"]
     header = "".join(f"{title:>11}" for title in ("labelled", "pool", "validation", "test"))
     return "\n".join([f"{header}  class", *lines])
-
-
-def _check_label_count(name: DatasetName, labels: np.ndarray, classes: int) -> None:
-    assert name.labels is not None
-    if not classes <= name.labels <= (available := np.count_nonzero(labels != NO_LABEL)):
-        raise UserError(
-            f"--dataset={name} asks for {name.labels:,} labels in all, but --known_classes leaves "
-            f"{classes:,} classes with {available:,} training images. "
-            f"Put a number from {classes} to {available} after the @."
-        )
 
 
 def _skewed_labels(

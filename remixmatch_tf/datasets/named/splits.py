@@ -105,8 +105,8 @@ def choose_labeled(
     classes, available = sum(len(queue) > 0 for queue in queues), sum(map(len, queues))
     if not classes <= name.labels <= available:
         raise UserError(
-            f"--dataset={name} asks for {name.labels:,} labels in all, but {name.set} has "
-            f"{classes:,} classes and {available:,} labelled training images. "
+            f"--dataset={name} asks for {name.labels:,} labels in all, but there are "
+            f"{classes:,} classes to label, with {available:,} training images. "
             f"Put a number from {classes} to {available} after the @."
         )
     return np.sort(_deal(queues, _turns(labels)[: name.labels]))
