@@ -32,10 +32,15 @@ class Line(NamedTuple):
 
 
 def text_of(table: Path) -> str:
-    if table.is_file() and table.stat().st_size <= _MOST_BYTES:
-        with contextlib.suppress(UnicodeDecodeError):
-            if "\0" not in (text := table.read_text(encoding="utf-8-sig")):
+    try:
+        if table.is_file() and table.stat().st_size <= _MOST_BYTES:
+            text = table.read_text(encoding="utf-8-sig")
+            if "\0" not in text:
                 return text
+    except OSError as error:
+        raise UserError(f"Cannot read {table}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError:
+        pass
     raise UserError(
         f"{table} is not a folder, or a CSV file in UTF-8 of up to {_MOST_BYTES / 1e9:.0f} GB. "
         f'Unpack an archive, and save a workbook or another table as "CSV UTF-8". {IF_PIXELS}'
