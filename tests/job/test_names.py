@@ -32,7 +32,7 @@ def opening(line, classes=3):
 def folder(line, classes=3, saves=True):
     with opening(line, classes) as run:
         if saves:
-            run.folder.job_state.touch()
+            run.save_state()
         return run.folder.path.as_posix().removeprefix("experiments/")
 
 

@@ -112,8 +112,8 @@ def test_a_run_on_deep_images_keeps_its_scaling(by_flagfile, tmp_path, command):
     shutil.rmtree(run / "export")
     data = {"labeled": "scans/labeled", "unlabeled": "scans/pool"}
     typed = words(**data, **NETWORK, algorithm="pseudo_label", batch=32, train_steps=35, folds=0)
-    flags = [f"--flagfile={run / 'flags.cfg'}"] if by_flagfile else [*typed, f"--run_dir={run}"]
-    printed = command("train", *flags)
+    flags = [f"--flagfile={run / 'flags.cfg'}"] if by_flagfile else typed
+    printed = command("train", *flags, f"--run_dir={run}")
     assert "Resuming from update 32" in printed.out
     assert "of 256 levels" in printed.err
     assert final_state(run)["updates"] == expected["updates"]
