@@ -16,7 +16,7 @@ from few_labels_protocol import Split
 from sklearn.metrics import roc_auc_score
 
 from remixmatch_tf.backbones.classifiers import head_network
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.arrays import NO_LABEL, Data, Part
 from remixmatch_tf.judging import outcome
 from remixmatch_tf.judging.folds import FEWEST_LABELS, Folds

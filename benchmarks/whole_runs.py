@@ -15,7 +15,7 @@ import tensorflow as tf
 from papers_data import CLASSES, read_records, record_files
 
 import remixmatch_tf as rm
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.arrays import Part
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints

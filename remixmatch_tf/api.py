@@ -10,16 +10,14 @@ from typing import Any
 
 import keras
 
+from remixmatch_tf import resolver
 from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.config.config import name_of
-from remixmatch_tf.config.resolve import (
+from remixmatch_tf.config.defaults import (
     algorithm_named,
-    baseline_partner,
-    check_optimizer_flags,
     configure,
-    names_a_pool,
 )
 from remixmatch_tf.datasets.arrays import Data, Part
 from remixmatch_tf.datasets.given import as_paths
@@ -32,7 +30,6 @@ from remixmatch_tf.labeling import suggest as suggestion
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.runs.resume import with_recorded_defaults
 from remixmatch_tf.serving import evaluate as evaluation
 from remixmatch_tf.serving import predict as prediction
 from remixmatch_tf.serving.abstention import NEVER, Abstention
@@ -41,6 +38,7 @@ from remixmatch_tf.serving.learnt import learnt_by
 from remixmatch_tf.serving.saved_model import Predictor
 from remixmatch_tf.support.console import quietly, warn
 from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Assignment
 from remixmatch_tf.tables.hints import Hints
 from remixmatch_tf.tables.label_table import AUDIT, TEST
 from remixmatch_tf.tables.listing import list_labeled
@@ -55,6 +53,7 @@ _LOADING_FLAGS = {
 # Every run's flags.cfg has all of these, and nobody types them all.
 _ALWAYS_WRITTEN = {"cache_dir", "channels", "labeled_in_pool", "log_device_placement"}
 _READING_FLAGS = {"framing", "value_range", "bands", "background"}
+_SOME_FLAGFILE = Path("flagfile")
 _FOR_MODELS = (
     "Give the folder of a run or an export, such as the `run_dir` of what `train` returns."
 )
@@ -67,7 +66,7 @@ def train(
     *,
     algorithm: str | Algorithm | None = None,
     compared_with: str | None = None,
-    for_optimizer: Mapping[str, Any] | None = None,
+    from_flagfiles: Mapping[str, Any] | None = None,
     data: Data | None = None,
     network: keras.Model | ModelMaker | None = None,
     quiet: bool = False,
@@ -80,8 +79,8 @@ def train(
         algorithm: The same, as `read_flags` gives it. `method` overrides it.
         compared_with: For an algorithm that uses no pool, the one whose data, augmentation and
             optimiser it takes, so that the two runs differ in nothing else.
-        for_optimizer: Flags that count only if the algorithm has an optimiser. `read_flags` puts
-            the photos preset's here, in case `method` chooses another algorithm.
+        from_flagfiles: Those of the flags that `read_flags` found in a flagfile. They need not all
+            suit the algorithm.
         data: Your own images, as a `Data`, instead of `dataset`.
         network: Your own Keras model instead of `arch`, or a function that makes one from the
             image shape and the number of classes. It takes images in [-1, 1] and returns logits.
@@ -100,18 +99,17 @@ def train(
     flags = {name: value for name, value in flags.items() if name not in replaced}
     flags |= {} if data is None else {"dataset": ""}
 
-    chosen = method or algorithm or DEFAULT_ALGORITHM
-    earlier = [name for name in (compared_with, algorithm) if isinstance(name, str)]
     if method and isinstance(algorithm, str):
         flags = _without_displaced_flags(flags, algorithm, method)
-    has_pool = names_a_pool(flags) if data is None else len(data.unlabeled) > 0
-    partner = baseline_partner(chosen, earlier, has_pool) if isinstance(chosen, str) else None
-    config = configure(chosen, with_recorded_defaults({**(for_optimizer or {}), **flags}), partner)
-    check_optimizer_flags(config, flags)
-    for caution in config.cautions():
-        warn(caution)
+    assignments = [Assignment("algorithm", x) for x in (compared_with, algorithm, method) if x]
+    for name, value in flags.items():
+        is_inherited = (name, value) in (from_flagfiles or {}).items()
+        assignments.append(Assignment(name, value, _SOME_FLAGFILE if is_inherited else None))
+    resolved = resolver.resolve(assignments, None if data is None else len(data.unlabeled) > 0)
+    for notice in resolved.dropped + resolved.notices:
+        warn(notice)
     with quietly(quiet):
-        return run_job(config, started, data, network)
+        return run_job(resolved.config, started, data, network)
 
 
 def load_data(dataset: str = "", **flags: Any) -> Data:

@@ -11,7 +11,7 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {"api"},
-    {"labeling"},
+    {"resolver", "labeling"},
     {"job"},
     {"photos"},
     {"judging"},

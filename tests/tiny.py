@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.arrays import Data, Part
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.networks.classifier import Classifier

@@ -12,7 +12,7 @@ from remixmatch_tf.runs import migrate
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.places import PATH_FLAGS, RUN
 from remixmatch_tf.support.errors import UserError, did_you_mean
-from remixmatch_tf.support.settings import Flag
+from remixmatch_tf.support.settings import Assignment, Flag
 
 _PARSERS: dict[type, tuple[Any, str]] = {
     bool: (absl_flags.BooleanParser(), "true or false"),
@@ -39,19 +39,6 @@ class Argument:
     @property
     def place(self) -> str:
         return f" (in {self.source})" if self.source else ""
-
-
-@dataclasses.dataclass(frozen=True)
-class Assignment:
-    """A flag with its typed value, and the flagfile that set it if one did."""
-
-    name: str
-    value: Any
-    source: Path | None
-
-    @property
-    def is_from_preset(self) -> bool:
-        return self.source is not None and self.source.stem in presets()
 
 
 def presets() -> dict[str, Path]:
@@ -106,7 +93,7 @@ def _with_paths_located(arguments: list[Argument], flagfile: Path) -> list[Argum
 
 def parse(arguments: Sequence[Argument], flags: Mapping[str, Flag]) -> list[Assignment]:
     """Gives each argument its flag's type, keeping their order. Settings check the ranges later."""
-    assignments = []
+    assignments, preset_names = [], presets().keys()
     for argument in arguments:
         name, text = argument.name, argument.text
         if not name:
@@ -123,7 +110,8 @@ def parse(arguments: Sequence[Argument], flags: Mapping[str, Flag]) -> list[Assi
             value = parser.parse("true" if text is None else text)
         except ValueError:
             raise UserError(f"--{name}={text}{argument.place}: must be {described}.") from None
-        assignments.append(Assignment(name, value, argument.source))
+        is_from_preset = argument.source is not None and argument.source.stem in preset_names
+        assignments.append(Assignment(name, value, argument.source, is_from_preset))
     return assignments
 
 

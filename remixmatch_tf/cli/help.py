@@ -11,7 +11,7 @@ from remixmatch_tf.augment.plan import Augmentation
 from remixmatch_tf.cli.arguments import presets
 from remixmatch_tf.cli.describe import WIDTH, describe, spelled
 from remixmatch_tf.config.config import GROUPS
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.optim.optimizer import Optimizer
 from remixmatch_tf.support.settings import Settings, setting
 

@@ -6,30 +6,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from remixmatch_tf import resolver
 from remixmatch_tf.algorithms import ALGORITHMS
-from remixmatch_tf.backbones.transfer import Transfer
-from remixmatch_tf.cli.arguments import Argument, Assignment, expand, parse, wants_help
+from remixmatch_tf.cli.arguments import Argument, expand, parse, wants_help
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.cli.help import TrainCommand, train_help
-from remixmatch_tf.config import resolve as configuration
 from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
 from remixmatch_tf.config.loading import with_image_size
-from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.job.single_checkpoint import evaluate_checkpoint
 from remixmatch_tf.job.start import run_job
-from remixmatch_tf.optim.optimizer import Optimizer
 from remixmatch_tf.reporting.preview import check_output, draw_preview
-from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.records import flagfile_text
-from remixmatch_tf.runs.resume import recorded_defaults, with_recorded_defaults
 from remixmatch_tf.support.console import say, warn
 from remixmatch_tf.support.errors import UserError
-from remixmatch_tf.support.settings import Flag, Settings, Spec, setting
+from remixmatch_tf.support.settings import Assignment, Flag, Settings, Spec, setting
 from remixmatch_tf.training import flops
 
 OLD_PIPELINE_FLAGS = ("shuffle", "para_parse", "para_augment")
-# Every original script took it, even those whose training it cannot change.
-_HARMLESS_ELSEWHERE = ("p_unlabeled",)
 _SEVERALFOLD = 3
 
 
@@ -45,15 +38,10 @@ class Preview(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
-class Resolved:
-    """A command line after its flagfiles, conflicts and defaults have been worked out."""
+class Resolved(resolver.Resolved):
+    """A command line's settings, with what it asks `remixmatch train` to do."""
 
     command: TrainCommand
-    config: Config
-    flags: dict[str, Any]
-    """The keyword arguments with which `remixmatch_tf.train` would arrive at `config`."""
-    notices: list[str]
-    """What became of flags that `config` doesn't show."""
 
     def check_only_settings(self, user: str) -> None:
         """Refuses the flags that ask `remixmatch train` to do something else than train."""
@@ -69,7 +57,7 @@ def train(arguments: Sequence[Argument], started: float) -> None:
         print(train_help(named[-1] if named else None, is_full))
         return
     resolved = resolve(arguments)
-    for notice in resolved.notices + resolved.config.cautions():
+    for notice in resolved.dropped + resolved.notices:
         warn(notice)
     if resolved.command.dry_run:
         print(flagfile_text(resolved.config.values()), end="")
@@ -110,7 +98,7 @@ def read_flags(*words: str) -> dict[str, Any]:
     """Keyword arguments for `remixmatch_tf.train`, from words such as "--preset=quickstart"."""
     resolved = resolve(expand(words))
     resolved.check_only_settings("read_flags")
-    for notice in resolved.notices:
+    for notice in resolved.dropped:  # `train` tells of the others
         warn(notice)
     return resolved.flags
 
@@ -118,48 +106,12 @@ def read_flags(*words: str) -> dict[str, Any]:
 def resolve(arguments: Sequence[Argument]) -> Resolved:
     """Checks the flags and fills in the defaults, without touching any data."""
     assignments = parse(arguments, _all_flags())
-    latest: dict[str, Assignment] = {}
-    for each in assignments:
-        latest.pop(each.name, None)  # keeps the order of last mention
-        if each.name == "train_dir" and "run_dir" in latest and latest["run_dir"].source:
-            del latest["run_dir"]  # or the flagfile's folder would silently win
-        if (each.name, bool(each.value)) in (("labeled", True), ("dataset", False)):
-            # A flagfile's protocol belongs to its --dataset, which these images replace.
-            for name in latest.keys() & PROTOCOL_FLAGS:
-                if latest[name].source not in (None, each.source):
-                    del latest[name]
-        latest[each.name] = each
-    values = {name: each.value for name, each in latest.items()}
-    command = TrainCommand.pick(values)
-    kind = configuration.algorithm_named(command.algorithm)
-    labels_only = configuration.is_labels_only(command.algorithm)
-
-    usable = kind.flags() | SHARED_FLAGS
-    ignored = [name for name in values if name not in usable and configuration.owners(name)]
-    for name in ignored:
-        if not (latest[name].source or labels_only or name in _HARMLESS_ELSEWHERE):
-            raise UserError(configuration.foreign_flag_message(name, kind))
-    # The photos preset has flags for a user who chooses another algorithm. They need no remark.
-    if command.algorithm == "graph":
-        ignored = [name for name in ignored if not latest[name].is_from_preset]
-    earlier = [each.value for each in assignments if each.name == "algorithm"]
-    has_pool = configuration.names_a_pool(values)
-    partner = configuration.baseline_partner(command.algorithm, earlier, has_pool)
-    flags = {name: value for name, value in values.items() if name in usable}
-    if "grey" in latest and latest["grey"].is_from_preset:
-        flags.setdefault("color_ops", None)
-    for source in filter(None, dict.fromkeys(each.source for each in latest.values())):
-        if (run := RunFolder(source.resolve().parent)).is_run and source.name == run.flagfile.name:
-            flags = recorded_defaults(run) | flags
-    config = configuration.configure(command.algorithm, with_recorded_defaults(flags), partner)
-    configuration.check_optimizer_flags(config, [x for x in latest if not latest[x].source])
-    if config.fits_head:
-        flags["for_optimizer"] = {x: flags.pop(x) for x in Optimizer.flags() if x in flags}
-    flags = {"algorithm": command.algorithm, **flags}
-    if partner:
-        flags["compared_with"] = partner
-    notices = _notices(config, latest, ignored, partner) + _fewer_updates(assignments, config)
-    return Resolved(command, config, flags, notices)
+    values = {each.name: each.value for each in assignments}
+    own = {*TrainCommand.flags(), *OLD_PIPELINE_FLAGS} - {"algorithm"}
+    found = resolver.resolve([each for each in assignments if each.name not in own])
+    dropped = found.dropped + _old_pipeline(values, found.config)
+    dropped += _fewer_updates(assignments, found.config)
+    return Resolved(found.config, found.flags, dropped, found.notices, TrainCommand.pick(values))
 
 
 def _all_flags() -> dict[str, Flag]:
@@ -169,28 +121,12 @@ def _all_flags() -> dict[str, Flag]:
     return flags | SHARED_FLAGS | TrainCommand.flags()
 
 
-def _notices(
-    config: Config, given: dict[str, Assignment], ignored: list[str], partner: str | None
-) -> list[str]:
-    def listed(names: list[str]) -> str:
-        return ", ".join(f"--{name}" for name in names)
-
-    name, notices = config.algorithm_name, []
-    if partner:
-        notices.append(f"{name} takes its data, augmentation and optimiser from {partner}.")
-    if ignored:
-        notices.append(f"{name} ignores {listed(ignored)}.")
-    if old := [flag for flag in OLD_PIPELINE_FLAGS if flag in given]:
-        notices.append(f"Ignoring {listed(old)}, which only tuned the original's input pipeline.")
-    if "shuffle" in given and not config.data.shuffle_buffer:
-        notices[-1] += " For its sampling, give --shuffle_buffer."
-    idle = config.idle_flags() - set(() if config.fits_head else LENGTH_FLAGS)
-    # A preset may tune these for another mode or algorithm than the one that was chosen after it.
-    tuned = given if config.fits_head else Transfer.flags()
-    idle -= {flag for flag in tuned if flag in given and given[flag].source}
-    if unused := [flag for flag in given if flag in idle]:
-        notices.append(f"With these settings, nothing depends on {listed(unused)}.")
-    return notices
+def _old_pipeline(values: dict[str, Any], config: Config) -> list[str]:
+    if not (old := [flag for flag in OLD_PIPELINE_FLAGS if flag in values]):
+        return []
+    notice = f"Ignoring {resolver.listed(old)}, which only tuned the original's input pipeline."
+    is_missed = "shuffle" in values and not config.data.shuffle_buffer
+    return [notice + (" For its sampling, give --shuffle_buffer." if is_missed else "")]
 
 
 def _fewer_updates(assignments: Sequence[Assignment], config: Config) -> list[str]:

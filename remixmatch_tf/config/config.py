@@ -55,7 +55,7 @@ _CTA_FLAGS = {"cta_variant", "adepth", "ath", "adecay"}
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    """Every setting of a run, in groups. `resolve.configure` makes one from flags."""
+    """Every setting of a run, in groups. `defaults.configure` makes one from flags."""
 
     algorithm: Algorithm
     data: DataOptions

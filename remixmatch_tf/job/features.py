@@ -53,7 +53,7 @@ def with_features(run: Run, task: Task) -> tuple[Run, Task]:
         task, sizes = task.taught_by(graph), {"cached_pool": len(graph.pool_rows)}
     run.state.cache_sizes = sizes
     run.save_state()
-    return run.with_cache_sizes(sizes), task
+    return run.having(cache_sizes=sizes), task
 
 
 def _with_views(

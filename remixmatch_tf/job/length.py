@@ -30,7 +30,7 @@ def within_flops(run: Run, trainer: Trainer) -> Run:
             f"{run.folder.path} has done {trainer.updates:,}. Raise it, or start anew in another "
             "--run_dir."
         )
-    return run.spending(updates)
+    return run.lasting(updates)
 
 
 def timed(run: Run, task: Task, trainer: Trainer, folds: Folds) -> tuple[Run, Costs | None]:
@@ -47,13 +47,13 @@ def timed(run: Run, task: Task, trainer: Trainer, folds: Folds) -> tuple[Run, Co
         trial = schedule, task.inputs, task.evaluator(), trainer, run.clock, trainings
         return run.lasting(run.state.side_updates or head_length.converged_length(*trial)), None
     has_plans_ahead = trainer.updates < schedule.updates and replanning.next_point(schedule.lengths)
-    if not (schedule.time_budget or (run.deadline and has_plans_ahead)):
+    if not (schedule.time_budget or (run.asked.schedule.time_budget and has_plans_ahead)):
         return run, None
     if schedule.time_budget:
         say(f"Timing this machine, to fit the run into {schedule.time_budget}.")
     has_fixed_lengths = task.features or (trainings > 1 and not run.state.side_updates)
     share, most = _CLOSE_LOOK if has_fixed_lengths else _GLANCE
-    window = min(share * (schedule.seconds or run.deadline), most)
+    window = min(share * run.asked.schedule.seconds, most)
     window /= 4 if task.features else 1  # most of such a budget has gone on features
     return run, rehearse(run.config, task.inputs, task.evaluator(), trainer, run.clock, window)
 
@@ -95,7 +95,7 @@ def planned(run: Run, task: Task, costs: Costs | None, done: int) -> tuple[Run, 
     records = [each.record() for each in rounds] if all(x.is_run for x in rounds) else []
     plans = [x.settings.get("train_plan") or Lengths.fixed(x.updates) for x in records]
     plan = ROUND_SEPARATOR.join(map(str, [*plans, Lengths.fixed(updates)]))
-    return run.following(plan, schedule.seconds), None if is_late else costs
+    return run.following(plan), None if is_late else costs
 
 
 def _updates_within(run: Run, task: Task, costs: Costs, done: int) -> int:

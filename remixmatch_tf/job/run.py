@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import Config
@@ -28,11 +29,21 @@ from remixmatch_tf.training.trainer import Trainer
 
 
 @dataclasses.dataclass(frozen=True)
+class Settled:
+    """What a job has made of its budget."""
+
+    schedule: Schedule | None = None
+    """With a number of updates, or with plans."""
+    cache_sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
 class Run:
     """The training of one model, with the folder that holds its checkpoints and curves."""
 
-    config: Config
-    record: Record
+    asked: Config
+    """The settings as they were resolved. `config` adds what the job has settled since."""
+    asked_record: Record
     folder: RunFolder
     resumed: Checkpoint | None
     """The checkpoint that an earlier start left, if any."""
@@ -40,8 +51,7 @@ class Run:
     clock: Clock
     round_before: RunFolder | None = None
     """The round of the same job that comes before it, whose FLOPs its count goes on from."""
-    deadline: float = 0.0
-    """The job's second by which to end, if a time budget goes on to correct the run's plan."""
+    settled: Settled = dataclasses.field(default_factory=Settled)
 
     @classmethod
     def open(cls, config: Config, record: Record, folder: RunFolder, clock: Clock) -> Self:
@@ -70,31 +80,32 @@ class Run:
     def earlier_rounds(self) -> list[RunFolder]:
         return [self.folder.round(n) for n in range(1, self.config.self_training.rounds)]
 
+    @functools.cached_property
+    def config(self) -> Config:
+        """The settings that repeat this run exactly, at any speed."""
+        config = self.asked.with_cache_sizes(self.settled.cache_sizes)
+        return dataclasses.replace(config, schedule=self.settled.schedule or config.schedule)
+
+    @property
+    def record(self) -> Record:
+        record, schedule = self.asked_record, self.settled.schedule
+        plan = {"train_plan": schedule.train_plan} if schedule and schedule.train_plan else {}
+        settings = {**record.settings, **plan, **self.settled.cache_sizes}
+        updates = schedule.updates if schedule else record.updates
+        return dataclasses.replace(record, settings=settings, updates=updates)
+
+    def having(self, **settled: Any) -> Self:
+        return dataclasses.replace(self, settled=dataclasses.replace(self.settled, **settled))
+
     def lasting(self, updates: int) -> Self:
-        """With its time budget turned into this number of updates."""
-        record = dataclasses.replace(self.record, updates=updates)
-        return dataclasses.replace(self, config=self.config.lasting(updates), record=record)
+        """With its budget turned into this number of updates. flags.cfg keeps any --train_pflop."""
+        schedule = self.asked.schedule
+        fixed = dataclasses.replace(schedule.lasting(updates), train_pflop=schedule.train_pflop)
+        return self.having(schedule=fixed)
 
-    def following(self, plan: str, deadline: float) -> Self:
-        """With this --train_plan, which is corrected on the way unless `deadline` is 0."""
-        schedule = self.config.schedule.following(plan)
-        settings = self.record.settings | {"train_plan": plan}
-        return dataclasses.replace(
-            self,
-            config=dataclasses.replace(self.config, schedule=schedule),
-            record=dataclasses.replace(self.record, settings=settings, updates=schedule.updates),
-            deadline=deadline,
-        )
-
-    def spending(self, updates: int) -> Self:
-        """With the number of updates that --train_pflop allows. Its flags.cfg keeps that flag."""
-        schedule = dataclasses.replace(self.config.schedule, train_steps=updates)
-        config = dataclasses.replace(self.config, schedule=schedule)
-        return dataclasses.replace(self.lasting(updates), config=config)
-
-    def with_cache_sizes(self, sizes: Mapping[str, int]) -> Self:
-        record = dataclasses.replace(self.record, settings={**self.record.settings, **sizes})
-        return dataclasses.replace(self, config=self.config.with_cache_sizes(sizes), record=record)
+    def following(self, plan: str) -> Self:
+        """With this --train_plan, which is corrected on the way if there is a time budget."""
+        return self.having(schedule=self.asked.schedule.following(plan))
 
     def trainer(self, task: Task, devices: Devices, orders: Orders | None = None) -> Trainer:
         """A trainer in the state that the run has reached."""
@@ -122,10 +133,10 @@ class Run:
 
         def store(schedule: Schedule) -> None:
             nonlocal run
-            run = run.following(schedule.train_plan, self.deadline)
+            run = run.following(schedule.train_plan)
             run.describe()
 
-        planner = Replanner(costs, self.deadline, clock, store) if costs else None
+        planner = Replanner(costs, self.asked.schedule.seconds, clock, store) if costs else None
         history = History(folder.stats, self.resumed.step if self.resumed else 0)
         if self.resumed:
             events.forget_after(folder.tf, self.resumed.step)
@@ -148,17 +159,15 @@ class Run:
         resume.check_pool_amount(stored, self.record, path, self.config.run.extend)
         History(self.folder.stats, resumed.step)  # a later format is refused before any write
         if resume.has_same_length(stored, schedule):
-            run = dataclasses.replace(self, record=resume.continued(stored, self.record))
+            run = dataclasses.replace(self, asked_record=resume.continued(stored, self.record))
             if plan := stored.settings.get("train_plan"):
-                run = run.following(plan, schedule.seconds)
-            elif schedule.time_budget:
+                run = run.following(plan)
+            elif schedule.time_budget or schedule.train_pflop:
                 run = run.lasting(stored.updates)
-            elif schedule.train_pflop:
-                run = run.spending(stored.updates)
         else:
             done = int(resumed.state["updates"])
             resume.check_new_length(stored, schedule, path, self.config.run.extend, done)
             record = dataclasses.replace(self.record, teacher_digest=stored.teacher_digest)
-            run = dataclasses.replace(self, record=record)
+            run = dataclasses.replace(self, asked_record=record)
         sizes = {name: x for name, x in stored.settings.items() if name in CACHE_SIZE_FLAGS}
-        return run.with_cache_sizes(sizes)
+        return run.having(cache_sizes=sizes)

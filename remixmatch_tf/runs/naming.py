@@ -12,7 +12,7 @@ from typing import Any
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import LENGTH_FLAGS, Config
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.runs.folder import OWN_NETWORK, Record

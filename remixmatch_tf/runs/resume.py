@@ -9,9 +9,9 @@ from typing import Any
 from remixmatch_tf.backbones.hub import check_faithful
 from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import LENGTH_FLAGS, Config
+from remixmatch_tf.config.defaults import FOR_OWN_IMAGES
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
-from remixmatch_tf.config.resolve import FOR_OWN_IMAGES
 from remixmatch_tf.images.preparation import FULL
 from remixmatch_tf.runs import migrate
 from remixmatch_tf.runs.code_digest import are_comparable

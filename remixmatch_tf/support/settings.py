@@ -7,6 +7,7 @@ import os
 import types
 import typing
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from remixmatch_tf.support.errors import UserError, did_you_mean
@@ -123,3 +124,13 @@ def _without_none(annotation: Any) -> Any:
     if isinstance(annotation, types.UnionType):
         return typing.get_args(annotation)[0]
     return annotation
+
+
+@dataclasses.dataclass(frozen=True)
+class Assignment:
+    """A flag with its typed value, and the flagfile that set it if one did."""
+
+    name: str
+    value: Any
+    source: Path | None = None
+    is_from_preset: bool = False

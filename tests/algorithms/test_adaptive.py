@@ -7,7 +7,7 @@ from tiny import make_trainer, random_data, trained
 
 from remixmatch_tf.algorithms import UDA, AdaMatch, FixMatch, FlexMatch, FreeMatch, SoftMatch
 from remixmatch_tf.algorithms.base import Batch, Context
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.support.errors import UserError
 
 LABELED = [[0.9, 0.1], [0.3, 0.7]]

@@ -14,7 +14,7 @@ import remixmatch_tf as rm
 from remixmatch_tf.algorithms import CoMatch, CRMatch, Dash, DeFixMatch, SimMatch
 from remixmatch_tf.algorithms.base import Sizes
 from remixmatch_tf.algorithms.common.window import aligned_by_window, initial_window
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
 

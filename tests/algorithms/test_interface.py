@@ -13,7 +13,7 @@ from tiny import NETWORK, assert_close, assert_identical, make_trainer, random_d
 import remixmatch_tf as rm
 from remixmatch_tf.algorithms.base import Algorithm, Batch, Loss, Views
 from remixmatch_tf.augment.plan import Treatment
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.arrays import Data, Part
 from remixmatch_tf.losses import cross_entropy
 from remixmatch_tf.networks.architecture import Architecture

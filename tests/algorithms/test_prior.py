@@ -1,6 +1,6 @@
 import pytest
 
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.support.errors import UserError
 
 CLASSES = ("1", "10", "2", "tench, a=b")

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from remixmatch_tf.algorithms import ABC, DebiasPL, IOMatch, SimPro
 from remixmatch_tf.algorithms.base import Batch, Context, Sizes
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.support.errors import UserError
 
 

@@ -7,7 +7,7 @@ from remixmatch_tf.augment.pixels import to_float
 from remixmatch_tf.augment.plan import Treatment
 from remixmatch_tf.augment.randaugment import RandAugment
 from remixmatch_tf.augment.views import make_views
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.support.rng import Key
 
 

@@ -116,7 +116,7 @@ def test_the_bundles_are_in_bfloat16_whatever_suits_this_machine(benchmark, tmp_
     def note(config, *_):
         precisions.append(config.run.precision)
 
-    monkeypatch.setattr("remixmatch_tf.config.resolve.suited_precision", lambda: "float32")
+    monkeypatch.setattr("remixmatch_tf.config.defaults.suited_precision", lambda: "float32")
     monkeypatch.setattr(prepare, "export_bundle", note)
     monkeypatch.setattr(benchmark("tf_step"), "export_bundle", note)
     flags = words(dataset=DIGITS["dataset"], archive=tmp_path / "bundles.tar.xz")

@@ -9,7 +9,7 @@ import pytest
 from remixmatch_tf.algorithms.common.mixing import MIX_MODES
 from remixmatch_tf.cli.arguments import expand, presets
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.named.names import DatasetName
 
 ARXIV = {"mixmatch": "1905.02249", "remixmatch": "1911.09785", "fixmatch": "2001.07685"}

@@ -5,7 +5,7 @@ from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
 from remixmatch_tf.config.config import SHARED_FLAGS
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.screening import Screening
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs.naming import original_folder

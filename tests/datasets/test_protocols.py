@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import remixmatch_tf as rm
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.arrays import NO_LABEL
 from remixmatch_tf.datasets.load import DataOptions
 from remixmatch_tf.datasets.named import protocol, protocol_splits, splits

@@ -9,7 +9,7 @@ from tiny import NETWORK, random_data
 import remixmatch_tf as rm
 from remixmatch_tf.augment.ops import RECOLOURINGS
 from remixmatch_tf.augment.views import make_views
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.support.rng import Key
 
 SIDE = 24

@@ -5,7 +5,7 @@ import pytest
 from tiny import NETWORK, assert_identical, final_state, make_trainer, trained
 
 import remixmatch_tf as rm
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.arrays import Data, Part
 from remixmatch_tf.datasets.survey.class_shares import Predictions
 from remixmatch_tf.datasets.survey.survey import survey_pool

@@ -8,9 +8,9 @@ import pytest
 from tiny import NETWORK, assert_identical, final_state, random_data
 
 import remixmatch_tf as rm
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
-from remixmatch_tf.config.resolve import configure
 from remixmatch_tf.reporting import results
 from remixmatch_tf.runs import checkpoints, resume
 from remixmatch_tf.runs.folder import Record, RunFolder

@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from tiny import DIGITS, NETWORK, ROOT, make_trainer, random_data, words
 
 import remixmatch_tf as rm
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.training.metrics import Metrics
 from remixmatch_tf.training.tensorboard import Board, _sheet
 

@@ -165,7 +165,7 @@ def test_the_side_follows_the_images_and_the_budget(own_side, count, seconds, si
 
 
 def test_a_gpu_gets_the_same_recipe(command, monkeypatch):
-    monkeypatch.setattr("remixmatch_tf.config.resolve.has_gpu", lambda: True)
+    monkeypatch.setattr("remixmatch_tf.config.defaults.has_gpu", lambda: True)
     printed = command("train", "--preset=photos", "--labeled=x", "--dry_run")
     assert "--algorithm=graph\n" in printed.out
     assert "--backbone_mode=cached\n" in printed.out

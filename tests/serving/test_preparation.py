@@ -13,7 +13,7 @@ from PIL import Image
 from tiny import NETWORK
 
 import remixmatch_tf as rm
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.job import self_training
 from remixmatch_tf.labeling import page, suggest
 

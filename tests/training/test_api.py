@@ -10,7 +10,7 @@ from tiny import final_state, random_data
 import remixmatch_tf as rm
 from remixmatch_tf.algorithms.supervised import Supervised
 from remixmatch_tf.cli.main import main
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import Mode
 from remixmatch_tf.support.rng import Key

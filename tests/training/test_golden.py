@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from tiny import random_data
 
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.support.flat import Layout
 from remixmatch_tf.training.distributed.devices import claim_devices

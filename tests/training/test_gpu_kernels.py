@@ -9,7 +9,7 @@ import tensorflow as tf
 from tiny import NETWORK, random_data
 
 from remixmatch_tf.algorithms import ALGORITHMS
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.arrays import Data, Part
 from remixmatch_tf.datasets.survey.survey import Survey
 from remixmatch_tf.job.task import Task

@@ -13,7 +13,7 @@ import remixmatch_tf as rm
 from remixmatch_tf.algorithms.supervised import Supervised
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.runs.records import flagfile_text
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.distributed import devices

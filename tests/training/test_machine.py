@@ -14,7 +14,7 @@ import tensorflow as tf
 from tiny import DIGITS, ROOT, make_trainer, start, words
 
 import remixmatch_tf as rm
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.support import machine, startup
 from remixmatch_tf.support.machine import eval_batch
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tiny import assert_close, make_trainer, random_data, trained
 
 from remixmatch_tf.algorithms.supervised import Supervised
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.distributed import exchanges
 from remixmatch_tf.training.distributed.devices import claim_devices

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tiny import DIGITS, NETWORK, assert_identical, final_state, random_data, words
 
 import remixmatch_tf as rm
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.arrays import Part
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import RunFolder

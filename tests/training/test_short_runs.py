@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from tiny import NETWORK, assert_close, make_trainer, random_data, trained
 
-from remixmatch_tf.config.resolve import configure
+from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.optim import muon
 from remixmatch_tf.optim.optimizer import Optimizer

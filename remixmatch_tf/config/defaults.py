@@ -1,13 +1,12 @@
-"""From flags to a `Config`: which flag wins, and which defaults follow from other flags."""
+"""Completes a set of flags to a `Config`, with the defaults that follow from them."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
+from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS
-from remixmatch_tf.algorithms.graph import GraphStudent
 from remixmatch_tf.augment.plan import Augmentation, implied_flags
 from remixmatch_tf.backbones.snapshot import HUB
 from remixmatch_tf.backbones.transfer import Transfer
@@ -16,7 +15,7 @@ from remixmatch_tf.config.options import LATEST, SelfTraining
 from remixmatch_tf.datasets.load import DEFAULT_DATA_DIR, OWN_IMAGES
 from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.images.preparation import WHOLE_PICTURE
-from remixmatch_tf.optim.optimizer import RECIPES, Optimizer
+from remixmatch_tf.optim.optimizer import RECIPES
 from remixmatch_tf.support.errors import UserError, did_you_mean
 from remixmatch_tf.support.machine import has_gpu, suited_precision
 
@@ -83,39 +82,6 @@ def algorithm_named(name: str) -> type[Algorithm]:
             f"{did_you_mean(str(name), ALGORITHMS)}"
         )
     return ALGORITHMS[name]
-
-
-def is_labels_only(algorithm: str) -> bool:
-    kind = algorithm_named(algorithm)
-    return kind().views().number == 0 and kind is not GraphStudent
-
-
-def check_optimizer_flags(config: Config, given: Iterable[str]) -> None:
-    """Refuses to ignore flags that ask for another model than a fitted head can be."""
-    if config.fits_head and (names := [name for name in given if name in Optimizer.flags()]):
-        raise UserError(
-            f"--{names[0]} is for an optimiser, and this linear head is fitted without one. Drop "
-            "it, or train with --preset=photos_finetune or --algorithm=fixmatch."
-        )
-
-
-def baseline_partner(algorithm: str, earlier: list[str], has_pool: bool) -> str | None:
-    """The semi-supervised algorithm that a labels-only run is compared with, if any.
-
-    That is the one its flags named before; failing that the default, if the data has a pool.
-    """
-    if not is_labels_only(algorithm):
-        return None
-    named = [name for name in earlier if not is_labels_only(name)]
-    return named[-1] if named else DEFAULT_ALGORITHM if has_pool else None
-
-
-def names_a_pool(flags: Mapping[str, Any]) -> bool:
-    """Whether the data flags leave some images unlabelled."""
-    dataset = flags.get("dataset")
-    if flags.get("labeled"):
-        return True
-    return bool(dataset) and DatasetName.parse(str(dataset)).labels is not None
 
 
 def owners(flag: str) -> list[str]:

@@ -1,0 +1,140 @@
+"""Turns the flags of a command line or of a Python call into a `Config`.
+
+Here it matters where a flag came from: one that was typed must be honoured or refused, while a
+flagfile may hold flags for other algorithms and data. `config/defaults.py` fills in the rest.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
+from remixmatch_tf.algorithms.base import Algorithm
+from remixmatch_tf.backbones.transfer import Transfer
+from remixmatch_tf.config import defaults
+from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
+from remixmatch_tf.datasets.named.names import DatasetName
+from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
+from remixmatch_tf.optim.optimizer import Optimizer
+from remixmatch_tf.runs import resume
+from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.settings import Assignment
+
+# Every original script took it, even those whose training it cannot change.
+_HARMLESS_ELSEWHERE = ("p_unlabeled",)
+
+
+@dataclasses.dataclass(frozen=True)
+class Resolved:
+    """The settings, and what became of the flags that they don't show."""
+
+    config: Config
+    flags: dict[str, Any]
+    """The keyword arguments with which `remixmatch_tf.train` would arrive at `config`."""
+    dropped: list[str]
+    """A notice of any flags that are not among those."""
+    notices: list[str]
+
+
+def resolve(assignments: Sequence[Assignment], has_pool: bool | None = None) -> Resolved:
+    """Reads no images. Without `has_pool`, the flags tell whether some will be unlabelled."""
+    algorithms = [each.value for each in assignments if each.name == "algorithm"]
+    algorithm = algorithms[-1] if algorithms else DEFAULT_ALGORITHM
+    latest = _latest([each for each in assignments if each.name != "algorithm"])
+    ignored = _of_other_algorithms(latest, algorithm)
+    given = {name: each for name, each in latest.items() if name not in ignored}
+    flags = {name: each.value for name, each in given.items()}
+    if "grey" in given and given["grey"].is_from_preset:
+        flags.setdefault("color_ops", None)  # a preset cannot know that colour is no class
+    for source in dict.fromkeys(each.source for each in given.values()):
+        flags = _recorded_beside(source) | flags
+
+    partner = _baseline_partner(algorithms, _names_a_pool(flags) if has_pool is None else has_pool)
+    config = defaults.configure(algorithm, resume.with_recorded_defaults(flags), partner)
+    typed = [name for name, each in given.items() if not each.source]
+    if config.fits_head and (refused := [name for name in typed if name in Optimizer.flags()]):
+        raise UserError(
+            f"--{refused[0]} is for an optimiser, and this linear head is fitted without one. Drop "
+            "it, or train with --preset=photos_finetune or --algorithm=fixmatch."
+        )
+
+    name = config.algorithm_name
+    # The photos preset has flags for a user who chooses another algorithm. They need no remark.
+    told = [x for x in ignored if not (config.has_graph_teacher and latest[x].is_from_preset)]
+    dropped = [f"{name} ignores {listed(told)}."] if told else []
+    notices = [f"{name} takes its data, augmentation and optimiser from {partner}."] * bool(partner)
+    flags = {"algorithm": algorithm, **flags, **({"compared_with": partner} if partner else {})}
+    flags["from_flagfiles"] = {name: each.value for name, each in given.items() if each.source}
+    return Resolved(config, flags, dropped, notices + _idle(config, given) + config.cautions())
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(f"--{name}" for name in names)
+
+
+def _latest(assignments: Sequence[Assignment]) -> dict[str, Assignment]:
+    """Each flag's last value, in the order of those."""
+    latest: dict[str, Assignment] = {}
+    for each in assignments:
+        latest.pop(each.name, None)
+        if each.name == "train_dir" and "run_dir" in latest and latest["run_dir"].source:
+            del latest["run_dir"]  # or the flagfile's folder would silently win
+        if (each.name, bool(each.value)) in (("labeled", True), ("dataset", False)):
+            # A flagfile's protocol belongs to its --dataset, which these images replace.
+            for name in latest.keys() & PROTOCOL_FLAGS:
+                if latest[name].source not in (None, each.source):
+                    del latest[name]
+        latest[each.name] = each
+    return latest
+
+
+def _of_other_algorithms(latest: dict[str, Assignment], algorithm: str | Algorithm) -> list[str]:
+    """A typed one is refused, unless the algorithm is a baseline for the one that has it."""
+    kind = defaults.algorithm_named(algorithm) if isinstance(algorithm, str) else type(algorithm)
+    usable = kind.flags() | SHARED_FLAGS
+    foreign = [name for name in latest if name not in usable and defaults.owners(name)]
+    for name in foreign:
+        if not (latest[name].source or _is_labels_only(algorithm) or name in _HARMLESS_ELSEWHERE):
+            raise UserError(defaults.foreign_flag_message(name, kind))
+    return foreign
+
+
+def _recorded_beside(flagfile: Path | None) -> dict[str, Any]:
+    """A run's own flagfile is completed by that run's record."""
+    run = RunFolder(flagfile.resolve().parent) if flagfile else None
+    is_its_own = flagfile and run and flagfile.name == run.flagfile.name and run.is_run
+    return resume.recorded_defaults(run) if run and is_its_own else {}
+
+
+def _is_labels_only(algorithm: str | Algorithm) -> bool:
+    if not isinstance(algorithm, str) or algorithm == "graph":
+        return False
+    return defaults.algorithm_named(algorithm)().views().number == 0
+
+
+def _baseline_partner(algorithms: Sequence[str | Algorithm], has_pool: bool) -> str | None:
+    """The semi-supervised algorithm that a labels-only run is compared with, if any.
+
+    That is the one its flags named before; failing that the default, if the data has a pool.
+    """
+    if not (algorithms and _is_labels_only(algorithms[-1])):
+        return None
+    named = [each for each in algorithms if isinstance(each, str) and not _is_labels_only(each)]
+    return named[-1] if named else DEFAULT_ALGORITHM if has_pool else None
+
+
+def _names_a_pool(flags: dict[str, Any]) -> bool:
+    if flags.get("labeled"):
+        return True
+    return bool(flags.get("dataset")) and DatasetName.parse(flags["dataset"]).labels is not None
+
+
+def _idle(config: Config, given: dict[str, Assignment]) -> list[str]:
+    """A notice of the flags that have no effect."""
+    idle = config.idle_flags() - set(() if config.fits_head else LENGTH_FLAGS)
+    # A flagfile may tune these for another mode or algorithm than the one that was chosen after it.
+    tuned = given if config.fits_head else Transfer.flags()
+    unused = [x for x, each in given.items() if x in idle and not (each.source and x in tuned)]
+    return [f"With these settings, nothing depends on {listed(unused)}."] if unused else []
