@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from remixmatch_tf.graph.guesses import guess_pool
 from remixmatch_tf.graph.labels_alone import head_moments
@@ -98,7 +99,11 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             return self
         # Of two classes it fits only the difference, which has twice the penalty of two halves.
         head = LogisticRegression(C=(2 if count == 2 else 1) / _DECAY, tol=_TOLERANCE, max_iter=300)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # NumPy, SciPy and scikit-learn each have threads, which in this loop fight for the cores.
+        with (
+            threadpool_limits(1),
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
             head.fit((features - self.mean_) / self.scale_, targets, weights)
         halves = np.array([-0.5, 0.5]) if count == 2 else np.ones(count)
         self.coef_, self.intercept_ = halves[:, None] * head.coef_, halves * head.intercept_

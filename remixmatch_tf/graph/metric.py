@@ -9,7 +9,6 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.linalg
 import scipy.special
 
 from remixmatch_tf.graph.neighbors import directions
@@ -106,6 +105,6 @@ def _principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
 def _whitening(points: np.ndarray, graph: Graph) -> np.ndarray:
     """Makes the differences between neighbours about equally large in every direction."""
     scatter = points.T @ (points * graph.sum(1)[:, None] - graph @ points) / graph.sum()
-    variances, axes = scipy.linalg.eigh(scatter.astype(np.float64))
+    variances, axes = np.linalg.eigh(scatter.astype(np.float64))
     variances = np.maximum(variances, 0)
     return (axes / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-12)).astype(np.float32)

@@ -39,5 +39,7 @@ def opened(path: Path, version: int, remedy: str = WRITE_ANEW) -> Iterator[dict[
         if (found := content.pop("format")) > version:
             raise UserError(f"{path} was written by a later version. Upgrade remixmatch-tf.")
         yield migrate.upgraded(path, found, content)
+    except UserError:
+        raise
     except _DAMAGE as error:
         raise UserError(f"{path} is damaged. {remedy}") from error

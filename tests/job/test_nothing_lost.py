@@ -70,7 +70,7 @@ def test_another_tool_s_run_json_does_not_make_a_folder_ours(content, tmp_path):
     mine = {"run.json": content, "report.html": "mine", "tf/events.out.tfevents.1": "mine"}
     for name, text in mine.items():
         (tmp_path / name).write_text(text)
-    with pytest.raises(rm.UserError, match="not written by remixmatch-tf"):
+    with pytest.raises(rm.UserError, match="another program"):
         rm.train("supervised", data=random_data(), **SHORT, train_steps=1, run_dir=tmp_path)
     found = {x.relative_to(tmp_path).as_posix(): x for x in tmp_path.rglob("*") if x.is_file()}
     assert {name: path.read_text() for name, path in found.items()} == mine

@@ -21,6 +21,11 @@ def write_run(tmp_path):
             "settings": {"algorithm": algorithm, "dataset": dataset, **DEFAULTS, **given},
             "changed": [name for name, value in given.items() if value != DEFAULTS.get(name)],
             "updates": updates or len(tests),
+            "locations": {},
+            "data_fingerprint": "data",
+            "image_shape": [8, 8, 1],
+            "class_names": ["a", "b"],
+            "heads": {},
         }
         reports = [
             {"step": 1024 * n, "updates": n, "seconds": 3.0 * n, "test": test}
