@@ -127,6 +127,7 @@ def test_a_head_may_be_a_layer_and_the_seed_decides_its_weights():
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.slow
 def test_a_bank_gets_every_replica_s_rows_and_resumes(replicas):
     trainer = make_trainer(Banked(), replicas=replicas, sync_bn=True)
     halfway, end = trained(trainer, 1), trained(trainer, 2)

@@ -68,6 +68,7 @@ def test_images_and_targets_mix_with_the_same_partner():
     np.testing.assert_allclose(loss.metrics["losses/xe"], expected, 1e-5)
 
 
+@pytest.mark.slow
 def test_the_statistics_are_those_of_the_averaged_weights_on_weak_views():
     flags = {"strong": "none", "ema": 1 - 1e-9, "bn_momentum": 0.5}
     slow, fast = (

@@ -58,6 +58,7 @@ def test_a_replayed_run_agrees_with_tensorflow_and_comes_back_whole(
         scripts[1].collect(bundle, output, run)
 
 
+@pytest.mark.slow
 def test_the_programs_hold_only_ops_that_a_gpu_s_back_end_accepts(bundle):
     check = (
         "import sys, pathlib; from jax.extend import mlir\n"

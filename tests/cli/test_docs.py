@@ -50,6 +50,7 @@ def test_the_own_model_example_learns_and_fills_the_model():
     assert 100 * np.sum(classes == test.labels) / len(test) == result.accuracy
 
 
+@pytest.mark.slow
 def test_the_new_algorithm_example_learns():
     result = run(NEW_ALGORITHM)["result"]
     assert result.accuracy > 50

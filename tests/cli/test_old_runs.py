@@ -10,7 +10,7 @@ from tiny import ROOT, assert_close, final_state
 import remixmatch_tf as rm
 from remixmatch_tf.runs import checkpoints
 
-pytestmark = pytest.mark.parametrize("name", ["run_format_1"])
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("name", ["run_format_1"])]
 
 
 @pytest.fixture

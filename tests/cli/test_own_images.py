@@ -29,6 +29,7 @@ def photos(tmp_path):
     (tmp_path / "pool/broken.jpg").write_text("not an image")
 
 
+@pytest.mark.slow
 def test_training_on_own_files(photos, command, tmp_path, monkeypatch):
     learning = words(
         train_steps=40, lr=0.02, ema=0.5, bn_momentum=0.5, strong="none", run_dir="run"
@@ -52,6 +53,7 @@ def test_training_on_own_files(photos, command, tmp_path, monkeypatch):
     assert "have changed" in command(*again, status=2).err
 
 
+@pytest.mark.slow
 def test_preview(photos, command, tmp_path):
     command("preview", *OWN, "--strong=none", "--framing=crop", "--output=sheet.png")
     pixels = np.asarray(Image.open(tmp_path / "sheet.png").convert("RGB"), int)

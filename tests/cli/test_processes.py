@@ -57,6 +57,7 @@ def test_a_terminal_gets_a_bar_and_sigterm_saves(tmp_path):
     assert not any(noise in text for noise in ("WARNING", "I0000", "E0000", "Traceback"))
 
 
+@pytest.mark.slow
 def test_help_is_short_and_quiet():
     with start("--help", env=USERS_ENVIRONMENT) as process:
         out, err = process.communicate()

@@ -19,6 +19,7 @@ from remixmatch_tf.cli.main import main
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.runs.folder import FORMAT
 
+pytestmark = pytest.mark.slow
 SHAPES = ("across", "down", "ящик")
 REPORT = re.compile(r"kimg (\d[\d ]{4})  accuracy train/valid/test(  \d+\.\d\d){3}$", re.MULTILINE)
 

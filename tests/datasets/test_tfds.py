@@ -137,6 +137,7 @@ def assert_follows_files(data, text, train, test):
     np.testing.assert_array_equal(data.test.labels, test[1])
 
 
+@pytest.mark.slow
 def test_cifar10_downloads_once_and_keeps_its_file_order(mirror, tmp_path):
     train, test = publish_cifar10(mirror)
     data = load("cifar10.3@25-12", tmp_path)
@@ -230,6 +231,7 @@ def test_svhn_makes_digit_zero_the_last_class_and_puts_extra_after_train(mirror,
     assert_follows_files(data, "svhn_noextra.2@25-3", parts["train"], parts["test"])
 
 
+@pytest.mark.slow
 def test_stl10_recovers_its_order_and_uses_the_official_folds(mirror, tmp_path):
     train, test = fabricate(1010, seed=0, side=96), fabricate(10, seed=1, side=96)
     unlabeled, _ = fabricate(40, seed=2, side=96)

@@ -50,6 +50,7 @@ def test_white_stays_the_background_unless_it_hides_a_part_of_the_outline():
     assert fit(images, GREY.shape)[:, 0, 0, 0].numpy().tolist() == [255, 128, 0]
 
 
+@pytest.mark.slow
 def test_a_stored_run_or_export_goes_on_laying_shapes_on_white(tmp_path):
     earlier = {"framing": "crop", "value_range": None, "bands": [], "deep_only": False}
     for name in ("a", "b"):

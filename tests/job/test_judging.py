@@ -13,6 +13,7 @@ from tiny import NETWORK, assert_identical, final_state, words
 import remixmatch_tf as rm
 from remixmatch_tf.tables.listing import read_labeled
 
+pytestmark = pytest.mark.slow
 COLOURS = {"red": (200, 30, 30), "blue": (30, 30, 200), "green": (30, 200, 30)}
 TRAIN = [
     "train",

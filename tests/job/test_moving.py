@@ -61,6 +61,7 @@ def test_every_flag_of_own_images_is_known_to_be_a_path():
     assert set(OWN_IMAGES) == set(places.IMAGE_FLAGS)
 
 
+@pytest.mark.slow
 def test_a_copy_keeps_its_own_correction(project, command, tmp_path):
     copy = shutil.copytree(project, tmp_path / "copy")
     (copy / "labels.csv").write_text("path,label\npool/0.png,green\npool/1.png,red\n")

@@ -81,6 +81,7 @@ def test_a_teacher_given_as_latest_is_the_run_that_it_points_at_now(tmp_path):
     assert config.self_training.teacher == str(tmp_path / "experiments" / name)
 
 
+@pytest.mark.slow
 def test_a_preset_s_flags_go_with_another_algorithm_and_other_keywords(capsys):
     from remixmatch_tf.algorithms import MixMatch
 

@@ -70,7 +70,7 @@ def test_another_tool_s_run_json_does_not_make_a_folder_ours(content, tmp_path):
     mine = {"run.json": content, "report.html": "mine", "tf/events.out.tfevents.1": "mine"}
     for name, text in mine.items():
         (tmp_path / name).write_text(text)
-    with pytest.raises(rm.UserError, match="another program"):
+    with pytest.raises(rm.UserError, match=r"run\.json"):
         rm.train("supervised", data=random_data(), **SHORT, train_steps=1, run_dir=tmp_path)
     found = {x.relative_to(tmp_path).as_posix(): x for x in tmp_path.rglob("*") if x.is_file()}
     assert {name: path.read_text() for name, path in found.items()} == mine
@@ -113,6 +113,7 @@ def test_extending_a_run_extends_what_it_is_compared_with(tmp_path):
     assert all(after[name] != before[name] for name in after)
 
 
+@pytest.mark.slow
 def test_a_signal_at_a_baseline_s_last_update_stops_the_job_and_it_may_be_shortened(
     tmp_path, monkeypatch
 ):
@@ -263,6 +264,7 @@ def test_the_package_s_and_keras_s_own_classes_have_no_code_to_hash():
     assert code_digest([*ALGORITHMS.values(), keras.layers.Dense, keras.Sequential]) == ""
 
 
+@pytest.mark.slow
 def test_an_edited_algorithm_never_gets_the_old_result(tmp_path):
     flags = {**SHORT, **DIGITS, "train_steps": 2, "train_dir": tmp_path}
     edited = defined(ALGORITHM.replace("logits**2", "logits**4"))
@@ -274,6 +276,7 @@ def test_an_edited_algorithm_never_gets_the_old_result(tmp_path):
     assert rm.train(defined(ALGORITHM)(), **flags).run_dir == first.run_dir
 
 
+@pytest.mark.slow
 def test_an_edited_layer_is_noticed_too(tmp_path):
     source = "import keras\nclass Mine(keras.Layer):\n  def call(self, x):\n    return x * 2"
 

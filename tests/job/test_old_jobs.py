@@ -14,6 +14,7 @@ import remixmatch_tf as rm
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.serving.saved_model import stored_description
 
+pytestmark = pytest.mark.slow
 FORMAT_1 = {
     "folds": "own.d.d.rac.43c36599/FlexMatch_*",
     "cached": "own.d.d.rac.06ae8c66/FixMatch_RA_*",
@@ -121,7 +122,6 @@ def test_a_run_on_deep_images_keeps_its_scaling(by_flagfile, tmp_path, command):
     assert rm.load_data(**data).preparation.value_range == (0, 4095)
 
 
-@pytest.mark.slow
 def test_a_run_of_the_first_fast_recipe_keeps_that_recipe(tmp_path, command):
     run = unpack(tmp_path, "mnist5k.*/QuickMatch_*", "1_fast")
     expected = final_state(run)
@@ -151,7 +151,6 @@ def test_format_3_keeps_its_familiarity_and_its_audit_s_calibration(tmp_path, co
     assert "audit, 32 images" in command("summarize", "experiments").out
 
 
-@pytest.mark.slow
 def test_format_4_keeps_its_score_for_unknown_images_and_resumes(tmp_path, command):
     run = unpack(tmp_path, "open_set", version=4)
     command("export", f"--model={run}", "--output=new")

@@ -17,6 +17,7 @@ SIDE = 24
 
 def config_of(line, **more):
     flags = rm.read_flags(*line.split()) | more
+    del flags["from_flagfiles"]
     algorithm, partner = flags.pop("algorithm"), flags.pop("compared_with", None)
     return configure(algorithm, flags, partner).fitted((SIDE, SIDE, 3))
 

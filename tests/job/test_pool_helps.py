@@ -1,4 +1,8 @@
+import pytest
+
 import remixmatch_tf as rm
+
+pytestmark = pytest.mark.slow
 
 
 def test_unlabelled_digits_raise_the_accuracy(tmp_path):

@@ -29,6 +29,7 @@ def dark_and_bright(pool, labels=(6, 6)):
 
 
 @pytest.mark.parametrize("algorithm", ["quickmatch", "remixmatch"])
+@pytest.mark.slow
 def test_the_estimate_is_the_prior_of_the_images_that_are_drawn(algorithm, monkeypatch):
     monkeypatch.setattr(Predictions, "skill", lambda _: 0)
     data = dark_and_bright([170, 30], labels=(4, 12))
@@ -46,6 +47,7 @@ def test_the_guesses_for_an_uneven_pool_of_easy_classes_are_not_aligned():
     assert not [name for name in trained(trainer, 1) if name.startswith("algorithm/")]
 
 
+@pytest.mark.slow
 def test_a_pool_like_the_labels_trains_exactly_as_with_their_proportions():
     data = dark_and_bright([40, 40])
     estimated, copied = (

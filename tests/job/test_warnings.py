@@ -16,6 +16,7 @@ from remixmatch_tf.training.metrics import Metrics
 from remixmatch_tf.training.tensorboard import Board, _sheet
 
 
+@pytest.mark.slow
 def test_a_single_validation_image_gets_no_curve(command):
     flags = words(**DIGITS | {"dataset": "mnist5k-1"}, algorithm="supervised", train_steps=2)
     assert not command("train", *flags, "--run_dir=run").err
@@ -69,6 +70,7 @@ def test_many_classes_get_few_curves(classes, curves):
     assert max(scalars.values()) == classes - 1
 
 
+@pytest.mark.slow
 def test_heat_maps_leave_no_figures_behind(tmp_path):
     from matplotlib.figure import Figure
 

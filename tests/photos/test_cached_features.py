@@ -14,6 +14,8 @@ from remixmatch_tf.job import comparison, features
 from remixmatch_tf.runs import checkpoints
 from remixmatch_tf.training.budget import head_length
 
+pytestmark = pytest.mark.slow
+
 
 def train(flags, run_dir, *more):
     return rm.train(**rm.read_flags(*flags, *more), run_dir=run_dir, quiet=True)
@@ -55,7 +57,6 @@ def test_the_report_compares_and_keeps_names_as_text(result):
     assert page.count("<img") == page.count('<img src="data:image/png') > 12
 
 
-@pytest.mark.slow
 def test_labels_only_is_a_run_of_its_own_that_sees_no_blends(result, flags, held_out, tmp_path):
     baseline = result.run_dir / "labels_only"
     assert rm.evaluate(baseline).accuracy == 100
@@ -98,7 +99,6 @@ def test_suggest_with_a_model_keeps_its_labels_and_adds_new_images(result, photo
     assert (len(data.labeled), len(data.unlabeled)) == (6, 4)
 
 
-@pytest.mark.slow
 def test_a_budgeted_job_resumes_exactly_from_any_stage(flags, tmp_path, monkeypatch):
     """The verdict of the rehearsal is supplied, so that nothing here depends on speed."""
     monkeypatch.setattr(head_length, "converged_length", lambda *_: 80)
@@ -125,7 +125,6 @@ def test_a_budgeted_job_resumes_exactly_from_any_stage(flags, tmp_path, monkeypa
     assert_identical(final_state(whole.run_dir), final_state(tmp_path / "broken"))
 
 
-@pytest.mark.slow
 def test_cross_validation_finds_a_wrong_label(flags, photos, command, tmp_path):
     shutil.copytree(photos / "many", tmp_path / "mine")
     (tmp_path / "mine/青/0.png").rename(tmp_path / "mine/=red/misfiled.png")
@@ -140,8 +139,12 @@ def test_other_weights_under_the_same_name_are_refused(flags, make_backbone, tmp
     own = [*flags, f"--backbone={make_backbone(tmp_path / 'model')}", "--nocompare"]
     run = train(own, tmp_path / "run").run_dir
     make_backbone(tmp_path / "model", seed=1)
+    rm.export(run, tmp_path / "copy")
+    graphs = [each / "saved_model.pb" for each in (tmp_path / "copy", run / "export/1")]
+    assert graphs[0].read_bytes() == graphs[1].read_bytes()
+    shutil.rmtree(run / "export")
     for work in (lambda: train(own, run), lambda: rm.export(run, tmp_path / "export")):
-        with pytest.raises(rm.UserError, match="have changed since"):
+        with pytest.raises(rm.UserError, match="have changed"):
             work()
 
 
@@ -151,7 +154,6 @@ def test_features_cannot_be_probed_or_rotated(flags, command):
     assert "--w_rot=0.0\n" in resolved
 
 
-@pytest.mark.slow
 def test_training_reuses_the_features_that_suggest_made_of_grey_images(backbone, command):
     for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (6, 9, 9), np.uint8)):
         Path(f"heap/{number % 2}").mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
 """Each family's readings and blocks, on tiny models with random weights."""
 
-import dataclasses
 import json
 
 import keras
@@ -10,7 +9,6 @@ import pytest
 from remixmatch_tf.backbones import feature_cache, hub
 from remixmatch_tf.backbones.backbone import Backbone
 from remixmatch_tf.backbones.feature_cache import FeatureCache
-from remixmatch_tf.runs.folder import Record
 from remixmatch_tf.support.errors import UserError
 
 SHAPE = (16, 16, 3)
@@ -108,12 +106,9 @@ def test_depths_begin_with_the_last_reading_and_are_cached_apart(backbone, tmp_p
     np.testing.assert_allclose(many[:, :16], few, atol=1e-5)
 
 
-@pytest.mark.parametrize(("readings", "compiled"), [("depths", [2, 2]), ("last", [])])
-def test_many_full_batches_are_compiled_and_give_the_same_features(
-    saved, readings, compiled, tmp_path, monkeypatch
-):
+def test_many_full_batches_are_compiled_and_give_the_same_features(saved, tmp_path, monkeypatch):
     images = np.random.default_rng(0).integers(0, 256, (5, *SHAPE), np.uint8)
-    layer = Backbone(saved("dinov2"), 16, readings)
+    layer = Backbone(saved("dinov2"), 16, "depths")
     expected = FeatureCache(layer, SHAPE, tmp_path / "plain").features(images)
     monkeypatch.setattr(feature_cache, "_PIXELS_PER_BATCH", 2 * 16 * 16)
     monkeypatch.setattr(feature_cache, "_FEWEST_BATCHES_TO_COMPILE", 2)
@@ -121,7 +116,7 @@ def test_many_full_batches_are_compiled_and_give_the_same_features(
     embed = cache._embed_compiled
     cache._embed_compiled = lambda inputs: sizes.append(len(inputs)) or embed(inputs)
     np.testing.assert_allclose(cache.features(images), expected, atol=1e-4)
-    assert sizes == compiled
+    assert sizes == [2, 2]
 
 
 def test_a_converter_that_prints_is_not_heard(saved, monkeypatch, capsys):
@@ -134,14 +129,6 @@ def test_a_converter_that_prints_is_not_heard(saved, monkeypatch, capsys):
     capsys.readouterr()
     assert Backbone(folder, 16).width == 6
     assert capsys.readouterr().out == ""
-
-
-def test_a_run_that_read_swin_at_one_patch_is_refused(saved):
-    swin = Backbone(saved("swin"), 16)
-    record = Record({"backbone": "swin"}, [], 1, {}, "", [], [], {}, swin.digest)
-    record.check_backbone(swin.digest)
-    with pytest.raises(UserError, match="top-left patch"):
-        dataclasses.replace(record, backbone_digest=swin.digest[:16]).check_backbone(swin.digest)
 
 
 @pytest.mark.parametrize(

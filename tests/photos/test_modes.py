@@ -5,6 +5,8 @@ from tiny import final_state
 import remixmatch_tf as rm
 from remixmatch_tf.backbones.backbone import Backbone
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("mode", ["frozen", "finetune"])
 def test_only_fine_tuning_moves_the_backbone(flags, backbone, photos, tmp_path, mode):
@@ -18,7 +20,6 @@ def test_only_fine_tuning_moves_the_backbone(flags, backbone, photos, tmp_path, 
     assert 0 < moved < 0.01 if mode == "finetune" else moved == 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["comatch", "simmatch", "dash"])
 def test_later_methods_train_on_cached_views(flags, photos, tmp_path, algorithm):
     own = [f"--algorithm={algorithm}", f"--test={photos / 'test'}", "--cached_views=2"]

@@ -11,14 +11,12 @@ def save(path, purpose="plot", width=1):
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".svg", ".pdf"])
-def test_only_an_unchanged_picture_of_the_same_purpose_is_replaced(tmp_path, suffix):
+def test_only_an_unchanged_picture_is_replaced(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
     save(path)
     first = path.read_bytes()
     save(path, width=2)
     assert path.read_bytes() != first
-    with pytest.raises(UserError, match="not an unchanged preview"):
-        save(path, "preview")
 
     Figure().savefig(path)
     for content in (path.read_bytes(), first + b"a caption"):

@@ -82,6 +82,7 @@ def test_an_own_image_or_its_copy_is_no_more_familiar_than_a_new_one(blur):
         np.testing.assert_allclose(again, familiarity.of_own(), atol=0.01)
 
 
+@pytest.mark.slow
 def test_predict_and_the_export_refuse_the_same_images(tmp_path, command):
     classifier = Classifier(Architecture(arch="quick", filters=4).fitted(SHAPE).build, SHAPE, 2, {})
     sample = OwnSample(scenes(40, 0), appearance(scenes(40, 0)).numpy())

@@ -78,6 +78,7 @@ def test_a_model_without_familiarity_cannot_abstain_by_it(predictor, mixed_test)
         evaluate(predictor, mixed_test, Abstention(unfamiliar=0.05))
 
 
+@pytest.mark.slow
 def test_two_models_are_paired_by_class_name(predictor, write_model, save_plain, tmp_path):
     for number in range(12):
         save_plain(tmp_path / "test" / "grün" / f"{number}.png", (0, 255 - number, 0))
@@ -91,6 +92,7 @@ def test_two_models_are_paired_by_class_name(predictor, write_model, save_plain,
 
 @pytest.mark.parametrize("merged_name", ["warm", "red"])
 @pytest.mark.parametrize("is_test_merged", [True, False])
+@pytest.mark.slow
 def test_merging_classes_makes_neither_model_better(
     write_model, save_plain, tmp_path, merged_name, is_test_merged
 ):

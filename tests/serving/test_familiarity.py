@@ -58,6 +58,7 @@ def test_the_reference_is_bounded(monkeypatch):
     assert 300 < sizes[0] <= 400
 
 
+@pytest.mark.slow
 def test_predict_adds_the_column_and_abstains_by_it(wary_predictor, save_plain, tmp_path):
     save_plain(tmp_path / "in" / "bright.png", (0, 255, 0))
     save_plain(tmp_path / "in" / "dark.png", (0, 51, 0))

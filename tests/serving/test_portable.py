@@ -19,6 +19,7 @@ SHAPE = (16, 16, 3)
 
 
 @pytest.mark.parametrize("arch", ["resnet", "shake", "cnn13", "swift"])
+@pytest.mark.slow
 def test_each_network_gives_the_same_outputs_in_both_formats(arch, tmp_path):
     architecture = Architecture(arch=arch, filters=4, repeat=1).fitted(SHAPE)
     classifier = Classifier(architecture.build, SHAPE, 3, {})

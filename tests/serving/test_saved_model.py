@@ -88,6 +88,7 @@ def test_empty_batches_give_empty_results(signatures, predictor):
     assert predictor.probabilities(NOISE[:0]).shape == (0, 3)
 
 
+@pytest.mark.slow
 def test_it_loads_without_keras_or_this_package(export_dir, save_plain, tmp_path):
     script = """
 import sys
@@ -111,6 +112,7 @@ def test_exporting_again_replaces_the_model_and_keeps_added_files(export_copy, w
     assert list(export_copy.parent.iterdir()) == [export_copy]
 
 
+@pytest.mark.slow
 def test_a_path_may_look_like_a_pattern(write_model, tmp_path):
     write_model(tmp_path / "runs [old]")
     probabilities = Predictor(tmp_path / "runs [old]").probabilities(NOISE[:1, :4, :6])

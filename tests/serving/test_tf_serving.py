@@ -36,6 +36,7 @@ def requests(folder):
     return found
 
 
+@pytest.mark.slow
 def test_each_export_is_a_higher_version_even_after_a_copy(export_dir, write_model, tmp_path):
     base, seen = Path(shutil.copytree(export_dir.parent, tmp_path / "0")), [1]
     assert versions(base) == seen

@@ -27,6 +27,7 @@ def train(network, folder, algorithm="supervised", **flags):
     return rm.train(algorithm, data=random_data(), network=network, quiet=True, **flags)
 
 
+@pytest.mark.slow
 def test_a_run_belongs_to_one_model_and_to_its_program(tmp_path, capsys):
     first = train(model(layers.Dense(5, "relu")), tmp_path)
     assert train(model(layers.Dense(5, "relu")), tmp_path).run_dir == first.run_dir
@@ -41,6 +42,7 @@ def test_a_run_belongs_to_one_model_and_to_its_program(tmp_path, capsys):
     assert "--arch=own" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_an_algorithm_with_any_field_resumes(tmp_path):
     @dataclasses.dataclass(frozen=True, kw_only=True)
     class Weighted(Supervised):
@@ -50,6 +52,7 @@ def test_an_algorithm_with_any_field_resumes(tmp_path):
     assert (again.run_dir, again.accuracy) == (first.run_dir, first.accuracy)
 
 
+@pytest.mark.slow
 def test_a_model_in_float16_gets_loss_scaling(tmp_path):
     result = train(model(layers.Dense(5, dtype="mixed_float16")), tmp_path)
     assert final_state(result.run_dir)["loss_scale"] > 1
@@ -91,6 +94,7 @@ def test_logits_stay_float32_wherever_their_layer_was_defined():
     assert seen == [tf.bfloat16, tf.float32]
 
 
+@pytest.mark.slow
 def test_weight_regularisers_count(tmp_path):
     def norm(strength):
         def make(shape, classes):
@@ -105,6 +109,7 @@ def test_weight_regularisers_count(tmp_path):
 @pytest.mark.parametrize("algorithm", ["fixmatch", "supervised"])
 def test_read_flags_gives_the_command_line_s_settings(algorithm):
     flags = rm.read_flags("--preset=quickstart", f"--algorithm={algorithm}")
+    del flags["from_flagfiles"]
     name, partner = flags.pop("algorithm"), flags.pop("compared_with", None)
     config = configure(name, flags, partner)
     assert (config.algorithm_name, config.schedule.updates) == (algorithm, 1024)
@@ -115,6 +120,7 @@ def test_a_length_of_none_is_no_length():
     assert configure("vat", {"train_kimg": 4, "train_steps": None}).schedule.updates == 64
 
 
+@pytest.mark.slow
 def test_an_algorithm_may_pass_a_batch_of_unknown_size(tmp_path):
     class BrightOnly(Supervised):
         def loss(self, net, batch, context):

@@ -87,6 +87,7 @@ def test_described(count, text):
     assert flops.described(count) == text
 
 
+@pytest.mark.slow
 def test_an_update_with_muon():
     def muon(rows):
         """Two products with the whole kernel, and 13 of its 4×4 Gram matrix."""

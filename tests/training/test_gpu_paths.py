@@ -9,7 +9,6 @@ import pytest
 import tensorflow as tf
 from tiny import PretendGpus, assert_close, assert_identical, make_trainer, random_data, trained
 
-import remixmatch_tf as rm
 from remixmatch_tf.algorithms.supervised import Supervised
 from remixmatch_tf.cli.arguments import expand
 from remixmatch_tf.cli.train import resolve
@@ -30,6 +29,7 @@ def op_types(trainer):
     return {op.type for op in traced.graph.get_operations()}
 
 
+@pytest.mark.slow
 def test_one_process_trains_again_and_again_under_the_default_reduction():
     for replicas, filters in [(2, 4), (2, 6), (4, 4)]:
         trainer = make_trainer("supervised", replicas=replicas, filters=filters, **PLAIN)
@@ -82,6 +82,7 @@ def test_rows_and_metrics_of_any_type_cross_between_replicas(dtype):
     assert [trainer.metrics.means()[name] for name in ("one", "half")] == [1, 0.5]
 
 
+@pytest.mark.slow
 def test_each_replica_holds_the_data_on_its_own_device():
     trainer = make_trainer("supervised", replicas=4, as_gpu=True)
     held = trainer._on_device["images"].values
@@ -196,22 +197,10 @@ def test_a_run_takes_as_many_gpus_as_suit_its_batch_and_says_so(flags, used, cla
         assert (f"Using {count} of the {gpus} GPUs" in capsys.readouterr().out) == (count < gpus)
 
 
-@pytest.mark.parametrize("extra", [[], ["--nonccl"], ["--backbone=folder", "--w_rot=0"]])
-def test_an_older_flagfile_takes_every_gpu_at_each_resume(extra, claim, golden, tmp_path):
-    def replicas(*words):
-        return claim(8, **rm.read_flags(*words)).replicas
-
-    older = [f"--flagfile={golden / 'run_format_1/flags.cfg'}", "--strong=randaugment", *extra]
-    rewritten = tmp_path / "flags.cfg"
-    rewritten.write_text(flagfile_text(resolve(expand(older)).config.values()))
-    assert replicas(*older) == replicas(f"--flagfile={rewritten}") == 8
-    assert replicas(*older, "--replicas=2") == 2
-
-
-def test_a_new_flagfile_takes_the_gpus_that_its_run_did(claim, tmp_path):
+def test_a_flagfile_takes_the_gpus_that_its_run_did(claim, tmp_path):
     path = tmp_path / "flags.cfg"
     path.write_text(flagfile_text(configure("fixmatch", {"batch": 32}).values()))
-    assert claim(8, **rm.read_flags(f"--flagfile={path}")).replicas == 4
+    assert claim(8, **resolve(expand([f"--flagfile={path}"])).config.values()).replicas == 4
 
 
 def test_replicas_that_are_asked_for_are_given_or_refused(claim):

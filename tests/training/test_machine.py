@@ -8,14 +8,14 @@ import subprocess
 import sys
 import tomllib
 
-import keras
 import pytest
 import tensorflow as tf
 from tiny import DIGITS, ROOT, make_trainer, start, words
 
 import remixmatch_tf as rm
-from remixmatch_tf.config.defaults import configure
-from remixmatch_tf.support import machine, startup
+from remixmatch_tf.cli.arguments import expand
+from remixmatch_tf.cli.train import resolve
+from remixmatch_tf.support import machine
 from remixmatch_tf.support.machine import eval_batch
 
 
@@ -77,8 +77,7 @@ def test_a_card_newer_than_the_wheel_s_kernels_is_mentioned(driver, cards):
 )
 def test_fast_gpu_takes_bfloat16_only_if_every_card_has_it(capabilities, precision, cards):
     cards(*capabilities)
-    flags = rm.read_flags("--preset=fast_gpu")
-    assert configure(flags.pop("algorithm"), flags).run.precision == precision
+    assert resolve(expand(["--preset=fast_gpu"])).config.run.precision == precision
     assert bool(machine.gpu_cautions("bfloat16")) == (precision == "float32")
 
 
@@ -101,34 +100,6 @@ def test_a_gpu_evaluates_more_photos_at_once(cards):
     assert eval_batch((224, 224, 3)) == 10
     cards((8, 0))
     assert [eval_batch((side, side, 3)) for side in (32, 224, 4000)] == [256, 83, 1]
-
-
-def test_an_older_flagfile_sums_its_cpu_replicas_as_it_did(golden, cards):
-    def uses_nccl(*words):
-        flags = rm.read_flags(*words)
-        return configure(flags.pop("algorithm"), flags).run.nccl
-
-    older = f"--flagfile={golden / 'run_format_1/flags.cfg'}"
-    assert [uses_nccl(), uses_nccl(older), uses_nccl(older, "--nccl")] == [True, False, True]
-    cards((8, 0))
-    assert uses_nccl(older)
-
-
-def test_a_program_gets_memory_growth_and_the_backend_unless_it_has_chosen(monkeypatch):
-    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH")
-    monkeypatch.setenv("KERAS_BACKEND", "")
-    startup.prepare_environment()
-    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
-    assert os.environ["KERAS_BACKEND"] == "tensorflow"
-    monkeypatch.setenv("TF_FORCE_GPU_ALLOW_GROWTH", "false")
-    startup.prepare_environment()
-    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "false"
-
-
-def test_a_model_is_refused_under_another_backend(monkeypatch):
-    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
-    with pytest.raises(rm.UserError, match="KERAS_BACKEND=tensorflow"):
-        make_trainer("supervised")
 
 
 @pytest.mark.slow

@@ -41,6 +41,7 @@ def after_the_same_batches(replicas, **flags):
     return trainer.state()
 
 
+@pytest.mark.slow
 def test_with_synchronised_batch_norm_two_replicas_match_one():
     alone = after_the_same_batches(1)
     assert_close(after_the_same_batches(2, sync_bn=True), alone, 1e-5)
@@ -58,6 +59,7 @@ def test_keras_s_batch_norm_is_synchronised_too():
     assert_close(two, one, 1e-5)
 
 
+@pytest.mark.slow
 def test_synchronised_passes_keep_their_own_precision():
     """VAT mixes float32 passes with the others, and the replicas take turns at tracing them."""
     trainer = make_trainer("vat", replicas=2, sync_bn=True, precision="bfloat16", warmup_pos=0)

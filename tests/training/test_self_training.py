@@ -91,6 +91,7 @@ def test_rounds_equal_a_chain_of_teachers_and_resume_exactly(command, tmp_path):
     assert_identical(final_state("both"), end)
 
 
+@pytest.mark.slow
 def test_mistakes(teacher, tmp_path):
     data = random_data()
     no_pool = dataclasses.replace(data, unlabeled=Part(data.test.images[:0], data.test.labels[:0]))

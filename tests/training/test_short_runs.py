@@ -40,6 +40,7 @@ def test_muon_leaves_a_network_s_other_weights_to_adam():
     np.testing.assert_allclose(own[1], muon.direction(layout.unpack(gradient)[1]), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_muon_also_takes_the_hidden_layer_of_a_head():
     shared = {"lr": 0.01, "wd": 0, "lr_schedule": "constant", "uratio": 1, "strong": "none"}
     config = configure("iomatch", {"dataset": "", **NETWORK}).fitted((8, 8, 3))

@@ -25,6 +25,7 @@ def test_placements_give_the_same_run(piped):
     assert_identical(trained(in_step, UPDATES), piped)
 
 
+@pytest.mark.slow
 def test_prefetching_cannot_change_the_run(piped):
     trainer = make_trainer("remixmatch", **SENSITIVE)
     for _ in range(UPDATES):
@@ -33,6 +34,7 @@ def test_prefetching_cannot_change_the_run(piped):
     assert_identical(trainer.state(), piped)
 
 
+@pytest.mark.slow
 def test_learnt_rates_reach_the_augmentation(piped):
     frozen = make_trainer("remixmatch", **SENSITIVE | {"ath": 0})
     assert not np.array_equal(trained(frozen, UPDATES)["weights"], piped["weights"])
@@ -66,6 +68,7 @@ def test_replicas_agree_across_placements_and_compilation():
     np.testing.assert_array_equal(first.numpy(), second.numpy())
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_run():
     first, again, other = (trained(make_trainer("mixup", seed=seed), 2) for seed in (1, 1, 2))
     assert_identical(first, again)

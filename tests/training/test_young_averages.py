@@ -16,6 +16,7 @@ def accuracy_of(model, part):
     return 100 * np.mean(rm.load_model(model).class_ids(part.images) == part.labels)
 
 
+@pytest.mark.slow
 def test_a_short_run_and_its_earlier_checkpoint_export_what_they_learnt(tmp_path):
     data = random_data()
     flags = {**SHORT, **NETWORK, "train_steps": 150, "save_kimg": 1, "run_dir": tmp_path / "run"}
@@ -29,6 +30,7 @@ def test_a_short_run_and_its_earlier_checkpoint_export_what_they_learnt(tmp_path
     assert accuracy_of(tmp_path / "early", data.test) > 95
 
 
+@pytest.mark.slow
 def test_a_named_set_keeps_the_papers_curve_and_reports_its_export(tmp_path):
     digits = {"dataset": "mnist5k-1", "image_size": 8}
     flags = {**SHORT, **digits, "arch": "quick", "filters": 16, "scales": 1, "train_steps": 200}
