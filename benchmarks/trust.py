@@ -98,7 +98,7 @@ class Model:
         """Whether the report of a run without held-out images doubts each label."""
         labels, fit = self.data.labeled.labels, self.fit
         folds = Folds(3 if len(labels) >= FEWEST_LABELS else 0, labels, np.arange(len(labels)))
-        out_of_fold = folds.joined([fit.held_out_opinions(each) for each in folds.held_out()])
+        out_of_fold = fit.out_of_fold(folds)
         votes = PoolReview.of(self.data, fit.features, fit.pool, self.head).votes()
         return np.isin(np.arange(len(labels)), suspect_rows(labels, out_of_fold, votes))
 

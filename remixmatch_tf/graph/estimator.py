@@ -46,10 +46,11 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         harm.
         """
         features = validate_data(self, features, dtype=np.float32)
-        is_labeled = np.asarray(labels, object) != UNLABELED
+        labels = np.asarray(labels, object)
+        is_labeled = (labels != UNLABELED) & (labels != str(UNLABELED))  # as in an array of names
         if is_labeled.shape != (len(features),) or not is_labeled.any():
             raise ValueError("Give a label or -1 for each row of features, and at least one label.")
-        given = np.array(np.asarray(labels, object)[is_labeled].tolist())
+        given = np.array(labels[is_labeled].tolist())
         self.classes_, numbers = np.unique(given, return_inverse=True)
         # A large pool is not copied if it comes last.
         pool = features[len(given) :] if is_labeled[: len(given)].all() else features[~is_labeled]

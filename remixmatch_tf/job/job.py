@@ -14,7 +14,7 @@ from remixmatch_tf.job.features import with_features
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.judging import own_images
-from remixmatch_tf.judging.conclusion import Result, conclude
+from remixmatch_tf.judging.conclusion import Result, conclude, finish
 from remixmatch_tf.judging.folds import Folds
 from remixmatch_tf.judging.outcome import Model, Outcome
 from remixmatch_tf.networks.classifier import ModelMaker
@@ -77,7 +77,7 @@ def _lead(
         for number in self_training.rounds_to_train(run):
             with self_training.earlier_round(run, task, screening, number) as earlier:
                 conclude(_train(earlier, task, screening, devices, orders), advises=False)
-        return conclude(_train(run, task, screening, devices, orders))
+        return finish(_train(run, task, screening, devices, orders))
 
 
 def _train(
@@ -88,15 +88,16 @@ def _train(
     run, task = with_features(run, task)
     config, pool = run.config, task.pool(run.config)
     folds = Folds.of(config, screening, is_possible=not devices.cluster)
-    own_images.keep(run.folder, screening, task.inputs, pool)
 
     trainer = run.trainer(task, devices, orders)
-    run, costs = length.timed(length.within_flops(run, trainer), task, trainer, folds)
-    compared, alone = length.of_comparisons(run, task, folds, costs, trainer.updates), None
+    run = length.within_flops(run, trainer)
+    run.state.forget_comparison_if_length_changed(run.folder, run.record)
+    run, costs = length.timed(run, task, trainer, folds)
+    compared, alone = length.settle_comparisons(run, task, folds, costs, trainer.updates), None
     if config.has_baseline:
         alone = comparison.labels_only(run, task.labels_only(), screening, folds, compared, devices)
-        own_images.keep(run.folder, screening, task.inputs, pool)
     out_of_fold = comparison.cross_validate(run, config, task, folds, compared, devices)
+    own_images.keep(run.folder, screening, task.inputs, pool, has_begun=bool(run.resumed))
 
     # The run itself comes last, so that it makes up for any error in the others' time.
     run, costs = length.planned(run, task, costs, trainer.updates)

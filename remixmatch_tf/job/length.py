@@ -42,7 +42,6 @@ def timed(run: Run, task: Task, trainer: Trainer, folds: Folds) -> tuple[Run, Co
         run.config.schedule,
         (1 + run.config.has_baseline) * (1 + bool(folds.count)),
     )
-    run.state.forget_comparison_if_length_changed(run.folder, run.record)
     if schedule.time_budget and task.features and not trainer.updates:
         trial = schedule, task.inputs, task.evaluator(), trainer, run.clock, trainings
         return run.lasting(run.state.side_updates or head_length.converged_length(*trial)), None
@@ -58,8 +57,8 @@ def timed(run: Run, task: Task, trainer: Trainer, folds: Folds) -> tuple[Run, Co
     return run, rehearse(run.config, task.inputs, task.evaluator(), trainer, run.clock, window)
 
 
-def of_comparisons(run: Run, task: Task, folds: Folds, costs: Costs | None, done: int) -> int:
-    """The updates of the labels-only run, and of all folds together; 0 if there are neither."""
+def settle_comparisons(run: Run, task: Task, folds: Folds, costs: Costs | None, done: int) -> int:
+    """Stores and returns the updates of the labels-only run, and of all folds together."""
     config, state = run.config, run.state
     if state.side_updates or not (config.has_baseline or folds.count):
         return state.side_updates

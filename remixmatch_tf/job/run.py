@@ -57,17 +57,15 @@ class Run:
     def open(cls, config: Config, record: Record, folder: RunFolder, clock: Clock) -> Self:
         """The run in a claimed folder. It refuses one that was trained with other settings."""
         resumed, rounds = checkpoints.newest(folder.tf, warn), config.self_training.rounds
-        if resumed or folder.head.exists() or checkpoints.listing(folder.round(1).tf):
-            resume.check_same_experiment(folder.record(), record, folder.path)
+        stored = resume.checked_record(folder, record)
         if not resumed:
-            resume.check_no_export(folder)
             events.discard(folder.tf)
             (folder.tf / checkpoints.BEST).unlink(missing_ok=True)
             records.describe(folder, config, record)  # so that flags.cfg can resume any stage
         state = JobState.open(folder, record, is_resumed=bool(resumed))
         before = folder.round(rounds - 1) if rounds > 1 else None
         run = cls(config, record, folder, resumed, state, clock, before)
-        return run._continuing(folder.record(), resumed) if resumed else run
+        return run._continuing(stored, resumed) if stored and resumed else run
 
     def with_earlier_time(self) -> Self:
         """With a clock that also counts what earlier starts of its job have spent."""

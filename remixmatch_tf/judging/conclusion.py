@@ -7,7 +7,7 @@ import keras
 
 from remixmatch_tf.judging.outcome import Outcome
 from remixmatch_tf.judging.report import write_report
-from remixmatch_tf.judging.verdict import judge
+from remixmatch_tf.judging.verdict import Verdict, judge
 from remixmatch_tf.serving.export import export_checkpoint, is_exported
 from remixmatch_tf.training.budget import compute
 
@@ -36,22 +36,29 @@ class Result:
     """The FLOPs of the training updates, in all rounds; None if they could not be counted."""
 
 
-def conclude(outcome: Outcome, advises: bool = True) -> Result:
+def conclude(outcome: Outcome, advises: bool = True) -> Verdict:
     """`advises` says whether to print the next step, which a job with more to do leaves out."""
     verdict, folder = judge(outcome), outcome.model.folder
-    classifier, checkpoint = verdict.model.classifier, verdict.model.checkpoint
-    if not is_exported(folder, checkpoint.step):
-        export_checkpoint(classifier, checkpoint, folder, folder.export)
+    if not is_exported(folder, verdict.model.checkpoint.step):
+        export_checkpoint(verdict.model.classifier, verdict.model.checkpoint, folder, folder.export)
     if outcome.has_report:
         write_report(outcome, verdict, advises)
-    test = verdict.test_scores()
+    return verdict
+
+
+def finish(outcome: Outcome) -> Result:
+    """Concludes a job's last run, and puts the exported weights into the Keras layers.
+
+    Any later training of that classifier would start from those weights.
+    """
+    verdict, folder = conclude(outcome), outcome.model.folder
     return Result(
         run_dir=folder.path,
         export_dir=folder.export,
-        accuracy=test.accuracy,
-        model=classifier.adopt(checkpoint.state),
+        accuracy=verdict.test.accuracy,
+        model=verdict.model.classifier.adopt(verdict.model.checkpoint.state),
         report=folder.report if outcome.has_report else None,
-        mean_recall=test.mean_recall,
-        auroc=test.auroc,
+        mean_recall=verdict.test.mean_recall,
+        auroc=verdict.test.auroc,
         flops=compute.spent_by(folder),
     )

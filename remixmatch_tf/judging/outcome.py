@@ -44,7 +44,7 @@ class Pool:
     rows: np.ndarray
     """Each one's row in the data."""
     places: np.ndarray
-    """Each one's row in the inputs."""
+    """Each one's row in the inputs, where features lie in the order in which they were read."""
     guesses: np.ndarray | None = None
     """The graph's, if there was one."""
     is_foreign: np.ndarray | None = None

@@ -7,20 +7,22 @@ from remixmatch_tf.datasets.arrays import Data
 from remixmatch_tf.datasets.screening import Screening
 from remixmatch_tf.images.pixel_file import Images, batches, pixel_hash
 from remixmatch_tf.judging.outcome import Pool
-from remixmatch_tf.runs import learnt, weights
+from remixmatch_tf.runs import learnt
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.own_sample import OwnSample, most_images
 from remixmatch_tf.serving.familiarity import appearance
 from remixmatch_tf.support.machine import eval_batch
 
 
-def keep(folder: RunFolder, screening: Screening, inputs: Data, pool: Pool) -> None:
+def keep(
+    folder: RunFolder, screening: Screening, inputs: Data, pool: Pool, has_begun: bool
+) -> None:
     """Stores a sample for familiarity, and thumbnails by which to know the labels' twins.
 
-    A run that has weights keeps its sample. Its labels-only run gets the same, since that may be
+    A run that `has_begun` before keeps its sample. Its labels-only run gets the same, since that may be
     exported too.
     """
-    sample = OwnSample.load(folder.own_sample) if weights.exist(folder) else None
+    sample = OwnSample.load(folder.own_sample) if has_begun else None
     sample = sample or draw_sample(screening.data, inputs, pool)
     for run in (each for each in (folder, folder.labels_only) if each.is_run):
         if sample:

@@ -27,11 +27,13 @@ class Verdict:
     """The most trustworthy first."""
     harm: Trial | None = None
     """If this is the labels-only model, the trial in which it beat the one that used the pool."""
+    logged: Scores | None = None
+    """The test scores from the history, which spare a run without a report another pass."""
 
-    def test_scores(self) -> Scores:
-        if not self.trials:  # the history spares a named data set another pass over its test set
-            return History(self.model.folder.stats, self.model.checkpoint.step).last_test_scores()
-        return (self.trials[0].kind is Kind.TEST and self.trials[0].scores) or Scores()
+    @property
+    def test(self) -> Scores:
+        on_test = (trial.scores for trial in self.trials if trial.kind is Kind.TEST)
+        return next(on_test, self.logged) or Scores()
 
 
 def judge(outcome: Outcome) -> Verdict:
@@ -47,6 +49,9 @@ def judge(outcome: Outcome) -> Verdict:
         if alone:
             trials = [each.beside(other) for each, other in zip(trials, alone.trials, strict=True)]
         own = dataclasses.replace(own, trials=trials)
+    else:
+        history = History(own.model.folder.stats, own.model.checkpoint.step)
+        own = dataclasses.replace(own, logged=history.last_test_scores())
     harm = None if outcome.screening.data.is_named else _harm(own.trials)
     _store(own, outcome.inputs, pool_hurt=bool(harm))
     return dataclasses.replace(alone, harm=harm) if alone and harm else own
@@ -111,7 +116,7 @@ def _harm(trials: list[Trial]) -> Trial | None:
 def _estimate(verdict: Verdict, test: Part) -> Estimate | None:
     if trial := next(iter(verdict.trials), None):
         return Estimate.of(trial.accuracy(), len(trial.labels), trial.kind.value)
-    accuracy, count = verdict.test_scores().accuracy, np.sum(test.labels != NO_LABEL)
+    accuracy, count = verdict.test.accuracy, np.sum(test.labels != NO_LABEL)
     if accuracy is None or not count:
         return None
     hits = np.arange(count) < round(accuracy / 100 * count)

@@ -8,6 +8,7 @@ import numpy as np
 from remixmatch_tf.backbones.backbone import Backbone
 from remixmatch_tf.datasets.arrays import Data
 from remixmatch_tf.graph.estimator import UNLABELED, GraphClassifier
+from remixmatch_tf.judging.folds import Folds
 from remixmatch_tf.judging.outcome import Pool
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.support.console import counted
@@ -41,8 +42,14 @@ class Fit:
         features = self.features.with_labeled(rows)
         return self.of(features, self.pool_rows, self.backbone, self.has_graph)
 
-    def held_out_opinions(self, is_held_out: np.ndarray) -> Opinions:
-        """What a fit without these labelled images thinks of them."""
+    def labels_only(self) -> Self:
+        return self.of(self.features, self.pool_rows, self.backbone, has_graph=False)
+
+    def out_of_fold(self, folds: Folds) -> Opinions | None:
+        """For each labelled image, the opinion of a fit that didn't see its label."""
+        return folds.joined([self._held_out_opinions(each) for each in folds.held_out()])
+
+    def _held_out_opinions(self, is_held_out: np.ndarray) -> Opinions:
         estimator, labeled = self.with_labeled(~is_held_out).estimator, self.features.labeled
         odds = np.zeros((is_held_out.sum(), len(self.features.class_names)))
         odds[:, estimator.classes_] = estimator.predict_proba(labeled.images[is_held_out][:, 0, 0])

@@ -14,6 +14,7 @@ from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS, Protocol
 from remixmatch_tf.runs import folder as run_folder
 from remixmatch_tf.runs import history
+from remixmatch_tf.runs.assessment import Assessment
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.scores import Scores
 
@@ -189,7 +190,9 @@ def _read(folder: Path) -> Run:
     digests = {"code": record.code_digest, "weights": record.backbone_digest}
     settings |= {name: digest for name, digest in digests.items() if digest}
     changed = frozenset(record.changed).intersection(settings)
-    chosen = None if given["dataset"] else _chosen(reports, given["select_by"])
+    chosen = None
+    if not given["dataset"]:
+        chosen = _as_assessed(folder, _chosen(reports, given["select_by"]), curve[-1])
     return Run(str(given["algorithm"]), task, split, settings, changed, curve, chosen=chosen)
 
 
@@ -207,6 +210,20 @@ def _chosen(reports: list[dict[str, Any]], measure: str) -> Report | None:
         return report["valid"] if measure == "accuracy" else report["scores"]["valid"][measure]
 
     return _report(max(reversed(reports), key=merit))
+
+
+def _as_assessed(path: Path, chosen: Report | None, last: Report) -> Report | None:
+    """A run may since have been judged on fewer images, or serve its labels-only model."""
+    folder, logged = run_folder.RunFolder(path), chosen or last
+    if (assessment := Assessment.load(folder.assessment)) and assessment.pool_hurt:
+        assessment = Assessment.load(folder.labels_only.assessment)
+    if not assessment:
+        return chosen
+    if not (estimate := assessment.accuracy) or estimate.measured_on != "test":
+        raise _NoTestSetError("none of its test images is new to the model")
+    if math.isclose(estimate.percent, logged.accuracy, abs_tol=0.001):
+        return chosen
+    return logged._replace(accuracy=estimate.percent, scores=Scores(estimate.percent))
 
 
 def _kind_of_teacher(folder: Path) -> str:

@@ -59,7 +59,9 @@ def _with_short_name(family: Path, config: Config, record: Record, label_count: 
     for path, stored in siblings.items():
         if not (stored and resume.is_same_experiment(stored, record, path)):
             continue
-        if config.run.extend or not resume.reads_another_pool(stored, record):
+        if (config.run.extend and not config.fits_head) or not resume.reads_another_pool(
+            stored, record
+        ):
             return path
     taken = {path.name: stored for path, stored in siblings.items() if not _is_abandoned(path)}
     names = naming.short_names(config, record, label_count, taken)

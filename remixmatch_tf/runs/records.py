@@ -36,7 +36,7 @@ def record_of(
     return Record(
         settings=json.loads(json.dumps(settings, default=repr)),  # as it will be read back
         changed=[name for name in settings if settings[name] != defaults.get(name)],
-        updates=0 if config.fits_head else config.schedule.updates,
+        updates=config.schedule.updates,
         locations={k: v for k in _PLACES if (v := getattr(config.data, k))},
         data_fingerprint=screening.fingerprint,
         image_shape=list(data.image_shape),

@@ -13,7 +13,7 @@ from remixmatch_tf.config.defaults import FOR_OWN_IMAGES
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
 from remixmatch_tf.images.preparation import FULL
-from remixmatch_tf.runs import migrate
+from remixmatch_tf.runs import checkpoints, migrate
 from remixmatch_tf.runs.code_digest import are_comparable
 from remixmatch_tf.runs.folder import Record, RunFolder
 from remixmatch_tf.support.console import warn
@@ -172,13 +172,17 @@ def continued(stored: Record, wanted: Record) -> Record:
     )
 
 
-def check_no_export(folder: RunFolder) -> None:
-    """For a folder that has no weights, in which a run is about to begin."""
-    if folder.export.exists():
+def checked_record(folder: RunFolder, wanted: Record) -> Record | None:
+    """The record of the same experiment, if the folder has its weights. Other work is refused."""
+    has_weights = folder.head.exists() or checkpoints.listing(folder.tf)
+    if has_weights or checkpoints.listing(folder.round(1).tf):
+        check_same_experiment(folder.record(), wanted, folder.path)
+    if not has_weights and folder.export.exists():
         raise UserError(
             f"{folder.path} has an exported model but no checkpoint to resume from, and training "
             "would replace that model. Move it, or choose another --run_dir."
         )
+    return folder.record() if has_weights else None
 
 
 def check_new_length(

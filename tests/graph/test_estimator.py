@@ -41,6 +41,7 @@ def test_it_learns_any_labels_from_rows_in_any_order(names):
     model = sklearn.base.clone(rm.GraphClassifier()).fit(features, labels)
     alone = rm.GraphClassifier().fit(features[labels != -1], labels[labels != -1])
     assert list(model.classes_) == sorted(names)
+    assert len(rm.GraphClassifier().fit(features, labels.astype(str)).classes_) == len(names)
     assert (model.uses_pool_, alone.uses_pool_) == (True, False)
     assert np.mean(model.transduction_ == np.array(names)[truth]) > 0.9
     expected = np.array(names)[new_truth]

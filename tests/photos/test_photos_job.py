@@ -12,6 +12,7 @@ import remixmatch_tf as rm
 from remixmatch_tf.backbones import resolution
 from remixmatch_tf.graph.pool_check import PoolEvidence
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.runs.own_sample import OwnSample
 
 
 def head(run):
@@ -100,6 +101,31 @@ def test_a_finished_run_keeps_its_model_and_refuses_other_images(result, train, 
     ]
     with pytest.raises(rm.UserError, match="have changed"):
         train(run, f"--labeled={photos / 'many'}")
+
+
+def test_a_rerun_from_its_flagfile_leaves_the_run_to_its_own_command(result, train, tmp_path):
+    run = shutil.copytree(result.run_dir, tmp_path / "run")
+    rm.train(**rm.read_flags(f"--flagfile={run / 'flags.cfg'}"), run_dir=run, quiet=True)
+    assert train(run).accuracy == 100
+
+
+def test_it_takes_over_nothing_from_a_start_that_saved_no_weights(result, train, tmp_path):
+    shutil.copy(result.run_dir / "run.json", tmp_path)
+    OwnSample(np.zeros((2, 8, 8, 3), np.uint8), np.zeros((2, 12))).save(tmp_path / "own_sample.npz")
+    train(tmp_path, "--nocompare")
+    assert len(OwnSample.load(tmp_path / "own_sample.npz").inputs) > 100
+
+
+@pytest.mark.slow
+def test_a_test_that_turns_out_to_be_a_leak_loses_its_figure(train, photos, tmp_path):
+    def table(name, group):
+        rows = [f"{x},{x.parent.name},{group}" for x in sorted((photos / name).glob("*/*"))]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["path,label,group", *rows]), "utf-8")
+        return f"--{name}={tmp_path / name}.csv"
+
+    assert train(tmp_path / "run", table("labeled", ""), table("test", "")).accuracy == 100
+    assert train(tmp_path / "run", table("labeled", "a"), table("test", "a")).accuracy is None
+    assert "100" not in rm.summarize(tmp_path / "run").render("text").replace(str(tmp_path), "")
 
 
 def test_supervised_is_the_labels_only_run(result, tmp_path):
