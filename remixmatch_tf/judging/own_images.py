@@ -19,7 +19,7 @@ def keep(
 ) -> None:
     """Stores a sample for familiarity, and thumbnails by which to know the labels' twins.
 
-    A run that `has_begun` before keeps its sample. Its labels-only run gets the same, since that may be
+    A run that `has_begun` keeps its sample. Its labels-only run gets the same, since that may be
     exported too.
     """
     sample = OwnSample.load(folder.own_sample) if has_begun else None
