@@ -8,6 +8,8 @@ import tensorflow as tf
 from remixmatch_tf.backbones.families import FAMILIES
 from remixmatch_tf.backbones.hub import load_published, pixel_moments
 from remixmatch_tf.backbones.snapshot import at_revision, revision_of
+from remixmatch_tf.networks.layers import layers_in
+from remixmatch_tf.networks.precision import POLICIES
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.startup import check_keras_backend
 
@@ -19,7 +21,9 @@ class Backbone(keras.layers.Layer):
     mean square of 1, so that one learning rate suits the head of any backbone.
     """
 
-    def __init__(self, source: str, side: int, readings: str = "last") -> None:
+    def __init__(
+        self, source: str, side: int, readings: str = "last", precision: str = "float32"
+    ) -> None:
         check_keras_backend()
         super().__init__()
         self.source, self.readings = source, readings
@@ -27,6 +31,9 @@ class Backbone(keras.layers.Layer):
         """The commit on Hugging Face that all its files come from; empty for a folder."""
         source = at_revision(source, self.revision)
         self.published = load_published(source, side)
+        self.precision = precision
+        for layer in layers_in(self.published.layers) if precision in POLICIES else ():
+            layer.dtype_policy = POLICIES[precision]
         family = FAMILIES[type(self.published).__name__]
         self.reader = family.reader(self.published, is_deep=readings == "depths")
         self.is_worth_compiling = family.gains_from_xla
@@ -37,7 +44,7 @@ class Backbone(keras.layers.Layer):
         self.fixed_size = size if all(size) else None
         self.width = sum(self.reading_widths)
         self.digest = self._hash()
-        """A hash of the published weights, in order, and of the scaling of the pixels."""
+        """A hash of the published weights, in order, the pixels' scaling and any low precision."""
         self.built = True
 
     @property
@@ -87,6 +94,7 @@ class Backbone(keras.layers.Layer):
 
     def _hash(self) -> str:
         digest = hashlib.sha256(self._scale.tobytes() + self._offset.tobytes())
+        digest.update(POLICIES.get(self.precision, "").encode())
         for weight in self.published.weights:
             if not weight.name.startswith("interpolated"):  # computed here, so it may round anew
                 digest.update(weight.numpy().tobytes())

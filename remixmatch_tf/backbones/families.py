@@ -55,6 +55,8 @@ class Transformer:
     dropout: keras.Layer | None = None
     rotary: keras.Layer | None = None
     """The layer that gives every block the patches' positions, if the embedding doesn't."""
+    pool: keras.Layer | None = None
+    """The layer that sums up the patches, in place of a class token."""
 
 
 class TokenReader(Reader):
@@ -65,14 +67,16 @@ class TokenReader(Reader):
         self.parts = parts
         count = len(parts.blocks)
         depths = {math.ceil(share * count) for share in PATCH_DEPTHS} if is_deep else set()
-        self._depths = sorted(depths if parts.leading else depths - {count})
         first = "class token" if parts.leading else f"patches after block {count}"
+        first = "pooled patches" if parts.pool else first
+        self._depths = sorted(depths if parts.leading or parts.pool else depths - {count})
         self.names = (first, *(f"patches after block {depth}" for depth in self._depths))
         self.widths = (model.outputs[0].shape[-1],) * len(self.names)
 
     def read(self, pixels: tf.Tensor, training: bool) -> list[tf.Tensor]:
         if not self._depths:
-            return [self._summary(*self._outputs(self.model, pixels, training))]
+            (output,) = self._outputs(self.model, pixels, training)
+            return [output if self.parts.pool else self._summary(output)]
         states = list(self._states(pixels, training))
         return self.readings(states, lambda tokens: tf.cast(self.parts.norm(tokens), tf.float32))
 
@@ -86,9 +90,12 @@ class TokenReader(Reader):
 
     def blocks(self) -> list[list[keras.Layer]]:
         *earlier, last = self.parts.blocks
-        return [*([block] for block in earlier), [last, self.parts.norm]]
+        pool = [self.parts.pool] if self.parts.pool else []
+        return [*([block] for block in earlier), [last, self.parts.norm, *pool]]
 
     def _summary(self, tokens: tf.Tensor) -> tf.Tensor:
+        if self.parts.pool:
+            return tf.cast(self.parts.pool(tokens), tf.float32)
         return tokens[:, 0] if self.parts.leading else tf.reduce_mean(tokens, 1)
 
     def _states(self, pixels: tf.Tensor, training: bool) -> Iterator[tf.Tensor]:
@@ -166,6 +173,11 @@ def _deit(model: keras.Model) -> Transformer:
     return Transformer(embed, list(encoder.encoder_layers), encoder.layer_norm, leading=2)
 
 
+def _siglip(model: keras.Model) -> Transformer:
+    blocks = list(model.encoder_layers)
+    return Transformer(model.embedding, blocks, model.post_layer_norm, leading=0, pool=model.head)
+
+
 @dataclasses.dataclass(frozen=True)
 class Family:
     """An architecture that keras-hub implements, and the names that a config.json gives it."""
@@ -201,6 +213,7 @@ FAMILIES = {
     "DINOV3Backbone": Family("DINOv3", ("dinov3_vit",), parts=_dinov3, has_fixed_size=True),
     "ViTBackbone": Family("ViT", ("vit",), parts=_vit, has_fixed_size=True),
     "DeiTBackbone": Family("DeiT", ("deit",), parts=_deit, has_fixed_size=True),
+    "SigLIPVisionEncoder": Family("SigLIP", ("siglip",), parts=_siglip, has_fixed_size=True),
     "SwinTransformerBackbone": Family("Swin", ("swin",), has_fixed_size=True),
     "ResNetBackbone": Family("ResNet", timm_prefixes=("resnet",)),
     "CSPNetBackbone": Family("CSPNet", timm_prefixes=("csp", "dark")),

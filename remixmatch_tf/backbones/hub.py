@@ -3,11 +3,14 @@
 import contextlib
 import io
 import json
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from remixmatch_tf.backbones import siglip
 from remixmatch_tf.backbones.families import FAMILIES, Family
 from remixmatch_tf.backbones.snapshot import NEEDS_EXTRA, find, first_line
 from remixmatch_tf.support.errors import UserError
@@ -33,7 +36,9 @@ def load_published(source: str, side: int) -> keras.Model:
     folder = _folder_with_weights(source)
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # MobileNet's converter names every weight
-            if arguments.get("model_type") in _PREFIXED:
+            if arguments.get("model_type") == "siglip":
+                model = siglip.image_tower(Path(folder), arguments)
+            elif arguments.get("model_type") in _PREFIXED:
                 model = keras_hub.models.Backbone.from_preset(folder, load_weights=False)
                 _port_weights(model, folder, arguments)
             else:
@@ -51,6 +56,20 @@ def load_published(source: str, side: int) -> keras.Model:
     if is_dino and not model.embeddings.antialias_in_interpolation:
         _resize_positions(model.embeddings)
     return model
+
+
+def embed_sentences(source: str, sentences: Sequence[str]) -> np.ndarray | None:
+    """Returns vectors to compare with the model's first reading; None if it reads no text."""
+    _, arguments = _configuration(source)
+    if arguments.get("model_type") != "siglip":
+        return None
+    if not (vocabulary := find(source, *siglip.VOCABULARIES)):
+        raise UserError(
+            f"{source} has no {' or '.join(siglip.VOCABULARIES)}, so it cannot read the classes' "
+            "names. Put its publisher's file beside its config.json."
+        )
+    folder = Path(_folder_with_weights(source))
+    return siglip.embed_sentences(folder, arguments, vocabulary, sentences)
 
 
 def check_faithful(source: str) -> None:
@@ -77,6 +96,8 @@ def native_side(source: str) -> int | None:
     It reads config.json and no weights.
     """
     family, arguments = _configuration(source)
+    if arguments.get("model_type") == "siglip":
+        arguments = siglip.tower_config(arguments, "vision")
     if family.has_fixed_size and "image_size" in arguments:
         return int(arguments["image_size"])
     if family is FAMILIES["DINOV2Backbone"]:  # its positions are resized to suit the images
