@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from remixmatch_tf.cli.train import read_flags
     from remixmatch_tf.datasets.arrays import Data
     from remixmatch_tf.graph.estimator import GraphClassifier
+    from remixmatch_tf.graph.guide import Guide
     from remixmatch_tf.judging.conclusion import Result
     from remixmatch_tf.reporting.table import summarize
     from remixmatch_tf.support.errors import UserError
@@ -26,6 +27,7 @@ __all__ = [
     "Context",
     "Data",
     "GraphClassifier",
+    "Guide",
     "Loss",
     "Network",
     "Result",
@@ -48,6 +50,7 @@ _HOMES = {
     "Context": "algorithms.base",
     "Data": "datasets.arrays",
     "GraphClassifier": "graph.estimator",
+    "Guide": "graph.guide",
     "Loss": "algorithms.base",
     "Network": "algorithms.base",
     "Result": "judging.conclusion",
@@ -65,7 +68,7 @@ _HOMES = {
 }
 """The module that defines each public name."""
 
-_WITHOUT_TENSORFLOW = ("GraphClassifier", "UserError", "summarize")
+_WITHOUT_TENSORFLOW = ("GraphClassifier", "Guide", "UserError", "summarize")
 
 
 def __getattr__(name: str) -> Any:

@@ -199,6 +199,8 @@ def suggest(
     sample: int = suggestion.DEFAULT_SAMPLE,
     label_studio: bool = False,
     classes: str | Sequence[str] = (),
+    describe: AnyPath | None = None,
+    guide: str = suggestion.DEFAULT_GUIDE,
     image_root: AnyPath | None = None,
     framing: str = WHOLE_PICTURE,
     value_range: str = AUTO,
@@ -207,7 +209,8 @@ def suggest(
     """Picks images to label, writes a CSV and a page to label them in, and returns their paths.
 
     They are typical ones, unlike those in `labeled`; or, given a run as `model`, uncertain ones.
-    With `classes` too, they are images that the run takes for those classes.
+    With `classes`, they are images that the run takes for those classes. Without a run, the
+    `guide` finds at least one for each by its name, or by its sentence in the table `describe`.
     Of a larger pool, only a random `sample` is read. After the picks come `audit` images drawn
     at random, to score models on, and any of an earlier audit that still wait for a label.
     With `label_studio`, its tasks and labelling configuration are written too. Without a
@@ -232,6 +235,8 @@ def suggest(
         sample=sample,
         for_label_studio=label_studio,
         classes=classes if isinstance(classes, str) else list(classes),
+        describe=_optional_path(describe, "describe"),
+        guide=str(guide or ""),
         image_root=_optional_path(image_root, "image_root"),
         image_flags=DataOptions.pick(reading).image_flags(),
     )

@@ -87,7 +87,17 @@ def _latest(assignments: Sequence[Assignment]) -> dict[str, Assignment]:
                 if latest[name].source not in (None, each.source):
                     del latest[name]
         latest[each.name] = each
+    if _has_lost_its_backbone(latest):
+        del latest["guide"]
     return latest
+
+
+def _has_lost_its_backbone(latest: dict[str, Assignment]) -> bool:
+    """A flagfile's --guide goes with its --backbone, so one flag chooses a lighter model."""
+    guide, backbone, order = latest.get("guide"), latest.get("backbone"), list(latest)
+    if not (guide and backbone) or guide.source in (None, backbone.source):
+        return False
+    return backbone.source is None or order.index("backbone") > order.index("guide")
 
 
 def _of_other_algorithms(latest: dict[str, Assignment], algorithm: str | Algorithm) -> list[str]:

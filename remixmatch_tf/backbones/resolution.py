@@ -16,6 +16,7 @@ _MOST_AT_FULL_SIDE = 10_000
 _PATCHES_PER_CORE_SECOND = 1000
 _FAST_OVER_USUAL = 2
 _ENOUGH_IMAGES = 1000
+_GUIDE_IN_IMAGES = 2000  # SigLIP's sample costs about as much as this many images in DINOv2-small
 
 
 def usual_side(source: str) -> int:
@@ -49,6 +50,11 @@ def most_images(side: int, seconds: float) -> float:
     if _has_gpu():
         return math.inf
     return max(_FAST_OVER_USUAL * _images_within(side, seconds), _ENOUGH_IMAGES)
+
+
+def affords_guide(seconds: float) -> bool:
+    """Whether the guide's sample would leave over half of the time for the backbone."""
+    return _has_gpu() or _images_within(_FULL_SIDE, seconds) >= 2 * _GUIDE_IN_IMAGES
 
 
 def _images_within(side: int, seconds: float) -> float:

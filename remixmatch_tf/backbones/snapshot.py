@@ -5,13 +5,15 @@ The hub is asked only for files that the cache lacks.
 
 from pathlib import Path
 
+from remixmatch_tf.support.console import say
 from remixmatch_tf.support.errors import UserError
 
 HUB = "hf://"
 
-_FROM_SCRATCH = "To train from scratch instead, give --preset=quickstart --image_size=32."
+_WEIGHTS = (".safetensors", ".h5")
+FROM_SCRATCH = "To train from scratch instead, give --preset=quickstart --image_size=32."
 NEEDS_EXTRA = (
-    f'--backbone needs keras-hub. In a checkout, run pip install ".[pretrained]". {_FROM_SCRATCH}'
+    f'--backbone needs keras-hub. In a checkout, run pip install ".[pretrained]". {FROM_SCRATCH}'
 )
 
 
@@ -37,16 +39,25 @@ def find(source: str, *names: str) -> Path | None:
     except ImportError as error:
         raise UserError(NEEDS_EXTRA) from error
     repository, _, revision = source.removeprefix(HUB).partition("@")
-    for fetch in (huggingface_hub.try_to_load_from_cache, huggingface_hub.hf_hub_download):
+    for fetch in (huggingface_hub.try_to_load_from_cache, _download):
         for name in names:
             try:
-                if isinstance(path := fetch(repository, name, revision=revision or None), str):
-                    return Path(path)
+                if isinstance(found := fetch(repository, name, revision=revision or None), str):
+                    return Path(found)
             except RemoteEntryNotFoundError:
                 pass
             except Exception as error:  # the hub passes on whatever its HTTP library raises
                 raise _explained(source, error) from error
     return None
+
+
+def _download(repository: str, name: str, revision: str | None) -> str:
+    from huggingface_hub import hf_hub_download
+
+    if name.endswith(_WEIGHTS):
+        size = hf_hub_download(repository, name, revision=revision, dry_run=True).file_size
+        say(f"Downloading {size / 1e6:,.0f} MB of {repository} from Hugging Face, once.")
+    return hf_hub_download(repository, name, revision=revision)
 
 
 def first_line(error: BaseException) -> str:
@@ -77,5 +88,5 @@ def _explained(source: str, error: BaseException) -> UserError:
     return UserError(
         f"Cannot download --backbone={source}. {type(error).__name__}: {first_line(error)} Check "
         "its name, the network and any proxy in HTTPS_PROXY, or download it elsewhere and give "
-        f"--backbone=FOLDER. {_FROM_SCRATCH}"
+        f"--backbone=FOLDER. {FROM_SCRATCH}"
     )

@@ -18,6 +18,16 @@ class Transfer(Settings):
     backbone: str = setting(
         "", "Start from this model, hf://OWNER/NAME[@REVISION] or a folder, not --arch."
     )
+    guide: str = setting(
+        "",
+        "A second model, which reads a sample of the images to guide --algorithm=graph, and is not "
+        "served. A SigLIP also reads the classes' names. Another --backbone drops a flagfile's.",
+    )
+    describe: str = setting(
+        "",
+        "A table of label,description. The --guide reads these sentences in place of the names.",
+        neutral=True,
+    )
     backbone_mode: str | None = setting(
         None,
         "cached trains a head on features that are computed once, and frozen recomputes them at "
@@ -70,6 +80,8 @@ class Transfer(Settings):
         if not self.backbone:
             return set(self.flags())
         idle = {"arch", "filters", "repeat", "scales", "bn_momentum", "bn_span", "whiten"}
+        if not self.guide:
+            idle.add("describe")
         if self.backbone_mode != "finetune":
             idle |= {"backbone_lr", "tuned_blocks"}
         if self.is_cached:

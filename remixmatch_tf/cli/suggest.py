@@ -14,6 +14,7 @@ from remixmatch_tf.labeling import label_studio, page
 from remixmatch_tf.labeling.suggest import (
     DEFAULT_BACKBONE,
     DEFAULT_CACHE,
+    DEFAULT_GUIDE,
     DEFAULT_SAMPLE,
     MOST_SUGGESTIONS,
 )
@@ -21,6 +22,7 @@ from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.support.console import counted
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.settings import Settings, setting
+from remixmatch_tf.tables import label_table
 from remixmatch_tf.tables.hints import IMAGE_ROOT_HELP
 
 
@@ -63,8 +65,12 @@ class Suggest(Settings):
         "Otherwise they are typical images.",
     )
     classes: str = setting(
-        "", "Pick images that --model takes for these classes, whose names are separated by commas."
+        "",
+        "Pick likely images of these classes, whose names are separated by commas. Without a "
+        "--model, name all the classes: their images are then found and guessed by their names.",
     )
+    describe: str = setting("", "As in training. Without a --model, it also names the classes.")
+    guide: str = setting(DEFAULT_GUIDE, "The SigLIP that reads the names of the classes.")
     backbone: str = setting(
         DEFAULT_BACKBONE,
         "The pretrained network that compares images when there is no --model. "
@@ -100,7 +106,7 @@ def _own_pool(model: str) -> str:
 
 
 def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
-    output, audited = Path(command.output), len(asked) - command.count
+    output, audited = Path(command.output), _waiting_audit(command)
     share = f", {audited:,} of them for the audit" if audited else ""
     yield f"Wrote {counted(len(asked), 'image')} to label to {output}{share}."
     saved, opening = f"~/Downloads/{page.saved_name(output)}", page.path_beside(output)
@@ -118,6 +124,11 @@ def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
         yield f"  2. Import {tasks}, label, export as JSON, and give the export as --labeled."
 
 
+def _waiting_audit(command: Suggest) -> int:
+    rows = label_table.read(Path(command.output).expanduser())
+    return sum(row.role == label_table.AUDIT and not row.label for row in rows)
+
+
 def _first_command(command: Suggest, saved: str) -> list[str]:
     if command.count or command.labeled:
         words = ["train", "--preset=photos", f"--labeled={saved}", f"--unlabeled={command.images}"]
@@ -127,7 +138,7 @@ def _first_command(command: Suggest, saved: str) -> list[str]:
         words = ["suggest", f"--labeled={saved}", f"--images={command.images}", picks]
     if command.image_root and not Path(command.images).expanduser().is_dir():
         words.append(f"--image_root={command.image_root}")
-    for name in ("framing", "value_range", "bands"):
+    for name in ("framing", "value_range", "bands", "describe"):
         if (value := getattr(command, name)) != getattr(Suggest(), name):
             words.append(f"--{name}={value}")
     return words

@@ -235,6 +235,8 @@ class Config:
         idle |= self.algorithm.idle_flags() | self.self_training.idle_flags()
         if self.has_graph_teacher and self.transfer.backbone:
             idle = (idle | _BLEND_FLAGS | _VIEW_FLAGS) - {"cached_pool"}
+        else:
+            idle |= {"guide", "describe"}
         if self.augmentation.strong != "cta":
             idle |= _CTA_FLAGS
         if self.architecture.arch not in ("resnet", "shake"):

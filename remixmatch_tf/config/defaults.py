@@ -100,9 +100,11 @@ def foreign_flag_message(name: str, kind: type[Algorithm]) -> str:
 def _absolute_paths(values: Mapping[str, Any]) -> dict[str, str]:
     """Every path made absolute, so that a run's flags.cfg works from any folder."""
     train_dir = values.get("train_dir", SHARED_FLAGS["train_dir"].default)
-    paths = {name: values[name] for name in (*OWN_IMAGES, "teacher") if values.get(name)}
-    if values.get("backbone") and not values["backbone"].startswith(HUB):
-        paths["backbone"] = values["backbone"]
+    paths = {
+        name: values[name] for name in (*OWN_IMAGES, "teacher", "describe") if values.get(name)
+    }
+    models = {name: values[name] for name in ("backbone", "guide") if values.get(name)}
+    paths |= {name: source for name, source in models.items() if not source.startswith(HUB)}
     if os.path.basename(os.path.normpath(paths.get("teacher", ""))) == LATEST:
         # That link is about to point at the student.
         paths["teacher"] = os.path.realpath(os.path.expanduser(paths["teacher"]))

@@ -122,6 +122,10 @@ class Data(Parts):
             digest.update(part.labels.astype("<i4").tobytes())
             for chunk in _chunks(part.images):
                 digest.update(chunk.data)
+        for chunk in () if self.other is None else _chunks(self.other):
+            digest.update(chunk.data)
+        if self.descriptions:
+            digest.update(json.dumps(sorted(self.descriptions.items())).encode())
         return digest.hexdigest()[:16]
 
     def channel_moments(self) -> tuple[np.ndarray, np.ndarray]:

@@ -11,14 +11,14 @@ from remixmatch_tf.datasets import checks
 from remixmatch_tf.datasets.arrays import NO_LABEL, Audit, Data, Part
 from remixmatch_tf.images import choice, image_files
 from remixmatch_tf.images.image_cache import Decoded, ImageCache
-from remixmatch_tf.images.pixel_file import pixel_hash
+from remixmatch_tf.images.pixel_file import Images, pixel_hash
 from remixmatch_tf.images.preparation import ImageFlags
 from remixmatch_tf.images.storage import Storage
 from remixmatch_tf.support.console import counted
 from remixmatch_tf.support.errors import UserError, did_you_mean
 from remixmatch_tf.tables import class_doubts
 from remixmatch_tf.tables.hints import NO_HINTS, Hints
-from remixmatch_tf.tables.label_table import AUDIT, ROLES, TEST, VALID, Row
+from remixmatch_tf.tables.label_table import AUDIT, OTHER, ROLES, TEST, VALID, Row
 from remixmatch_tf.tables.listing import (
     Listing,
     blaming,
@@ -101,8 +101,9 @@ def load(
         labels = np.array([numbers[row.label] for row in listing.rows], np.int32)
         parts[part], paths[part] = Part(batch.images, labels), batch.paths
     audit = _read_audit(cache, labeled, known.audit)
+    other = _read_role(cache, labeled, rows).images if (rows := known.with_role(OTHER)) else None
     batch = cache.read(cache_key("unlabeled", unlabeled or labeled), pool)
-    batch = _without_copies(batch, _set_aside_hashes(cache, labeled, known, audit))
+    batch = _without_copies(batch, _set_aside_hashes(cache, labeled, known, audit, other))
     parts["unlabeled"] = Part(batch.images, np.full(len(batch.paths), NO_LABEL, np.int32))
     paths["unlabeled"] = batch.paths
     warnings += filter(None, [skipped_warning(batch.unreadable), cache.warning])
@@ -110,7 +111,7 @@ def load(
     groups = {x: named[real] for x in files if named and (real := os.path.realpath(x)) in named}
 
     four = parts["labeled"], parts["unlabeled"], parts["valid"], parts["test"]
-    data = Data(*four, known.class_names, paths, audit, preparation, groups)
+    data = Data(*four, known.class_names, paths, audit, preparation, groups, other=other)
     summary = _summary(data, len(own) if labeled_in_pool else 0, len(known.skipped))
     return OwnImages(data, summary, warnings + checks.check(data))
 
@@ -198,17 +199,23 @@ def _check_held_out(
 def _read_audit(cache: ImageCache, source: Path, rows: Sequence[Row]) -> Audit | None:
     if not rows:
         return None
-    batch = cache.read(cache_key("audit", source), [row.path for row in rows])
-    if batch.unreadable:
-        raise UserError(f"--labeled: {image_files.unreadable_error(batch.unreadable)}")
+    batch = _read_role(cache, source, rows)
     return Audit(batch.images, tuple(row.label for row in rows), batch.paths)
 
 
+def _read_role(cache: ImageCache, source: Path, rows: Sequence[Row]) -> Decoded:
+    batch = cache.read(cache_key(rows[0].role, source), [row.path for row in rows])
+    if batch.unreadable:
+        raise UserError(f"--labeled: {image_files.unreadable_error(batch.unreadable)}")
+    return batch
+
+
 def _set_aside_hashes(
-    cache: ImageCache, source: Path, known: Listing, audit: Audit | None
+    cache: ImageCache, source: Path, known: Listing, audit: Audit | None, other: Images | None
 ) -> set[bytes]:
-    """Of the audit's images, and of those skipped ones that can still be read."""
+    """Of the audit's images, the `other` ones, and the skipped ones that can still be read."""
     hashes = set(map(pixel_hash, audit.images)) if audit else set()
+    hashes.update(() if other is None else map(pixel_hash, other))
     if known.skipped:
         skipped = cache.read(cache_key("skipped", source), [row.path for row in known.skipped])
         hashes.update(map(pixel_hash, skipped.images))
@@ -233,6 +240,8 @@ def _summary(data: Data, labeled_in_pool: int, skipped: int) -> str:
     rows = zip([*counts, counts.sum(axis=0)], [*data.class_names, "(all)"], strict=True)
     pool = f"Unlabelled pool: {counted(len(data.unlabeled), 'image')}"
     aside = [f"Skipped by their role: {counted(skipped, 'image')}"] if skipped else []
+    if data.other is not None:
+        aside.append(f"None of these: {counted(len(data.other), 'example')}")
     if audit := data.audit:
         waiting = f", {audit.waiting:,} without a label yet" if audit.waiting else ""
         aside.append(f"Audit, never trained on: {counted(len(audit.names), 'image')}{waiting}")

@@ -77,6 +77,10 @@ class Parts:
     """What a table's column `group` says of the files in `paths` and in the audit."""
     is_named: bool = dataclasses.field(default=False, repr=False)
     """Whether this is a --dataset, which is scored on all its test images as in the papers."""
+    other: Images | None = dataclasses.field(default=None, repr=False)
+    """Examples of "none of these". The model learns to give their like no label."""
+    descriptions: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    """A sentence for each of the classes that --describe explains."""
 
     @property
     def image_shape(self) -> tuple[int, int, int]:

@@ -12,13 +12,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from remixmatch_tf.graph.guesses import guess_pool
+from remixmatch_tf.graph.guesses import Problem, guess_pool, sample
+from remixmatch_tf.graph.guide import Guide
 from remixmatch_tf.graph.labels_alone import head_moments
 
-UNLABELED = -1
+UNLABELED, OTHER = -1, -2
 
 _DECAY = 0.003  # times half the weights' sum of squares, beside the mean cross-entropy
 _TOLERANCE = 1e-4
+_OWN_OPINION = 3  # what the head's confidence counts for, in labels of the check
+# In standard errors. The check learns from fewer labels, and the head is surer of the pool that it
+# learnt than of new images, so without this the confidences would come out too low.
+_BENEFIT_OF_DOUBT = 0.7
+_HIGHEST_TEMPERATURE = 30
 
 
 class GraphClassifier(ClassifierMixin, BaseEstimator):
@@ -32,72 +38,123 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         classes_: The classes, in the order of the columns of `predict_proba`.
         transduction_: The class of every row given to `fit`: its label, or else the graph's guess.
         is_foreign_: Whether each of those rows seems to belong to no class, and so was not learnt.
+        is_other_: Whether it is one of the examples of "none of these", or resembles them.
+        name_weight_: From 0 to 1, how far the labels bore out the guide's names.
         uses_pool_: False if there was nothing to guess, or a check showed that the guesses hurt.
         coef_, intercept_: The head, which reads `(features - mean_) / scale_`.
     """
 
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
     def __init__(self, reading_widths: Sequence[int] | None = None) -> None:
         self.reading_widths = reading_widths
 
-    def fit(self, features: Any, labels: Any, valid: tuple[Any, Any] | None = None) -> Self:
-        """`labels` has -1 for each row of the pool.
+    def fit(
+        self,
+        features: Any,
+        labels: Any,
+        valid: tuple[Any, Any] | None = None,
+        guide: Guide | None = None,
+    ) -> Self:
+        """`labels` has -1 for each row of the pool, and -2 for an example of "none of these".
 
-        `valid` holds further features and labels, which only help to check that the pool does no
-        harm.
+        `valid` holds further features and labels, which only help to check the guesses.
         """
         features = validate_data(self, features, dtype=np.float32)
         labels = np.asarray(labels, object)
-        is_labeled = (labels != UNLABELED) & (labels != str(UNLABELED))  # as in an array of names
-        if is_labeled.shape != (len(features),) or not is_labeled.any():
+        # An array of names holds the marks as text.
+        is_pool, is_other = ((labels == x) | (labels == str(x)) for x in (UNLABELED, OTHER))
+        if is_pool.shape != (len(features),) or (is_pool | is_other).all():
             raise ValueError("Give a label or -1 for each row of features, and at least one label.")
-        given = np.array(labels[is_labeled].tolist())
+        widths = self.reading_widths or [features.shape[1]]
+        if features.shape[1] != sum(widths):
+            raise ValueError(f"The features must be rows of {sum(widths)} numbers.")
+        order, count = np.argsort(2 * is_pool + is_other, kind="stable"), sum(~is_pool & ~is_other)
+        if (np.diff(order) < 0).any():  # so a large pool is not copied if it comes last
+            features = features[order]
+        given = np.array(labels[order[:count]].tolist())
         self.classes_, numbers = np.unique(given, return_inverse=True)
-        # A large pool is not copied if it comes last.
-        pool = features[len(given) :] if is_labeled[: len(given)].all() else features[~is_labeled]
-        labeled, widths = features[is_labeled], self.reading_widths or [features.shape[1]]
 
-        guesses = self.guesses_ = guess_pool(labeled, numbers, pool, widths, self._numbered(valid))
-        self.transduction_ = np.empty(len(features), self.classes_.dtype)
-        self.transduction_[is_labeled] = given
-        self.transduction_[~is_labeled] = self.classes_[guesses.guesses]
-        self.is_foreign_ = np.zeros(len(features), bool)
-        self.is_foreign_[~is_labeled] = guesses.foreign
-        self.uses_pool_ = bool(len(guesses.taught_rows)) and not guesses.evidence.hurts
-
-        weights = np.full(len(numbers), 1 / len(numbers))
-        if not self.uses_pool_:
-            self.mean_, self.scale_ = head_moments(labeled, numbers, widths)
-            return self._fit_head(labeled, numbers, weights)
-        self.mean_, self.scale_, share = guesses.mean, guesses.std, guesses.teacher_share
-        rows, draws = np.unique(guesses.taught_rows, return_counts=True)
-        return self._fit_head(
-            np.concatenate([labeled, pool[rows]]),
-            np.concatenate([numbers, guesses.guesses[rows]]),
-            np.concatenate([(1 - share) * weights, share * draws / draws.sum()]),
+        problem = Problem(
+            labeled=features[:count],
+            labels=numbers,
+            pool=features[count:],
+            other_count=int(is_other.sum()),
+            widths=widths,
+            valid=self._numbered(valid or (features[:0], given[:0])),
+            guide=guide.imitation(widths) if guide else None,
+            sentences=guide.sentences(self.classes_.tolist()) if guide and guide.names else None,
         )
+        guesses = self.guesses_ = guess_pool(problem)
+        places, no = np.argsort(order), np.zeros(count, bool)
+        self.transduction_ = self.classes_[np.append(numbers, guesses.guesses)[places]]
+        self.is_foreign_ = np.append(no, guesses.foreign)[places]
+        self.is_other_ = np.append(no, guesses.other)[places]
+        self.uses_pool_ = bool(len(guesses.taught_rows)) and not guesses.evidence.hurts
+        self.name_weight_ = guesses.names.weight if guesses.names and self.uses_pool_ else 0.0
+        self._fit_head(*self._lessons(problem))
+        own = np.flatnonzero(~guesses.foreign)
+        self._temper(problem.pool[own[sample(len(own))]])
+        return self
 
     def predict_proba(self, features: Any) -> np.ndarray:
         check_is_fitted(self)
         features = validate_data(self, features, dtype=np.float32, reset=False)
-        logits = (features - self.mean_) / self.scale_ @ self.coef_.T + self.intercept_
-        return scipy.special.softmax(logits.astype(float), axis=1)
+        return scipy.special.softmax(self._logits(features), axis=1)
 
     def predict(self, features: Any) -> np.ndarray:
         numbers = self.predict_proba(features).argmax(1)
         return self.classes_[numbers]
 
-    def _numbered(self, valid: tuple[Any, Any] | None) -> tuple[np.ndarray, np.ndarray] | None:
-        if valid is None:
-            return None
+    def _logits(self, features: np.ndarray) -> np.ndarray:
+        return ((features - self.mean_) / self.scale_ @ self.coef_.T + self.intercept_).astype(
+            float
+        )
+
+    def _numbered(self, valid: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
         features, labels = np.asarray(valid[0], np.float32), np.asarray(valid[1])
         is_known = np.isin(labels, self.classes_)
         return features[is_known], np.searchsorted(self.classes_, labels[is_known])
 
-    def _fit_head(self, features: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Self:
+    def _lessons(self, problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sets how the head scales its input, and returns its features, targets and weights."""
+        labeled, labels, guesses = problem.labeled, problem.labels, self.guesses_
+        weights = np.full(len(labels), 1 / len(labels))
+        if not self.uses_pool_:
+            self.mean_, self.scale_ = head_moments(labeled, labels, problem.widths)
+            return labeled, labels, weights
+        self.mean_, self.scale_, share = guesses.mean, guesses.std, guesses.teacher_share
+        pairs = np.stack([guesses.taught_rows, guesses.taught_labels])
+        (rows, targets), draws = np.unique(pairs, axis=1, return_counts=True)
+        return (
+            np.concatenate([labeled, problem.pool[rows]]),
+            np.concatenate([labels, targets]),
+            np.concatenate([(1 - share) * weights, share * draws / draws.sum()]),
+        )
+
+    def _temper(self, pool: np.ndarray) -> None:
+        """Lowers the mean confidence in the pool to the accuracy that the check found."""
+        if not ((check := self.guesses_.evidence).tested and len(pool)):
+            return
+        logits = self._logits(pool)
+
+        def confidence(temperature: float) -> float:
+            return scipy.special.softmax(logits / temperature, axis=1).max(1).mean()
+
+        right = check.right if self.uses_pool_ else check.right - check.won + check.lost
+        count = check.tested + _OWN_OPINION
+        accuracy = (right + _OWN_OPINION * confidence(1)) / count
+        accuracy += _BENEFIT_OF_DOUBT * (accuracy * (1 - accuracy) / count) ** 0.5
+        temperatures = np.geomspace(1, _HIGHEST_TEMPERATURE, 60)
+        temperature = min(temperatures, key=lambda each: abs(confidence(each) - accuracy))
+        self.coef_, self.intercept_ = self.coef_ / temperature, self.intercept_ / temperature
+
+    def _fit_head(self, features: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
         count = len(self.classes_)
         if count == 1:
             self.coef_, self.intercept_ = np.zeros((1, features.shape[1])), np.zeros(1)
-            return self
+            return
         # Of two classes it fits only the difference, which has twice the penalty of two halves.
         head = LogisticRegression(C=(2 if count == 2 else 1) / _DECAY, tol=_TOLERANCE, max_iter=300)
         # NumPy, SciPy and scikit-learn each have threads, which in this loop fight for the cores.
@@ -108,4 +165,3 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             head.fit((features - self.mean_) / self.scale_, targets, weights)
         halves = np.array([-0.5, 0.5]) if count == 2 else np.ones(count)
         self.coef_, self.intercept_ = halves[:, None] * head.coef_, halves * head.intercept_
-        return self

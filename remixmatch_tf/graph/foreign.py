@@ -2,36 +2,64 @@
 
 import numpy as np
 
-from remixmatch_tf.graph.neighbors import search, unit
-from remixmatch_tf.graph.spreading import class_visits
-from remixmatch_tf.graph.walks import Graph, smooth
+from remixmatch_tf.graph.neighbors import directions, search, unit
+from remixmatch_tf.graph.spreading import beliefs, class_visits
+from remixmatch_tf.graph.walks import Graph, neighbor_graph, smooth
 
 _STRETCH = 2  # longer walks than a guess takes, so that they reach the far end of a class
 _USUAL_QUANTILE = 0.25
-_LEAST_REACH = 0.2
+_WELL_REACHED = 0.2
+# A foreign image is over so many times as far from the labels as usual, with under this reach.
+_SIGNS = ((1.5, 0.5), (2, 1))
 _SMOOTHING_STEPS = 10
+_MOST_LABELS = 2000
+_SAME = 1 - 1e-5  # a cosine
 
 
-def label_distances(labeled: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """One less the cosine to the nearest labelled image; for those, to the nearest other one."""
-    anchors = unit(labeled)
-    cosines = [search(anchors, anchors, 2)[1][:, -1]]
-    for block in np.array_split(others, len(others) // 8192 + 1):
-        cosines.append(search(unit(block), anchors, 1)[1][:, 0])
-    return 1 - np.concatenate(cosines)
+def label_distances(labeled: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """One less the cosine to the nearest labelled image that is not the image itself.
+
+    The features are not centred, because what the own images share is what a foreign one lacks.
+    """
+    anchors, blocks = unit(labeled), np.array_split(features, len(features) // 8192 + 1)
+    cosines = np.concatenate([search(unit(block), anchors, 2, True)[1] for block in blocks])
+    return 1 - np.where(cosines[:, 0] > _SAME, cosines[:, -1], cosines[:, 0])
 
 
 def find_foreign(graph: Graph, labels: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """True where walks from the labels seldom arrive, and the labelled images look different.
+    """True where the images look far from every labelled one, unless walks from those arrive.
 
     Either sign alone misleads: a burst of near-copies is an island that no walk reaches, and an
     odd member of a class is far from its few labels.
     """
-    usual_distance = np.median(distances[: len(labels)])
-    is_far = smooth(graph, distances, _SMOOTHING_STEPS) > usual_distance
-    is_foreign = is_far & (reach(graph, labels) < _LEAST_REACH)
+    reached, distances = reach(graph, labels), smooth(graph, distances, _SMOOTHING_STEPS)
+    usual = np.median(distances[reached >= _WELL_REACHED])
+    is_foreign = np.any([(distances > far * usual) & (reached < low) for far, low in _SIGNS], 0)
     is_foreign[: len(labels)] = False
     return is_foreign
+
+
+def seem_foreign(labeled: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """`find_foreign` for the pool, on the embeddings of any model."""
+    if len(labels) > _MOST_LABELS:
+        rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_LABELS]
+        if len(np.unique(labels[rows])) < len(np.unique(labels)):
+            return np.zeros(len(pool), bool)  # the classes left out would all seem foreign
+        labeled, labels = labeled[rows], labels[rows]
+    count, (classes, labels) = len(labels), np.unique(labels, return_inverse=True)
+    points = np.concatenate([labeled, pool])
+    graph = neighbor_graph(directions(points, points), len(classes))
+    return find_foreign(graph, labels, label_distances(labeled, points))[count:]
+
+
+def find_other(graph: Graph, points: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """True for the images of "none of these", whose `count` examples follow the labelled ones."""
+    is_other = np.zeros(len(points), bool)
+    if count:
+        with_other = np.append(labels, np.full(count, labels.max() + 1))
+        is_other = beliefs(graph, points, with_other)[:, -1] > 0.5
+        is_other[: len(with_other)] = with_other > labels.max()
+    return is_other
 
 
 def reach(graph: Graph, labels: np.ndarray) -> np.ndarray:

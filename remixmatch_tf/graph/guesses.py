@@ -1,30 +1,53 @@
 """Guesses the pool's labels from frozen features, as a teacher for a linear head.
 
 1. Learn which images count as similar (`metric`), and join each to its neighbours (`walks`).
-2. Spread the labels (`spreading`), and set aside the images that they don't reach (`foreign`).
-3. Fit a linear model to the guesses, let its scores redraw the graph, and spread again; twice.
-4. Cross-validate on the labels whether all this does harm (`pool_check`).
+2. Set aside the images that belong to no class (`foreign`).
+3. Spread the labels (`spreading`), with the classes' names as further evidence (`names`).
+4. Fit a linear model to the guesses, let its scores redraw the graph, and spread again; twice.
+5. Cross-validate on the labels how well all this does (`pool_check`).
 """
 
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from remixmatch_tf.graph.foreign import find_foreign, label_distances
+from remixmatch_tf.graph.foreign import find_foreign, find_other, label_distances
+from remixmatch_tf.graph.guide import Imitation
 from remixmatch_tf.graph.metric import HEAD_VARIANCE, learn_metric, reading_scales
+from remixmatch_tf.graph.names import NameEvidence
 from remixmatch_tf.graph.neighbors import unit
 from remixmatch_tf.graph.pool_check import PoolEvidence, check_pool, check_validation
-from remixmatch_tf.graph.spreading import LABEL_WEIGHT, beliefs, student_scores, trust
+from remixmatch_tf.graph.spreading import LABEL_WEIGHT, beliefs, evened, evenness, student_scores
 from remixmatch_tf.graph.walks import neighbor_graph
 
 _SAMPLED_POOL = 3000
 _REDRAWINGS = 2
-_SCORE_WEIGHT = 1.2  # of the linear model's scores in a redrawn graph, beside a unit vector
+_SCORE_WEIGHT = 2  # of the linear model's scores in a redrawn graph, beside a unit vector
 _EVEN_SHARE = 0.25  # of the head's input, split evenly, so that labels can draw on any reading
-_TAUGHT_PER_IMAGE, _MOST_TAUGHT = 4, 2**16
+_SHARPENING = 1.5  # the power of a belief that the head is taught
+_TAUGHT_PER_IMAGE, _MOST_TAUGHT = 8, 2**16
 _MOST_TEACHER_SHARE = 0.9
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """What there is to learn from. Features are (N, sum of `widths`), the usual reading first."""
+
+    labeled: np.ndarray
+    labels: np.ndarray
+    """Every class from 0 to the highest has one."""
+    pool: np.ndarray
+    """It may be empty, repeat itself or hold the labelled images."""
+    other_count: int
+    """How many of the pool's first rows are examples of "none of these"."""
+    widths: Sequence[int]
+    valid: tuple[np.ndarray, np.ndarray]
+    """Features and labels that only add to the evidence."""
+    guide: Imitation | None
+    sentences: np.ndarray | None
+    """The guide's vector for each class's name."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,54 +58,50 @@ class PoolGuesses:
     std: np.ndarray
     """The head reads (features - mean) / std, which also weights the readings."""
     reading_weights: np.ndarray
-    """Each reading's share in choosing neighbours."""
+    """Each reading's share in choosing neighbours, and then any guide's."""
     taught_rows: np.ndarray
     """Rows of the pool, to be drawn uniformly: each is repeated in proportion to its weight."""
+    taught_labels: np.ndarray
+    """The class of each of those. The repeats of a doubtful image have several."""
     teacher_share: float
     """The weight of the taught rows together, beside that of the labels; 0 if there are none."""
     guesses: np.ndarray
     """The likeliest labelled class of every pool image, foreign or not."""
     foreign: np.ndarray
     """True for the pool images that seem to belong to no labelled class."""
+    other: np.ndarray
+    """True for those of them that resemble the examples of "none of these"."""
     evidence: PoolEvidence
+    names: NameEvidence | None
 
 
-def guess_pool(
-    labeled: np.ndarray,
-    labels: np.ndarray,
-    pool: np.ndarray,
-    reading_widths: Sequence[int],
-    valid: tuple[np.ndarray, np.ndarray] | None = None,
-) -> PoolGuesses:
-    """`labeled` and `pool` are (N, sum of `reading_widths`), with the backbone's usual one first.
-
-    Every class from 0 to the highest has a label. The pool may be empty, repeat itself or hold the
-    labelled images. `valid` holds features and labels that only add to the evidence.
-    """
-    if labeled.shape[1] != sum(reading_widths):
-        raise ValueError(f"The features must be rows of {sum(reading_widths)} numbers.")
+def guess_pool(problem: Problem) -> PoolGuesses:
+    labeled, labels, pool, widths = problem.labeled, problem.labels, problem.pool, problem.widths
     fresh, places = _distinct_rows(labeled, pool)
-    count, valid = len(labeled), valid or (labeled[:0], labels[:0])
-
+    count = len(labeled)
     if len(fresh) and labels.any():
-        outcome = _spread_labels(labeled, labels, pool, fresh, reading_widths, valid)
+        outcome = _spread_labels(problem, fresh)
     else:
-        outcome = _Outcome.without_graph(count + len(fresh), labels, len(reading_widths))
+        outcome = _Outcome.without_graph(count + len(fresh), labels, len(widths))
     guesses = np.concatenate([labels, outcome.belief[count:].argmax(1)])
-    taught = _taught_rows(outcome.belief[count:], ~outcome.is_foreign[count:])
+    is_own = ~outcome.is_foreign[count:]
+    taught, taught_labels = _lessons(outcome.belief[count:][is_own])
 
-    own = fresh[~outcome.is_foreign[count:]]
-    seen = np.concatenate([labeled, pool[own[_sample(len(own))]]])
-    weights = (1 - _EVEN_SHARE) * outcome.reading_weights + _EVEN_SHARE / len(reading_widths)
+    own, weights = fresh[is_own], outcome.reading_weights[: len(widths)]
+    seen = np.concatenate([labeled, pool[own[sample(len(own))]]])
+    weights = (1 - _EVEN_SHARE) * weights / weights.sum() + _EVEN_SHARE / len(widths)
     return PoolGuesses(
         mean=seen.mean(0),
-        std=1 / reading_scales(seen, reading_widths, HEAD_VARIANCE * weights),
+        std=1 / reading_scales(seen, widths, HEAD_VARIANCE * weights),
         reading_weights=outcome.reading_weights,
-        taught_rows=fresh[taught],
+        taught_rows=own[taught],
+        taught_labels=taught_labels,
         teacher_share=_teacher_share(count, len(own)) if len(taught) else 0.0,
         guesses=guesses[places],
         foreign=outcome.is_foreign[places],
+        other=outcome.is_other[places],
         evidence=outcome.evidence,
+        names=outcome.names,
     )
 
 
@@ -93,44 +112,52 @@ class _Outcome:
     reading_weights: np.ndarray
     belief: np.ndarray
     is_foreign: np.ndarray
+    is_other: np.ndarray
     evidence: PoolEvidence
+    names: NameEvidence | None = None
 
     @classmethod
     def without_graph(cls, size: int, labels: np.ndarray, reading_count: int) -> "_Outcome":
-        belief = np.ones((size, labels.max() + 1), np.float32)
-        return cls(np.eye(reading_count)[0], belief, np.zeros(size, bool), PoolEvidence())
+        belief, nothing = np.ones((size, labels.max() + 1), np.float32), np.zeros(size, bool)
+        return cls(np.eye(reading_count)[0], belief, nothing, nothing, PoolEvidence())
 
 
-def _spread_labels(
-    labeled: np.ndarray,
-    labels: np.ndarray,
-    pool: np.ndarray,
-    fresh: np.ndarray,
-    widths: Sequence[int],
-    valid: tuple[np.ndarray, np.ndarray],
-) -> _Outcome:
-    count, class_count, sampled = len(labels), int(labels.max()) + 1, _sample(len(fresh))
-    metric = learn_metric(np.concatenate([labeled, pool[fresh[sampled]]]), labels, widths)
-    points = np.concatenate([metric.points(labeled), metric.points(pool)[fresh]])
+def _spread_labels(problem: Problem, fresh: np.ndarray) -> _Outcome:
+    labeled, labels, pool, guide = problem.labeled, problem.labels, problem.pool, problem.guide
+    count, class_count, sampled = len(labels), int(labels.max()) + 1, sample(len(fresh))
+
+    def of_each(mapping: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return np.concatenate([mapping(labeled), mapping(pool)[fresh]])
+
+    known = np.concatenate([labeled, pool[fresh[sampled]]])
+    metric = learn_metric(known, labels, problem.widths, guide.matrix if guide else None)
+    points, cosines = of_each(metric.points), None
+    if guide and (sentences := problem.sentences) is not None:
+        cosines = of_each(lambda features: guide.cosines(features, sentences))
     whitened = unit(points @ metric.whitening)
     graph = neighbor_graph(whitened, class_count)
-    is_foreign = find_foreign(graph, labels, label_distances(points[:count], points[count:]))
+    is_other = find_other(graph, points, labels, int(np.sum(fresh < problem.other_count)))
+    distances = of_each(lambda features: label_distances(labeled, features))
+    is_foreign = is_other | find_foreign(graph, labels, distances)
 
     # The check needs a graph that the hidden labels have not redrawn.
-    checked = np.concatenate([np.arange(count), count + sampled])
-    is_whole = len(checked) == len(points)
-    small_graph = graph if is_whole else neighbor_graph(whitened[checked], class_count)
-    evidence = check_pool(small_graph, points[checked], labels, is_foreign[checked])
+    rows = np.concatenate([np.arange(count), count + sampled])
+    small_graph = graph if len(rows) == len(points) else neighbor_graph(whitened[rows], class_count)
+    named = None if cosines is None else cosines[rows]
+    evidence = check_pool(small_graph, points[rows], labels, is_foreign[rows], named)
 
-    belief = beliefs(graph, points, labels)
+    belief = beliefs(graph, points, labels, cosines)
+    strength = evenness(belief[~is_foreign].argmax(1), class_count)
+    belief = evened(belief, ~is_foreign, strength)
     for _ in range(_REDRAWINGS):
         scores = student_scores(points, labels, belief, is_foreign) - 1 / class_count
         graph = neighbor_graph(np.hstack([whitened, _SCORE_WEIGHT * scores]), class_count)
-        belief = beliefs(graph, points, labels)
-    if len(valid[1]):
+        belief = evened(beliefs(graph, points, labels, cosines), ~is_foreign, strength)
+    if len((valid := problem.valid)[1]):
         with_valid = np.concatenate([points, metric.points(valid[0])])
         evidence += check_validation(with_valid, labels, belief, is_foreign, valid[1])
-    return _Outcome(metric.reading_weights, belief, is_foreign, evidence)
+    names = None if cosines is None else NameEvidence.of(cosines[:count], labels)
+    return _Outcome(metric.reading_weights, belief, is_foreign, is_other, evidence, names)
 
 
 def _distinct_rows(labeled: np.ndarray, pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -153,23 +180,26 @@ def _distinct_rows(labeled: np.ndarray, pool: np.ndarray) -> tuple[np.ndarray, n
     return np.array(fresh, np.int64), places
 
 
-def _sample(size: int) -> np.ndarray:
+def sample(size: int) -> np.ndarray:
+    """Enough rows of a pool to learn its statistics from."""
     return np.sort(np.random.default_rng(0).permutation(size)[:_SAMPLED_POOL])
 
 
-def _taught_rows(belief: np.ndarray, is_usable: np.ndarray) -> np.ndarray:
-    """Rows repeated by their trust, with about as many for each class.
+def _lessons(belief: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and classes, repeated in proportion to the belief, with about as many for each class.
 
     The head then doesn't inherit the pool's class shares. A class with only a few guesses gets
     fewer rows, since one mistake among them would otherwise outweigh its labels.
     """
-    if belief.shape[1] < 2 or not is_usable.any():
-        return np.zeros(0, np.int64)
-    guesses = belief.argmax(1)
-    sizes = np.bincount(guesses[is_usable], minlength=belief.shape[1])
-    ends = np.cumsum(trust(belief, is_usable) / (sizes[guesses] + LABEL_WEIGHT))
-    count = min(_TAUGHT_PER_IMAGE * int(is_usable.sum()), _MOST_TAUGHT)
-    return np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+    if belief.shape[1] < 2 or not len(belief):
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    guesses, odds = belief.argmax(1), belief.astype(float) ** _SHARPENING
+    sizes = np.bincount(guesses)[guesses] + LABEL_WEIGHT
+    ends = np.cumsum((odds / (odds.sum(1) * sizes)[:, None]).T)
+    count = min(_TAUGHT_PER_IMAGE * len(belief), _MOST_TAUGHT)
+    drawn = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+    labels, rows = np.divmod(drawn, len(belief))
+    return rows, labels
 
 
 def _teacher_share(label_count: int, guess_count: int) -> float:

@@ -2,7 +2,7 @@
 
 A reading is one vector that the backbone gives for an image. The last class token suits objects,
 and the mean patch token of a middle block suits textures, so the readings are weighted first. Then
-the directions in which neighbours differ anyway are shrunk.
+the directions in which neighbours differ anyway are shrunk. A guide's view is one more reading.
 """
 
 import dataclasses
@@ -20,6 +20,7 @@ HEAD_VARIANCE = 384
 
 # The class token, then the mean patch token after half, three quarters and all of the blocks.
 _TRANSFORMER_MIXES = ((1, 0, 0, 0), (1, 0, 0, 1), (1, 0, 1, 0), (1, 2, 4, 0))
+_GUIDED_MIXES = np.array([(0.8, 0.2), (0.5, 0.5), (0.2, 0.8)], np.float32)  # backbone and guide
 _TEMPERATURE = 0.05  # in nats: mixes whose votes are about this close share the weight
 _BALANCING_ROUNDS = 20
 _FEWEST_COMPONENTS, _MOST_COMPONENTS = 128, 256
@@ -44,10 +45,26 @@ class Metric:
         return np.concatenate([(block - self.mean) @ self.components for block in blocks])
 
 
-def learn_metric(features: np.ndarray, labels: np.ndarray, widths: Sequence[int]) -> Metric:
-    """`features` holds the labelled images and then a few thousand of the pool at most."""
+def learn_metric(
+    features: np.ndarray, labels: np.ndarray, widths: Sequence[int], to_guide: np.ndarray | None
+) -> Metric:
+    """`features` holds the labelled images and then a few thousand of the pool at most.
+
+    `to_guide` is a matrix from features to a guide's vectors. Its weight is then the last.
+    """
+    own = _weighed(features, labels, widths, candidate_mixes(len(widths)))
+    if to_guide is None:
+        return own
+    guided = to_guide @ _principal_axes((features - own.mean) @ to_guide, own.whitening.shape[0])
+    to_both, sizes = np.hstack([own.components, guided]), [len(own.whitening), guided.shape[1]]
+    both = _weighed((features - own.mean) @ to_both, labels, sizes, _GUIDED_MIXES)
+    weights = np.append(both.reading_weights[0] * own.reading_weights, both.reading_weights[1])
+    return Metric(weights, own.mean, to_both @ both.components, both.whitening)
+
+
+def _weighed(features: np.ndarray, labels: np.ndarray, widths: Sequence[int], mixes: np.ndarray) -> Metric:
+    """Weighs these mixes of the readings by how clearly their graphs divide the classes."""
     class_count = int(labels.max()) + 1
-    mixes = candidate_mixes(len(widths))
     readings = [directions(each, each) for each in np.split(features, np.cumsum(widths)[:-1], 1)]
     graphs = [neighbor_graph(_joined(readings, mix), class_count) for mix in mixes]
     clarity = np.array([_clarity(votes(graph, labels)) for graph in graphs])

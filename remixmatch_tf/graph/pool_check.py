@@ -1,4 +1,4 @@
-"""Tests on the labelled images whether learning from the pool does harm."""
+"""Tests on the labelled images how good the guesses are, and whether they do harm."""
 
 import dataclasses
 
@@ -21,11 +21,12 @@ class PoolEvidence:
     """Right only with the pool."""
     lost: int = 0
     """Right only without it."""
+    right: int = 0
+    """Right with the pool."""
 
     def __add__(self, other: "PoolEvidence") -> "PoolEvidence":
-        return PoolEvidence(
-            self.tested + other.tested, self.won + other.won, self.lost + other.lost
-        )
+        pairs = zip(dataclasses.astuple(self), dataclasses.astuple(other), strict=True)
+        return PoolEvidence(*map(sum, pairs))
 
     @property
     def hurts(self) -> bool:
@@ -35,7 +36,11 @@ class PoolEvidence:
 
 
 def check_pool(
-    graph: Graph, points: np.ndarray, labels: np.ndarray, is_foreign: np.ndarray
+    graph: Graph,
+    points: np.ndarray,
+    labels: np.ndarray,
+    is_foreign: np.ndarray,
+    cosines: np.ndarray | None,
 ) -> PoolEvidence:
     """Cross-validates linear models with and without the guesses. A class's only label stays."""
     folds = np.full(len(points), -1)
@@ -47,7 +52,8 @@ def check_pool(
         is_hidden = folds == fold
         order = np.argsort(is_hidden, kind="stable")  # the hidden images join the pool, at its end
         truth, known = labels[is_hidden[: len(labels)]], labels[~is_hidden[: len(labels)]]
-        belief = beliefs(graph[order][:, order], points[order], known)
+        named = None if cosines is None else cosines[order]
+        belief = beliefs(graph[order][:, order], points[order], known, named)
         evidence += check_validation(points[order], known, belief, is_foreign[order], truth)
     return evidence
 
@@ -63,4 +69,4 @@ def check_validation(
     with_pool = student_scores(points, labels, belief, is_foreign)[-len(truth) :].argmax(1) == truth
     without = labels_only_scores(points, labels)[-len(truth) :].argmax(1) == truth
     won, lost = np.sum(with_pool & ~without), np.sum(without & ~with_pool)
-    return PoolEvidence(len(truth), int(won), int(lost))
+    return PoolEvidence(len(truth), int(won), int(lost), int(with_pool.sum()))

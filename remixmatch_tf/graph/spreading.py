@@ -6,6 +6,7 @@ Throughout, the labelled images are the first rows, and every class has a label.
 import numpy as np
 import scipy.special
 
+from remixmatch_tf.graph.names import NameEvidence
 from remixmatch_tf.graph.walks import Graph, spread
 
 LABEL_WEIGHT = 5
@@ -16,6 +17,8 @@ _SHORTEST_WALK, _LONGEST_WALK = 4, 100
 _DOUBT = 0.01  # added to the graph's votes, so that the labels can overrule any of them
 _SAY_PER_LABEL = 0.4
 _MOST_SAY = 20
+_MISTAKEN_VARIANCE = 0.1  # of the logarithms of the classes' shares
+_BALANCING_ROUNDS = 10
 _LABELS_RIDGE, _GUESSES_RIDGE = 0.5, 1.0
 
 
@@ -40,26 +43,36 @@ def votes(graph: Graph, labels: np.ndarray) -> np.ndarray:
     return visits / visits.sum(1, keepdims=True)
 
 
-def beliefs(graph: Graph, points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The graph's votes times those of a labels-only model, whose say grows with the labels."""
+def beliefs(
+    graph: Graph, points: np.ndarray, labels: np.ndarray, cosines: np.ndarray | None = None
+) -> np.ndarray:
+    """The graph's votes, times those of a labels-only model, times those of the classes' names.
+
+    The labels' say grows with their number. `cosines` are between the images and the names.
+    """
     say = min(_SAY_PER_LABEL * len(labels) / (labels.max() + 1), _MOST_SAY)
     evidence = np.log(votes(graph, labels) + _DOUBT) + say * labels_only_scores(points, labels)
+    if cosines is not None:
+        evidence += NameEvidence.of(cosines, labels).log_odds
     return scipy.special.softmax(evidence, axis=1).astype(np.float32)
 
 
-def trust(belief: np.ndarray, is_usable: np.ndarray) -> np.ndarray:
-    """From 0 to 2: a usable guess's rank by margin among those of its class, and 0 for others.
+def evenness(guesses: np.ndarray, class_count: int) -> float:
+    """Near 1 if the classes get about equal shares of the guesses, and near 0 if they do not.
 
-    Margins are not compared between classes, as a hard class would then be left without guesses.
+    Small differences between the shares are mostly the graph's mistakes, and large ones are real.
     """
-    guesses, ordered = belief.argmax(1), np.sort(belief, axis=1)
-    margins = ordered[:, -1] - ordered[:, -2]
-    weights = np.zeros(len(belief), np.float32)
-    for each in range(belief.shape[1]):
-        rows = np.flatnonzero(is_usable & (guesses == each))
-        ranked = rows[np.argsort(margins[rows], kind="stable")]
-        weights[ranked] = (2 * np.arange(len(rows)) + 1) / max(len(rows), 1)
-    return weights
+    variance = np.log(np.bincount(guesses, minlength=class_count) + 2).var()
+    return float(1 / (1 + (variance / _MISTAKEN_VARIANCE) ** 2))
+
+
+def evened(belief: np.ndarray, is_own: np.ndarray, strength: float) -> np.ndarray:
+    """The belief with its classes' shares of the own images moved this far towards equal ones."""
+    wanted, belief = belief[is_own].mean(0) ** (1 - strength), belief + 1e-12
+    for _ in range(_BALANCING_ROUNDS):
+        belief = belief * (wanted / belief[is_own].mean(0))
+        belief /= belief.sum(1, keepdims=True)
+    return belief
 
 
 def labels_only_scores(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -73,7 +86,7 @@ def student_scores(
     """Likewise, from a model that also learns the guesses."""
     count = len(labels)
     targets = np.concatenate([labels, belief[count:].argmax(1)])
-    weights = np.r_[np.full(count, LABEL_WEIGHT), trust(belief[count:], ~is_foreign[count:])]
+    weights = np.r_[np.full(count, LABEL_WEIGHT), belief[count:].max(1) ** 2 * ~is_foreign[count:]]
     return _ridge_scores(points, targets, weights, _GUESSES_RIDGE)
 
 

@@ -17,6 +17,7 @@ from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.photos.features import SHARE_OF_BUDGET, read_features
 from remixmatch_tf.photos.fit import Fit
+from remixmatch_tf.photos.guide import guide_for
 from remixmatch_tf.support.console import say
 from remixmatch_tf.training.feeds.features import Features, pool_treatments
 
@@ -48,7 +49,9 @@ def with_features(run: Run, task: Task) -> tuple[Run, Task]:
     else:
         # Its student is scored on images, so the graph needs no features of these.
         unscored = dataclasses.replace(data.with_rows("test", np.arange(0)), audit=None)
-        graph = Fit.of(*read_features(config, unscored, cache, deadline, keep_time), backbone, True)
+        guide = guide_for(config, data, cache)
+        read = read_features(config, unscored, cache, deadline, keep_time)
+        graph = Fit.of(*read, backbone, True, guide)
         say(graph.summary())
         task, sizes = task.taught_by(graph), {"cached_pool": len(graph.pool_rows)}
     run.state.cache_sizes = sizes

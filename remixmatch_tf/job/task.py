@@ -105,9 +105,10 @@ class Task:
 
     def taught_by(self, graph: Fit) -> Self:
         """With the graph's guesses as a teacher's labels, unless they would do harm."""
-        rows, labels = graph.estimator.guesses_.taught_rows, None
-        if graph.estimator.uses_pool_ and (guesses := graph.pool.guesses) is not None:
-            labels = TeacherLabels(graph.pool_rows[rows], guesses[rows].astype("int64"))
+        guesses, labels = graph.estimator.guesses_, None
+        if graph.estimator.uses_pool_:
+            classes = graph.estimator.classes_[guesses.taught_labels].astype("int64")
+            labels = TeacherLabels(graph.taught_rows, classes)
         return dataclasses.replace(self, graph=graph, teacher_labels=labels)
 
     def with_labeled(self, rows: np.ndarray) -> Self:

@@ -48,6 +48,8 @@ class Pool:
     guesses: np.ndarray | None = None
     """The graph's, if there was one."""
     is_foreign: np.ndarray | None = None
+    is_other: np.ndarray | None = None
+    """Those of the foreign images that resemble the examples of "none of these"."""
     survey: Survey | None = None
 
     def graph_counts(self, class_count: int) -> np.ndarray | None:

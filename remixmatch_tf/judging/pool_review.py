@@ -9,9 +9,8 @@ import numpy as np
 import scipy.cluster.vq
 
 from remixmatch_tf.datasets.arrays import Data
-from remixmatch_tf.graph.foreign import find_foreign, label_distances
+from remixmatch_tf.graph.foreign import seem_foreign
 from remixmatch_tf.graph.neighbors import directions, nearest
-from remixmatch_tf.graph.walks import neighbor_graph
 from remixmatch_tf.images.pixel_file import pixel_hash
 from remixmatch_tf.judging.outcome import Model, Pool
 from remixmatch_tf.judging.own_images import appearances_of
@@ -27,7 +26,6 @@ _ROW = 6  # pictures
 _MOST_CLASSES_SHOWN = 30
 _MOST_GROUPS, _IMAGES_A_GROUP = 5, 12
 _MAPPED_POOL, _MAPPED_LABELS = 600, 200
-_MOST_REVIEWED_LABELS = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +56,7 @@ class PoolReview:
         embeddings = outputs["embedding"]
         labeled = model.evaluator.embeddings(state, inputs.labeled.images)
         if pool.is_foreign is None:
-            is_foreign = _seem_foreign(labeled, data.labeled.labels, embeddings)
+            is_foreign = seem_foreign(labeled, data.labeled.labels, embeddings)
         else:
             is_foreign = pool.is_foreign[kept]
         odds = probabilities(outputs["logits"], state).astype(np.float32)
@@ -109,9 +107,12 @@ class PoolReview:
             Group(len(part) / len(self.rows), self._pictures(part[:_ROW]))
             for part in (self._parts(places, count) if len(places) else [])
         ]
-        return Foreign(
-            float(self.is_foreign.mean()), groups, was_left_out=self.pool.is_foreign is not None
+        pool = self.pool
+        is_other = (
+            [False] if pool.is_other is None else np.isin(self.rows, pool.rows[pool.is_other])
         )
+        share, was_left_out = float(self.is_foreign.mean()), pool.is_foreign is not None
+        return Foreign(share, groups, was_left_out, float(np.mean(is_other)))
 
     def least_familiar(self) -> list[Picture]:
         """The oddest of the images that count as the run's own. Lone strangers are among them."""
@@ -166,17 +167,3 @@ def clusters(points: np.ndarray, count: int) -> list[np.ndarray]:
         centres, members = scipy.cluster.vq.kmeans2(points, count, minit="points", seed=0)
     order = np.argsort(np.linalg.norm(points - centres[members], axis=1), kind="stable")
     return sorted((order[members[order] == n] for n in np.unique(members)), key=len, reverse=True)
-
-
-def _seem_foreign(labeled: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> np.ndarray:
-    """The graph teacher's test, on the embeddings of a model that was trained without it."""
-    if len(labels) > _MOST_REVIEWED_LABELS:
-        rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_REVIEWED_LABELS]
-        if len(np.unique(labels[rows])) < len(np.unique(labels)):
-            return np.zeros(len(pool), bool)  # the classes left out would all seem foreign
-        labeled, labels = labeled[rows], labels[rows]
-    count, (classes, labels) = len(labels), np.unique(labels, return_inverse=True)
-    points = np.concatenate([labeled, pool])
-    points = directions(points, points)
-    distances = label_distances(points[:count], points[count:])
-    return find_foreign(neighbor_graph(points, len(classes)), labels, distances)[count:]

@@ -17,6 +17,7 @@ from remixmatch_tf.support import files
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.tables.label_studio import (
     AUDIT_SIZE,
+    BOXES,
     CHOICE,
     GROUP,
     IMAGE,
@@ -24,11 +25,13 @@ from remixmatch_tf.tables.label_studio import (
     OTHERS,
     PATH,
     ROLE,
-    SKIP_BOX,
 )
-from remixmatch_tf.tables.label_table import AUDIT, SKIP, Row
+from remixmatch_tf.tables.label_table import AUDIT, OTHER, SKIP, Row
 
-_SKIP_TEXT = "Skip this image, and never ask about it again"
+_BOX_TEXTS = {
+    OTHER: "None of these: give such images no label",
+    SKIP: "Skip this image, and never ask about it again",
+}
 _NO_PICTURE = "data:image/svg+xml," + urllib.parse.quote(
     '<svg xmlns="http://www.w3.org/2000/svg" width="320" height="40">'
     '<text x="8" y="26">Not asked about in this round</text></svg>'
@@ -67,8 +70,8 @@ def _task(row: Row, sheet: Sheet, data: dict[str, Any]) -> dict[str, Any]:
     if guess:
         task["predictions"] = [{"model_version": files.TAG, "result": [_chosen(CHOICE, guess)]}]
     results = [_chosen(CHOICE, label)] if label else []
-    if row.role == SKIP:
-        results.append(_chosen(SKIP_BOX, _SKIP_TEXT))
+    if row.role in BOXES:
+        results.append(_chosen(BOXES[row.role], _BOX_TEXTS[row.role]))
     if results:
         task["annotations"] = [{"result": results}]
     return task
@@ -91,8 +94,9 @@ def _configuration(sheet: Sheet) -> str:
             if "$" in name:  # which in a value would name a field of the task
                 choice.set("html", html.escape(name).replace("$", "&#36;"))  # what is shown
     add(view, "TextArea", name=NEW_CLASS, toName=IMAGE, maxSubmissions="1", placeholder="New class")
-    # Label Studio's own Skip button leaves no trace in a CSV or JSON-MIN export. This box does.
-    box = add(view, "Choices", name=SKIP_BOX, toName=IMAGE, choice="multiple")
-    add(box, "Choice", value=_SKIP_TEXT)
+    # Label Studio's own Skip button leaves no trace in a CSV or JSON-MIN export. A box does.
+    for role, name in BOXES.items():
+        box = add(view, "Choices", name=name, toName=IMAGE, choice="multiple")
+        add(box, "Choice", value=_BOX_TEXTS[role])
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"

@@ -7,7 +7,11 @@ const KEYS = [..."1234567890abcdefghijklmnopqrstuvwxyz"];
 const keysSuffice = content.classes.length <= KEYS.length;
 const element = (id) => document.getElementById(id);
 
-// The person's work is a list of steps, each {question, label}, where a null label is a skip.
+// The person's work is a list of steps, each {question, label}, where a label is a class's name
+// or else one of these.
+const SKIP = null;
+const OTHER = false;
+const ROLES = new Map([[SKIP, "skip"], [OTHER, "other"]]);
 // Answers and new classes both follow from that list, so undoing is dropping its last step.
 let steps = [];
 let position = 0; // one past the last question is the ending
@@ -40,7 +44,7 @@ function objection(name) {
 }
 
 function classes() {
-  const used = steps.map((step) => step.label).filter((label) => label !== null);
+  const used = steps.map((step) => step.label).filter((label) => !ROLES.has(label));
   return [...new Set([...content.classes, ...used])];
 }
 
@@ -72,7 +76,8 @@ function answer(label) {
   if (position === questions.length) return;
   steps.push({ question: position, label });
   keep();
-  const status = [`Image ${position + 1}: `, label === null ? "skipped" : isolated(label)];
+  const said = label === SKIP ? "skipped" : label === OTHER ? "none of these" : isolated(label);
+  const status = [`Image ${position + 1}: `, said];
   go(firstOpen(position + 1), ...status);
 }
 
@@ -146,9 +151,10 @@ function resume() {
 
 function table() {
   const given = answers();
-  const answered = questions.map((row, index) =>
-    given.get(index) === null ? { ...row, role: "skip" } : { ...row, label: given.get(index) ?? "" },
-  );
+  const answered = questions.map((row, index) => {
+    const label = given.has(index) ? given.get(index) : "";
+    return ROLES.has(label) ? { ...row, role: ROLES.get(label) } : { ...row, label };
+  });
   const rows = [...answered, ...content.settled];
   const known = new Map(content.labelCells);
   const guarded = (text) => known.get(text) ?? (looksLikeFormula(text) ? `'${text}` : text);
@@ -187,7 +193,8 @@ function show() {
   const given = answers();
   element("position").textContent = question ? `${position + 1} of ${questions.length}` : "End";
   Object.assign(element("progress"), { max: questions.length, value: given.size });
-  for (const id of ["question", "answers", "add", "find", "skip"]) element(id).hidden = !question;
+  const asking = ["question", "answers", "add", "find", "other", "skip"];
+  for (const id of asking) element(id).hidden = !question;
   element("ending").hidden = Boolean(question);
   element("typed").hidden = !typing;
   if (!typing) element("typed").blur();
@@ -205,7 +212,8 @@ function showQuestion(question, label) {
   element("accept").hidden = !question.guess || Boolean(typing);
   element("audit").hidden = question.role !== "audit" || Boolean(typing);
   element("empty").hidden = classes().length > 0 || Boolean(typing);
-  element("skip").ariaPressed = label === null;
+  element("skip").ariaPressed = label === SKIP;
+  element("other").ariaPressed = label === OTHER;
   const keys = typing ? new Map() : keysByClass();
   const buttons = choices().map(({ name, isNew, choose }, index) => {
     const button = document.createElement("button");
@@ -221,7 +229,7 @@ function showQuestion(question, label) {
 }
 
 function showTally(given) {
-  const skipped = [...given.values()].filter((label) => label === null).length;
+  const skipped = [...given.values()].filter((label) => label === SKIP).length;
   const open = questions.length - given.size;
   const tally = `${given.size - skipped} labelled, ${skipped} skipped`;
   element("resume").hidden = !open;
@@ -247,7 +255,8 @@ const COMMANDS = new Map([
   ["+", () => startTyping(true)],
   ["=", () => startTyping(true)], // the same key, without Shift
   ["/", () => startTyping(false)],
-  ["-", () => answer(null)],
+  [".", () => answer(OTHER)],
+  ["-", () => answer(SKIP)],
   ["Backspace", undo],
   ["ArrowLeft", () => go(position - 1)],
   ["ArrowRight", () => go(position + 1)],
@@ -300,6 +309,7 @@ element("previous").onclick = COMMANDS.get("ArrowLeft");
 element("next").onclick = COMMANDS.get("ArrowRight");
 element("add").onclick = () => (typing ? go(position) : startTyping(true));
 element("find").onclick = () => (typing ? go(position) : startTyping(false));
+element("other").onclick = COMMANDS.get(".");
 element("skip").onclick = COMMANDS.get("-");
 element("undo").onclick = undo;
 element("resume").onclick = () => go(firstOpen(0));

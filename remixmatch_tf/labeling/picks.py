@@ -9,6 +9,7 @@ import scipy.cluster.vq
 import scipy.spatial.distance
 import scipy.special
 
+from remixmatch_tf.graph.foreign import seem_foreign
 from remixmatch_tf.graph.neighbors import directions, unit
 from remixmatch_tf.graph.walks import neighbor_graph, smooth
 
@@ -16,6 +17,7 @@ MOST_SUGGESTIONS = 1000
 
 _SHORTLIST = 10  # uncertain images for each one that is picked
 _RESTARTS = 5
+_PICKS_PER_FOREIGN = 5
 _MOST_MERGED = 5000  # Ward's method holds the distance of every pair
 _IMAGES_PER_KIND = 10  # which gives each image five neighbours
 _SMOOTHING_STEPS = 2
@@ -55,6 +57,25 @@ def typical_and_uncertain(
     picks = typical(points, is_open, is_labeled, count // 2) if count > 1 else []
     is_left = is_open & ~np.isin(np.arange(len(points)), picks)
     return picks + uncertain(points, logits, is_left, count - len(picks))
+
+
+def foreign(
+    points: np.ndarray, labels: np.ndarray, is_open: np.ndarray, is_covered: np.ndarray, count: int
+) -> list[int]:
+    """A fifth of the picks at most, from the groups that are unlike every class and unanswered.
+
+    Each may be junk or a missing class, and is often too small to be picked as typical.
+    """
+    known, rest = np.flatnonzero(labels != ""), np.flatnonzero(labels == "")
+    if not (len(known) and count // _PICKS_PER_FOREIGN):
+        return []
+    rows = rest[seem_foreign(points[known], labels[known], points[rest])]
+    if not len(rows):
+        return []
+    points = directions(points[rows], points)
+    groups = _clusters(points, min(len(rows) // _IMAGES_PER_KIND + 1, count))
+    groups = sorted((x for x in groups if not is_covered[rows[x]].any()), key=len, reverse=True)
+    return rows[_middles(points, groups, is_open[rows], count // _PICKS_PER_FOREIGN)].tolist()
 
 
 def _merged_clusters(points: np.ndarray, count: int) -> list[np.ndarray]:

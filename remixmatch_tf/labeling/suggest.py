@@ -2,37 +2,33 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
-from remixmatch_tf.backbones.backbone import Backbone
-from remixmatch_tf.backbones.feature_cache import FeatureCache
 from remixmatch_tf.backbones.hub import check_faithful
 from remixmatch_tf.backbones.resolution import suited_side
 from remixmatch_tf.datasets.candidates import load_candidates
 from remixmatch_tf.datasets.own_images import survey
 from remixmatch_tf.images import choice, image_files
-from remixmatch_tf.images.pixel_file import Images, batches
+from remixmatch_tf.images.pixel_file import Images
 from remixmatch_tf.images.preparation import WHOLE_PICTURE, ImageFlags, Preparation
-from remixmatch_tf.labeling import label_studio, page, sheet
+from remixmatch_tf.labeling import label_studio, page, sheet, views
 from remixmatch_tf.labeling.audit import draw_audit
-from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, typical, typical_and_uncertain
-from remixmatch_tf.labeling.wanted import class_numbers, likely
-from remixmatch_tf.networks.classifier import INFERENCE_STATE, Classifier
-from remixmatch_tf.runs.checkpoints import Checkpoint
+from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, foreign, typical, typical_and_uncertain
+from remixmatch_tf.labeling.wanted import class_numbers, likely, listed_names
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import restore
-from remixmatch_tf.support.console import Progress, counted, warn
+from remixmatch_tf.support.console import counted, warn
 from remixmatch_tf.support.errors import UserError
-from remixmatch_tf.support.machine import eval_batch
+from remixmatch_tf.tables.descriptions import read_descriptions
 from remixmatch_tf.tables.hints import Hints
-from remixmatch_tf.tables.label_table import AUDIT, ROLES, SKIP, TEST, VALID, Row
+from remixmatch_tf.tables.label_table import AUDIT, OTHER, ROLES, SKIP, TEST, VALID, Row
 from remixmatch_tf.tables.listing import blaming, list_labeled, list_pool, pool_rows
 
 DEFAULT_BACKBONE = "hf://facebook/dinov2-small"
+DEFAULT_GUIDE = "hf://google/siglip-base-patch16-224"
 DEFAULT_CACHE = "./experiments/cache"
 DEFAULT_SAMPLE = 20_000
 
@@ -53,19 +49,28 @@ def suggest(
     audit: int = 0,
     for_label_studio: bool = False,
     classes: str | Sequence[str] = (),
+    describe: Path | None = None,
+    guide: str = DEFAULT_GUIDE,
     image_root: Path | None = None,
     image_flags: ImageFlags = _USUAL_FLAGS,
 ) -> list[Path]:
     """Writes the files, and returns the images that they ask about."""
     _check_counts(count, audit, sample)
-    if classes and not run:
-        raise UserError("--classes needs a --model to find their images. Give a run's folder.")
+    if describe and run:
+        raise UserError("--model guesses without descriptions. Give --describe to its training.")
+    names = {} if run else _named_classes(classes, describe)
+    if names and not (backbone and guide):
+        raise UserError(
+            "Finding classes by name needs a --backbone and a --guide. Or give --model."
+        )
     wanted = class_numbers(classes, run.record().class_names) if run and classes else []
+    if names:
+        wanted, count = list(range(len(names))), count and max(count, len(names))
     sheet.check_target(output)
     page.check_target(output)
     if for_label_studio:
         label_studio.check_targets(output)
-    model_names = run.record().class_names if run else []
+    model_names = run.record().class_names if run else list(names)
     hints = run.record().hints() if run else Hints(cache_dir=cache_dir)
     hints = dataclasses.replace(
         hints,
@@ -93,6 +98,8 @@ def suggest(
             backbone=backbone,
             sample=sample,
             wanted=wanted,
+            guide=os.path.expanduser(guide),
+            names=names,
         )
     known = _with_other_cells([*(Row(path, "") for path in picks), *known], earlier, images, hints)
     asked = sheet.Sheet.of(picks, known, class_names, model_names, images)
@@ -112,6 +119,15 @@ def _check_counts(count: int, audit: int, sample: int) -> None:
         raise UserError("--count=0 leaves nothing to label. Raise it, or give --audit.")
     if sample < count:
         raise UserError(f"--sample={sample} is less than --count={count}. Raise it.")
+
+
+def _named_classes(classes: str | Sequence[str], describe: Path | None) -> dict[str, str]:
+    """Each class to look for without a model, with its description or ""."""
+    names = dict.fromkeys(listed_names(classes), "")
+    names |= read_descriptions(describe) if describe else {}
+    if len(names) == 1:
+        raise UserError("Names are compared with each other. Give all classes, or give --model.")
+    return names
 
 
 def _earlier_rows(labeled: Path | None, hints: Hints) -> tuple[list[Row], list[str]]:
@@ -176,8 +192,10 @@ def _pick(
     backbone: str,
     sample: int,
     wanted: Sequence[int],
+    guide: str,
+    names: Mapping[str, str],
 ) -> dict[Path, str]:
-    """The images most worth a label, each with the run's guess, which is empty without a run."""
+    """The images most worth a label, each with a guess of the run or of the names, or ""."""
     if run:
         classifier, checkpoint = restore(run)
     elif backbone := os.path.expanduser(backbone):
@@ -193,23 +211,28 @@ def _pick(
             "Lower --count."
         )
 
+    if run:
+        view = views.by_model(classifier, checkpoint, run.record().class_names, pixels, cache_dir)
+    else:
+        view = views.by_backbone(backbone, guide, names, pixels, cache_dir)
+    return {rows[n].path: view.guess(n) for n in _chosen(view, rows, is_open, wanted, count)}
+
+
+def _chosen(
+    view: views.View, rows: Sequence[Row], is_open: np.ndarray, wanted: Sequence[int], count: int
+) -> list[int]:
     # A skipped image covers its cluster as a label does, or junk would be picked again and again.
     # An audit's labels cover nothing, since they are never trained on.
-    is_covered = np.array([row.role == SKIP if row.role else bool(row.label) for row in rows])
-    if run:
-        outputs = _outputs(classifier, checkpoint, pixels, cache_dir)
-        seen = outputs["embedding"], outputs["logits"], is_open
-        if wanted:
-            picks = likely(*seen, wanted, count)
-        else:
-            picks = typical_and_uncertain(*seen, is_covered, count)
-        names = run.record().class_names
-        return {rows[pick].path: names[outputs["logits"][pick].argmax()] for pick in picks}
-    if backbone:
-        points = _features(Backbone(backbone, reading.shape[0], "depths"), pixels, cache_dir)
-    else:
-        points = np.asarray(pixels).reshape(len(rows), -1)
-    return {rows[pick].path: "" for pick in typical(points, is_open, is_covered, count)}
+    is_covered = np.array([x.role in (SKIP, OTHER) if x.role else bool(x.label) for x in rows])
+    if view.logits is None:
+        return typical(view.points, is_open, is_covered, count)
+    if wanted:
+        return likely(view.points, view.logits, is_open, wanted, count)
+    labels = np.array(["" if row.role else row.label for row in rows])
+    picks = foreign(view.points, labels, is_open, is_covered, count)
+    is_open = is_open & ~np.isin(np.arange(len(rows)), picks)
+    rest = count - len(picks)
+    return picks + typical_and_uncertain(view.points, view.logits, is_open, is_covered, rest)
 
 
 def _open_candidates(rows: Sequence[Row], pixels: Images) -> np.ndarray:
@@ -217,22 +240,3 @@ def _open_candidates(rows: Sequence[Row], pixels: Images) -> np.ndarray:
     first: dict[int, int] = {}
     is_first = [first.setdefault(hash(x.tobytes()), n) == n for n, x in enumerate(pixels)]
     return np.array(is_first) & np.array([not (row.label or row.role) for row in rows])
-
-
-def _features(backbone: Backbone, pixels: Images, cache_dir: Path) -> np.ndarray:
-    height, width, channels = pixels.shape[1:]
-    return FeatureCache(backbone, (height, width, channels), cache_dir).features(pixels)
-
-
-def _outputs(
-    classifier: Classifier, checkpoint: Checkpoint, pixels: Images, cache_dir: Path
-) -> dict[str, np.ndarray]:
-    front, size = classifier.front, eval_batch(classifier.input_shape)
-    inputs = _features(front, pixels, cache_dir)[:, None, None] if front else pixels
-    state = {name: tf.constant(checkpoint.state[name]) for name in INFERENCE_STATE}
-    infer, results = tf.function(classifier.infer, autograph=False), []
-    with Progress(0, len(inputs), "image", "Guesses") as progress:
-        for batch in batches(inputs, size):
-            results.append(infer(state, batch))
-            progress.advance(len(batch))
-    return {name: np.concatenate([each[name] for each in results]) for name in results[0]}

@@ -11,10 +11,15 @@ from remixmatch_tf.labeling.picks import typical
 from remixmatch_tf.support.errors import UserError, did_you_mean
 
 
-def class_numbers(wanted: str | Sequence[str], class_names: Sequence[str]) -> list[int]:
+def listed_names(wanted: str | Sequence[str]) -> list[str]:
     """Text is read as a row of a CSV file, so a name with a comma needs quotation marks."""
     given = next(csv.reader([wanted], skipinitialspace=True)) if isinstance(wanted, str) else wanted
-    names = dict.fromkeys(unicodedata.normalize("NFC", str(name)) for name in given)
+    names = (unicodedata.normalize("NFC", str(name)).strip() for name in given)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def class_numbers(wanted: str | Sequence[str], class_names: Sequence[str]) -> list[int]:
+    names = listed_names(wanted)
     for name in names:
         if name not in class_names:
             raise UserError(

@@ -38,11 +38,12 @@ def read_features(
         Part(embed(part.images), part.labels) for part in (data.labeled, data.valid, data.test)
     )
     audit = data.audit and dataclasses.replace(data.audit, images=embed(data.audit.images))
+    other = None if data.other is None else embed(data.other)
     rows = _pool_order(config, data)
     pool = embed(data.unlabeled.images[rows], math.inf if config.transfer.cached_pool else deadline)
     rows = rows[: len(pool)]
     unlabeled = Part(pool, data.unlabeled.labels[rows])
-    return Data(labeled, unlabeled, valid, test, data.class_names, audit=audit), rows
+    return Data(labeled, unlabeled, valid, test, data.class_names, audit=audit, other=other), rows
 
 
 def _pool_order(config: Config, data: Data) -> np.ndarray:

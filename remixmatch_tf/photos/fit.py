@@ -7,7 +7,8 @@ import numpy as np
 
 from remixmatch_tf.backbones.backbone import Backbone
 from remixmatch_tf.datasets.arrays import Data
-from remixmatch_tf.graph.estimator import UNLABELED, GraphClassifier
+from remixmatch_tf.graph.estimator import OTHER, UNLABELED, GraphClassifier
+from remixmatch_tf.graph.guide import Guide
 from remixmatch_tf.judging.folds import Folds
 from remixmatch_tf.judging.outcome import Pool
 from remixmatch_tf.networks.classifier import Classifier
@@ -15,6 +16,7 @@ from remixmatch_tf.support.console import counted
 from remixmatch_tf.support.opinions import Opinions
 
 _LOGIT_WITHOUT_LABELS = -10.0  # an empty class folder is still a class
+_NOTABLE_NAME_WEIGHT = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,21 +28,31 @@ class Fit:
     backbone: Backbone
     has_graph: bool
     """Otherwise it was fitted to the labels alone."""
+    guide: Guide | None
     estimator: GraphClassifier
 
     @classmethod
-    def of(cls, features: Data, pool_rows: np.ndarray, backbone: Backbone, has_graph: bool) -> Self:
+    def of(
+        cls,
+        features: Data,
+        pool_rows: np.ndarray,
+        backbone: Backbone,
+        has_graph: bool,
+        guide: Guide | None = None,
+    ) -> Self:
         pool = features.unlabeled.images[: None if has_graph else 0]
-        rows = np.concatenate([features.labeled.images, pool])[:, 0, 0]
-        labels = np.concatenate([features.labeled.labels, np.full(len(pool), UNLABELED)])
+        other = features.other if has_graph and features.other is not None else pool[:0]
+        rows = np.concatenate([features.labeled.images, other, pool])[:, 0, 0]
+        marks = np.repeat([OTHER, UNLABELED], [len(other), len(pool)])
         valid = features.valid.images[:, 0, 0], features.valid.labels
-        estimator = GraphClassifier(backbone.reading_widths).fit(rows, labels, valid)
-        return cls(features, pool_rows, backbone, has_graph, estimator)
+        estimator = GraphClassifier(backbone.reading_widths)
+        estimator.fit(rows, np.append(features.labeled.labels, marks), valid, guide)
+        return cls(features, pool_rows, backbone, has_graph, guide, estimator)
 
     def with_labeled(self, rows: np.ndarray) -> Self:
         """Fitted again with only these labels, so that a fold learns nothing of the others."""
         features = self.features.with_labeled(rows)
-        return self.of(features, self.pool_rows, self.backbone, self.has_graph)
+        return self.of(features, self.pool_rows, self.backbone, self.has_graph, self.guide)
 
     def labels_only(self) -> Self:
         return self.of(self.features, self.pool_rows, self.backbone, has_graph=False)
@@ -57,11 +69,18 @@ class Fit:
 
     @property
     def pool(self) -> Pool:
-        places, count = np.arange(len(self.pool_rows)), len(self.features.labeled)
+        places, own = np.arange(len(self.pool_rows)), self.estimator
         if not self.has_graph:
             return Pool(self.pool_rows, places)
-        found = self.estimator.transduction_[count:], self.estimator.is_foreign_[count:]
+        start = len(own.transduction_) - len(places)
+        found = own.transduction_[start:], own.is_foreign_[start:], own.is_other_[start:]
         return Pool(self.pool_rows, places, *found)
+
+    @property
+    def taught_rows(self) -> np.ndarray:
+        """The estimator's, as rows of the data's pool. Its own count the `other` examples too."""
+        guesses = self.estimator.guesses_
+        return self.pool_rows[guesses.taught_rows - len(guesses.guesses) + len(self.pool_rows)]
 
     @property
     def pool_used(self) -> int:
@@ -81,18 +100,29 @@ class Fit:
         }
 
     def summary(self) -> str:
-        return (
-            f"Guessed {counted(len(self.pool_rows), 'pool image')}; "
-            f"{self.estimator.is_foreign_.sum():,} seem to belong to no labelled class."
-        )
+        foreign = self.estimator.is_foreign_[-len(self.pool_rows) :].sum()
+        line = f"Guessed {counted(len(self.pool_rows), 'pool image')}; "
+        line += f"{foreign:,} seem to belong to no labelled class."
+        return f"{line}\nThe classes' names {names}." if (names := self._about_names()) else line
 
     def facts(self) -> dict[str, str]:
         """Lines for the report."""
         if not self.estimator.uses_pool_:
             return {}
-        shares = self.estimator.guesses_.reading_weights
-        pairs = zip(self.backbone.reading_names, shares, strict=True)
-        return {"Images compared by": ", ".join(f"{name} ({share:.0%})" for name, share in pairs)}
+        readings = [*self.backbone.reading_names, "the guide"]
+        pairs = zip(readings, self.estimator.guesses_.reading_weights, strict=False)
+        facts = {"Images compared by": ", ".join(f"{name} ({share:.0%})" for name, share in pairs)}
+        return facts | ({"The classes' names": names} if (names := self._about_names()) else {})
+
+    def _about_names(self) -> str:
+        if not ((names := self.estimator.guesses_.names) and self.estimator.uses_pool_):
+            return ""
+        if names.weight < _NOTABLE_NAME_WEIGHT:
+            return "hardly counted, as they don't tell the labelled images apart; see --describe"
+        text = f"counted with {names.weight:.0%} of their full weight"
+        odd = [self.features.class_names[n] for n in self.estimator.classes_[~names.is_fitting]]
+        listed = ", ".join(f"“{name}”" for name in odd[:5]) + (", …" if odd[5:] else "")
+        return f"{text}, except {listed}, which the labelled images don't fit" if odd else text
 
     def why_labels_only(self) -> str:
         """Empty unless the graph was asked, and its guesses are not used."""

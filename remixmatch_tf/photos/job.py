@@ -14,6 +14,7 @@ from remixmatch_tf.judging.folds import Folds
 from remixmatch_tf.judging.outcome import Model, Outcome
 from remixmatch_tf.photos.features import SHARE_OF_BUDGET, read_features
 from remixmatch_tf.photos.fit import Fit
+from remixmatch_tf.photos.guide import guide_for
 from remixmatch_tf.photos.head import HeadRun
 from remixmatch_tf.runs import records, resume
 from remixmatch_tf.runs.choice import claimed_run
@@ -33,11 +34,12 @@ def run_photos_job(config: Config, screening: Screening, started: float) -> Resu
         say(f"Run folder: {run.folder.path}")
         say(f"Computing features with {config.transfer.backbone}, or reading them back.")
         cache = FeatureCache(backbone, data.image_shape, Path(config.data.cache_dir))
+        guide = guide_for(config, data, cache)
         deadline = started + SHARE_OF_BUDGET * (config.schedule.seconds or math.inf)
         features, rows = read_features(run.config, data, cache, deadline)
         run = run.having_read(max(len(rows), 1))
 
-        fit = Fit.of(features, rows, backbone, config.has_graph_teacher)
+        fit = Fit.of(features, rows, backbone, config.has_graph_teacher, guide)
         if fit.has_graph:
             say(fit.summary())
         run.store(fit, classifier)

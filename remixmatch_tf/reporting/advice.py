@@ -143,11 +143,11 @@ def _weak_classes(findings: Findings) -> Iterator[Step]:
 
 
 def _foreign(findings: Findings) -> Iterator[Step]:
-    if (foreign := findings.foreign) and foreign.share >= _NOTABLE_FOREIGN_SHARE:
+    if (foreign := findings.foreign) and foreign.open_share >= _NOTABLE_FOREIGN_SHARE:
         yield Step(
             "Look at the images that are unlike every class.",
-            f"They are {foreign.share:.0%} of the pool. If they show a class that you need, label "
-            "five of them.",
+            f"They are {foreign.open_share:.0%} of the pool. If they show a class that you need, "
+            "label five of them. If not, mark two as “none of these”. `suggest` asks about them.",
             section="unfamiliar",
         )
 

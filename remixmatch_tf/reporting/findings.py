@@ -41,6 +41,12 @@ class Foreign(NamedTuple):
     groups: list[Group]
     was_left_out: bool
     """Whether they were found before training, so that the model didn't learn from them."""
+    other_share: float = 0.0
+    """The part of `share` that resembles the examples of "none of these"."""
+
+    @property
+    def open_share(self) -> float:
+        return self.share - self.other_share
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

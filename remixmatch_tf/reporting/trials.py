@@ -33,7 +33,7 @@ _MEANINGS = {
     Kind.TEST: "These images influenced nothing, so the figure holds for images like them. It "
     "cannot tell how the model does on images that were collected in another way.",
     Kind.AUDIT: "These images were drawn at random and never trained on, so the figure holds for "
-    "the heap that they came from, less what you skipped. It says little about rare classes, and "
+    "the heap that they came from, less what has no class. It says little about rare classes, and "
     "nothing about images that are unlike that heap.",
     Kind.VALIDATION: "These images were not trained on. With your own images they also help to "
     "choose the model, which flatters it a little.",

@@ -30,6 +30,7 @@ _IF_UNRECORDED: dict[str, Any] = {
     "wd_span": 0,
     "grey": 0,
     "wrap": False,
+    "guide": "",
     "readings": "last",
     "tuned_blocks": 0,
     "labeled_views": 128,

@@ -16,6 +16,7 @@ from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.runs.folder import OWN_NETWORK, Record
+from remixmatch_tf.runs.places import MODEL_FLAGS
 from remixmatch_tf.runs.resume import differences
 
 _ORIGINAL_CLASSES = {"supervised": "FSBaseline", "supervised_mixup": "FSMixup"}
@@ -133,8 +134,8 @@ def plain_values(
 
 
 def has_paths(record: Record) -> bool:
-    """Whether its settings name a teacher or a backbone on this machine."""
-    return any(os.path.isabs(record.settings.get(name, "")) for name in ("teacher", "backbone"))
+    """Whether its settings name a teacher, a backbone or a guide on this machine."""
+    return any(os.path.isabs(record.settings.get(name, "")) for name in MODEL_FLAGS)
 
 
 def _data_level(config: Config, record: Record) -> str:

@@ -37,6 +37,8 @@ class OwnSample:
     appearances: np.ndarray
     counts_margins: bool = False
     """Whether the appearances include any padding, so that a new image's must too."""
+    others: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
+    """Inputs that are "none of these", so that their like gets no label."""
 
     def save(self, path: Path) -> None:
         stored.write(path, FORMAT, vars(self))
@@ -47,4 +49,4 @@ class OwnSample:
         if not path.exists():
             return None
         with stored.opened(path, FORMAT) as content:
-            return cls(content["inputs"], content["appearances"], bool(content["counts_margins"]))
+            return cls(**content)

@@ -8,7 +8,8 @@ from typing import Any
 from remixmatch_tf.support import paths
 
 IMAGE_FLAGS = ("labeled", "unlabeled", "valid", "test", "image_root")
-PATH_FLAGS = (*IMAGE_FLAGS, "teacher", "backbone", "data_dir", "cache_dir", "train_dir")
+MODEL_FLAGS = ("teacher", "backbone", "guide")
+PATH_FLAGS = (*IMAGE_FLAGS, *MODEL_FLAGS, "describe", "data_dir", "cache_dir", "train_dir")
 
 RUN = "{run}/"
 """Begins a path that starts at the run's own folder."""

@@ -24,6 +24,7 @@ from remixmatch_tf.runs.folder import OWN_NETWORK, RunFolder
 from remixmatch_tf.runs.own_sample import OwnSample
 from remixmatch_tf.serving import portable, saved_model
 from remixmatch_tf.serving.familiarity import Familiarity, appearance
+from remixmatch_tf.serving.refusal import Refusal
 from remixmatch_tf.serving.saved_model import (
     Predictor,
     Served,
@@ -159,15 +160,19 @@ def familiarity_of(
     classifier: Classifier, state: Mapping[str, np.ndarray], sample: OwnSample
 ) -> Familiarity:
     values = {name: tf.constant(state[name]) for name in INFERENCE_STATE}
-    inputs = sample.inputs.astype(np.float32) if sample.inputs.dtype.kind == "f" else sample.inputs
-    embed = tf.function(
+    shape, kind = sample.inputs.shape[1:], "uint8" if sample.inputs.dtype == "uint8" else "float32"
+    infer = tf.function(
         lambda batch: classifier.infer(values, batch)["embedding"],
-        input_signature=[tf.TensorSpec([None, *inputs.shape[1:]], inputs.dtype)],
+        input_signature=[tf.TensorSpec([None, *shape], kind)],
         autograph=False,
     )
-    inputs = inputs[: max(_MOST_REFERENCE_NUMBERS // embed(inputs[:1]).shape[1], 2)]
-    embeddings = [embed(batch) for batch in batches(inputs, eval_batch(inputs.shape[1:]))]
-    return Familiarity(np.concatenate(embeddings), sample.appearances[: len(inputs)])
+
+    def embed(inputs: np.ndarray) -> np.ndarray:
+        return np.concatenate([infer(x) for x in batches(inputs.astype(kind), eval_batch(shape))])
+
+    own = embed(sample.inputs[: max(_MOST_REFERENCE_NUMBERS // embed(sample.inputs[:1]).size, 2)])
+    refusal = Refusal(own, embed(sample.others)) if len(sample.others) else None
+    return Familiarity(own, sample.appearances[: len(own)], refusal)
 
 
 def _origin(folder: RunFolder, step: int) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from remixmatch_tf.images.preparation import PAD_LEVEL
 from remixmatch_tf.serving.acceptance import Limits, between_directions
+from remixmatch_tf.serving.refusal import Refusal
 
 _NEIGHBORS = 5
 # Each distance is divided by this quantile of the own images', and the larger one counts. So the
@@ -76,7 +77,10 @@ class Familiarity:
     It is made from the embeddings and appearances of two or more different images.
     """
 
-    def __init__(self, embeddings: np.ndarray, appearances: np.ndarray) -> None:
+    def __init__(
+        self, embeddings: np.ndarray, appearances: np.ndarray, refusal: Refusal | None = None
+    ) -> None:
+        self._refusal = refusal
         self._appearances, self._lengths = appearances, np.linalg.norm(embeddings, axis=1)
         self._embedding = _Neighborhood(embeddings, 1.0, _EMBEDDING_QUANTILE)
         spread = np.maximum(appearances.std(0), 0.01)
@@ -93,10 +97,10 @@ class Familiarity:
         lengths = tf.sqrt(tf.reduce_sum(embeddings * embeddings, 1, keepdims=True))
         by_direction = between_directions(to_each, lengths, self._lengths)
         distances = self._embedding.to_nearest(by_direction, is_itself)
-        return {
-            "familiarity": self._rank(to_each, is_itself, appearances),
-            "accepted": self._limits.accept(distances, appearances),
-        }
+        accepted = self._limits.accept(distances, appearances)
+        if self._refusal:
+            accepted &= self._refusal.accepts(embeddings)
+        return {"familiarity": self._rank(to_each, is_itself, appearances), "accepted": accepted}
 
     def of_own(self) -> np.ndarray:
         """The familiarity of the own images themselves, each among the others."""

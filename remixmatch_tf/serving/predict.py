@@ -44,7 +44,7 @@ class Summary:
         if self.output:
             total += f" in {self.output}"
         if self.beyond:
-            total += f"; {self.beyond:,} clearly unlike the run's own (see the column guess)"
+            total += f"; {self.beyond:,} clearly not of the run's own kind (see the column guess)"
         if unusual := self.unfamiliar - self.beyond:
             total += f"; {unusual:,} below --abstain_unfamiliar"
         if unsure := self.abstained - self.unfamiliar:

@@ -14,15 +14,26 @@ from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.tables import short_paths, spelling, table_lines
 from remixmatch_tf.tables.hints import Hints, note
 from remixmatch_tf.tables.label_studio_paths import find_files
-from remixmatch_tf.tables.label_table import AUDIT, ROLES, SKIP, Row
+from remixmatch_tf.tables.label_table import AUDIT, OTHER, ROLES, SKIP, Row
 from remixmatch_tf.tables.table_paths import IMAGE_NAME, Finder
 
 # The names that `suggest` gives to a task's data and to the controls of its configuration.
 IMAGE, ROLE, GROUP, AUDIT_SIZE = "image", "role", "group", "audit_size"
 PATH, OTHERS = "path", "other_columns"
-CHOICE, NEW_CLASS, SKIP_BOX = "choice", "new_class", "skip_image"
+CHOICE, NEW_CLASS = "choice", "new_class"
+BOXES = {OTHER: "none_of_these", SKIP: "skip_image"}
+"""The tick box that gives an image each of these roles."""
 
-_NO_CLASSES = {ROLE, GROUP, AUDIT_SIZE, NEW_CLASS, SKIP_BOX, "id", "annotator", "annotation_id"}
+_NO_CLASSES = {
+    ROLE,
+    GROUP,
+    AUDIT_SIZE,
+    NEW_CLASS,
+    *BOXES.values(),
+    "id",
+    "annotator",
+    "annotation_id",
+}
 _NO_CLASSES |= {IMAGE, OTHERS, "created_at", "updated_at", "lead_time", "agreement", "history"}
 _JSON_START = re.compile(r'\s*(\[\s*[]{]|\{\s*")')
 _CSV_MARK = re.compile(r"^.*\bannotation_id\b|/data/local-files/?\?d=")
@@ -42,7 +53,8 @@ class _Answer:
     is_short: bool
     """Whether `suggest` wrote the task, with its picture inside and a short path beside it."""
     label: str = ""
-    skips: bool = False
+    ticked: str = ""
+    """The role that a box or the Skip button gives the image."""
     is_ground_truth: bool = False
 
 
@@ -124,7 +136,7 @@ def _answers(name: str, task: Mapping[str, Any], with_labels: bool) -> list[_Ans
     answers = []
     for annotation in task.get("annotations") or []:
         if annotation.get("was_cancelled"):  # the Skip button
-            answers.append(dataclasses.replace(blank, skips=True))
+            answers.append(dataclasses.replace(blank, ticked=SKIP))
         else:
             answer = _filled(blank, _controls(annotation.get("result") or []))
             is_ground_truth = bool(annotation.get("ground_truth"))
@@ -164,9 +176,9 @@ def _filled(blank: _Answer, values: Mapping[str, Any]) -> _Answer:
             f"that holds the class {CHOICE}."
         )
     label = _one_class(given[fields[0]]) if fields else ""
-    if SKIP_BOX in given:
+    for role in (role for role, box in BOXES.items() if box in given):
         # A class beside the tick may be no more than the prediction, which starts selected.
-        return dataclasses.replace(blank, label=label if blank.role == SKIP else "", skips=True)
+        return dataclasses.replace(blank, label=label if blank.role == role else "", ticked=role)
     return dataclasses.replace(blank, label=label)
 
 
@@ -186,14 +198,15 @@ def _one_class(value: Any) -> str:
 
 
 def _settle(path: Path, answers: Sequence[_Answer]) -> Row:
-    """A ground truth decides, or else the commonest class. Any class outweighs a skip."""
-    answered = [x for x in answers if x.label or x.skips]
+    """A ground truth decides, or else the commonest class. Any class outweighs a tick."""
+    answered = [x for x in answers if x.label or x.ticked]
     deciding = [x for x in answered if x.is_ground_truth] or answered
-    if deciding and all(x.skips for x in deciding):
-        return Row(path, deciding[0].label, SKIP, answers[0].group, answers[0].others)
-    votes = collections.Counter(x.label for x in deciding if not x.skips).most_common(2)
+    if deciding and all(x.ticked for x in deciding):
+        role = OTHER if any(x.ticked == OTHER for x in deciding) else SKIP
+        return Row(path, deciding[0].label, role, answers[0].group, answers[0].others)
+    votes = collections.Counter(x.label for x in deciding if not x.ticked).most_common(2)
     is_clear = len(votes) == 1 or (len(votes) == 2 and votes[0][1] > votes[1][1])
-    roles = {x.role for x in answers} - ({SKIP} if votes else set())
+    roles = {x.role for x in answers} - (set(BOXES) if votes else set())
     role = next((role for role in ROLES if role in roles), "")
     return Row(path, votes[0][0] if is_clear else "", role, answers[0].group, answers[0].others)
 

@@ -13,8 +13,11 @@ from remixmatch_tf.tables.hints import NO_HINTS, Hints, note
 from remixmatch_tf.tables.table_lines import IF_PIXELS, SAMPLE_LINES, Line
 from remixmatch_tf.tables.table_paths import ID_COLUMNS, IMAGE_NAME, Finder
 
-AUDIT, TEST, VALID, SKIP = ROLES = "audit", "test", "valid", "skip"
-"""What keeps an image out of training. An audit is a random sample to score a model on."""
+AUDIT, TEST, VALID, OTHER, SKIP = ROLES = "audit", "test", "valid", "other", "skip"
+"""What keeps an image from being a labelled or a pool image.
+
+An audit is a random sample to score a model on. `other` is an example of "none of these".
+"""
 
 # Headings as `_heading` spells them.
 _PATH_HEADINGS = {"path", "file", "filename", "filepath", "image", "imagepath", "photo"}
@@ -248,7 +251,8 @@ def _split_columns(table: Path, columns: Sequence[_Column]) -> dict[_Column, dic
             known = dict.fromkeys([*_MARKS, "no"], other) | dict.fromkeys([*_HOT, "yes"], asked)
             meant = {x: known.get(x.lower(), "") for x in texts}
         else:
-            meant = {x: x.lower() if x.lower() in ROLES else splits.flag_of(x) for x in texts}
+            roles = set(ROLES) - {"" if heading == "role" else OTHER}  # elsewhere a common word
+            meant = {x: x.lower() if x.lower() in roles else splits.flag_of(x) for x in texts}
         # Headings such as set have other meanings too, and a column of splits may have any heading.
         is_named = heading in _SPLIT_HEADINGS and any(meant.values())
         is_named = is_named or bool(asked) or heading in ("split", "partition")

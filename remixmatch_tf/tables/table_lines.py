@@ -59,7 +59,7 @@ def parse(table: Path, finder: Finder) -> Iterator[Line]:
     if is_json_lines(table, text):
         lines = _json_lines(table, written)
     elif delimiter := _delimiter(written[:SAMPLE_LINES], finder):
-        lines = _csv_lines(table, written, delimiter)
+        lines = csv_lines(table, written, delimiter)
     else:
         lines = (Line(number, _listed(line)) for number, line in enumerate(written, 1))
     return (line for line in lines if any(line.cells))
@@ -86,7 +86,7 @@ def _delimiter(sample: Sequence[str], finder: Finder) -> str | None:
     return None if scores and evidence(list(map(_listed, sample))) > scores[best][0] else best
 
 
-def _csv_lines(table: Path, text: Iterable[str], delimiter: str) -> Iterator[Line]:
+def csv_lines(table: Path, text: Iterable[str], delimiter: str) -> Iterator[Line]:
     # Strict, or a quote left open would swallow the rows below; but it must allow for padding.
     mark = re.escape(delimiter)
     quoted = re.compile(rf'((?:^|{mark}) *+"(?:[^"]|"")*+") *+(?={mark}|$)')

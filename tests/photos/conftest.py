@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 from PIL import Image
+from tiny_siglip import write_siglip
 
 COLOURS = {"=red": (200, 30, 30), "<b>green": (30, 200, 30), "青": (30, 30, 200)}
 
@@ -31,6 +32,11 @@ def make_backbone():
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     return write_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    return write_siglip(tmp_path_factory.mktemp("siglip"))
 
 
 @pytest.fixture(scope="session")
