@@ -20,6 +20,8 @@ PUBLISHED = [
     ("facebook/dinov2-small", 182),
     ("google/vit-base-patch16-224", 224),
     ("google/vit-base-patch16-224-in21k", 224),
+    ("google/siglip-base-patch16-224", 224),
+    ("google/siglip2-base-patch16-224", 224),
     ("timm/resnet18.a1_in1k", 224),
 ]
 _SMALL = {"hidden_size": 64, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 224}
@@ -64,9 +66,9 @@ def transformers_features(model: Any, image: Image.Image, scaling: dict) -> np.n
     from torchvision.transforms.functional import normalize, to_tensor
 
     pixels = normalize(to_tensor(image), scaling["image_mean"], scaling["image_std"])
-    outputs = model.eval()(pixels[None])
-    is_swin = model.config.model_type == "swin"
-    return (outputs.pooler_output if is_swin else outputs.last_hidden_state[:, 0])[0].numpy()
+    outputs = getattr(model, "vision_model", model).eval()(pixels[None])
+    is_pooled = model.config.model_type in ("swin", "siglip")
+    return (outputs.pooler_output if is_pooled else outputs.last_hidden_state[:, 0])[0].numpy()
 
 
 def write_expected(photo: str, folder: Path) -> None:

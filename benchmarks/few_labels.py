@@ -2,6 +2,9 @@
 
 SETS has a folder of class folders for each set. FOLDER keeps their features, which are computed
 once, as the preset computes them. Each cell is then one call of `GraphClassifier.fit`.
+
+A row is LABELS_PER_CLASS,POOL and perhaps a variant: `light` has no guide, `examples` marks two of
+the junk images as "none of these", and the others change the classes' names.
 """
 
 import argparse
@@ -11,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from few_labels_protocol import Split, make_split, mean_recall, probe, sample_set
+from few_labels_protocol import OTHER_IMAGES, Split, make_split, mean_recall, probe, sample_set
 
 import remixmatch_tf as rm
 from remixmatch_tf.backbones.backbone import Backbone
@@ -19,11 +22,19 @@ from remixmatch_tf.backbones.feature_cache import FeatureCache
 from remixmatch_tf.backbones.resolution import suited_side
 from remixmatch_tf.images.image_files import read_images, typical_side
 from remixmatch_tf.images.preparation import WHOLE_PICTURE, Preparation
+from remixmatch_tf.photos.guide import load_guide, name_vectors, sample_of
 
 FIVE_SETS = ("flowers", "eurosat", "neu", "trashnet", "birds20")
-ROWS = ("2,natural", "2,skewed", "2,junk", "2,unknown", "10,natural")
-BACKBONE = "hf://facebook/dinov2-small"
-OTHER_IMAGES = 400  # of each other set: some join a junk pool, and the rest are strangers
+ROWS = (
+    *("2,natural", "2,skewed", "2,junk", "2,unknown", "10,natural"),
+    *("2,natural,light", "2,skewed,light", "10,natural,light", "2,strays", "2,strays,examples"),
+    *(
+        f"2,natural,{x}"
+        for x in ("nameless", "numbers", "codes", "shuffled", "swapped", "one_wrong")
+    ),
+    *("2,absent", "2,absent,nameless"),
+)
+BACKBONE, GUIDE = "hf://facebook/dinov2-small", "hf://google/siglip-base-patch16-224"
 
 Scores = dict[str, float]
 
@@ -52,6 +63,8 @@ class ImageSet:
     own: Shown
     classes: np.ndarray
     others: Shown
+    class_names: tuple[str, ...]
+    guide_cache: FeatureCache
 
     @classmethod
     def read(cls, sets: Path, name: str, folder: Path) -> "ImageSet":
@@ -65,35 +78,78 @@ class ImageSet:
             return Shown(pixels, cache.features(pixels))
 
         others = [sample_set(sets / x, OTHER_IMAGES)[0] for x in FIVE_SETS if x != name]
-        return cls(backbone, cache, shown(paths), classes, shown([*np.concatenate(others)]))
+        shown_others = shown([*np.concatenate(others)])
+        names = tuple(sorted({path.parent.name for path in paths}))
+        guide_cache = FeatureCache(_guide(GUIDE), shape, folder)
+        return cls(backbone, cache, shown(paths), classes, shown_others, names, guide_cache)
 
     def split(self, labels_per_class: int, pool: str, seed: int) -> Split:
         return make_split(self.classes, labels_per_class, pool, seed, len(self.others.pixels))
 
-    def fit(self, labeled: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> rm.GraphClassifier:
-        features, labels = np.concatenate([labeled, pool]), np.r_[labels, np.full(len(pool), -1)]
-        return rm.GraphClassifier(self.backbone.reading_widths).fit(features, labels)
+    def guide(self, labeled: Shown, pool: Shown, variant: str = "", seed: int = 0) -> rm.Guide:
+        images, names = sample_of(labeled.pixels, pool.pixels), self.names(variant, seed)
+        features, vectors = self.cache.features(images), self.guide_cache.features(images)
+        return rm.Guide(features, vectors, dict(enumerate(names)))
+
+    def names(self, variant: str, seed: int) -> list[np.ndarray]:
+        """The vector of each class's name, which a variant makes useless or misleading."""
+        count = len(self.class_names)
+        if variant in ("numbers", "codes"):
+            return _vectors(
+                tuple(f"{n}" if variant == "numbers" else f"QX{7 * n}" for n in range(count))
+            )
+        names, (one, other) = [*_vectors(self.class_names)], np.arange(seed, seed + 2) % count
+        if variant == "swapped":
+            names[one], names[other] = names[other], names[one]
+        if variant == "one_wrong":
+            names[one] = _vectors(("airplane",))[0]
+        shift = 1 + seed % (count - 1) if variant == "shuffled" else 0
+        return [] if variant == "nameless" else names[shift:] + names[:shift]
+
+    def fit(
+        self, shown: Shown, labels: np.ndarray, guide: rm.Guide | None = None
+    ) -> rm.GraphClassifier:
+        """`labels` are those of the first images, and the rest are the pool."""
+        labels = np.append(labels, np.full(len(shown.features) - len(labels), -1))
+        model = rm.GraphClassifier(self.backbone.reading_widths)
+        return model.fit(shown.features, labels, guide=guide)
 
 
-_backbone = functools.cache(Backbone)
+_backbone, _guide = functools.cache(Backbone), functools.cache(load_guide)
 
 
-def cell(images: ImageSet, labels_per_class: int, pool_kind: str, seed: int) -> Scores:
+@functools.cache
+def _vectors(names: tuple[str, ...]) -> list[np.ndarray]:
+    return name_vectors(GUIDE, dict.fromkeys(names, ""))
+
+
+def cell(images: ImageSet, seed: int, count: str, pool_kind: str, variant: str = "") -> Scores:
     """Percentages for one split of one set."""
-    split, classes = images.split(labels_per_class, pool_kind, seed), images.classes
-    own, labels, truth = images.own.features, classes[split.labeled], classes[split.test]
-    pool = np.concatenate([own[split.pool], images.others.features[split.junk]])
-    preset, alone = (images.fit(own[split.labeled], labels, each) for each in (pool, pool[:0]))
-    tokens = own[:, : images.backbone.reading_widths[0]]
-    every = np.setdiff1d(np.flatnonzero(np.isin(classes, labels)), split.test)
+    split, classes = images.split(int(count), pool_kind, seed), images.classes
+    labeled, labels, truth = images.own[split.labeled], classes[split.labeled], classes[split.test]
+    pool, test = images.others[split.junk] + images.own[split.pool], images.own.features[split.test]
+    guide = None if variant == "light" else images.guide(labeled, pool, variant, seed)
+    examples = [-2, -2] if variant == "examples" else []
+    preset = images.fit(labeled + pool, np.r_[labels, examples].astype(int), guide)
+    tokens = images.own.features[:, : images.backbone.reading_widths[0]]
     predictions = {
-        "preset": preset.predict(own[split.test]),
-        "labels only": alone.predict(own[split.test]),
+        "preset": preset.predict(test),
         "probe": probe(tokens[split.labeled], labels, tokens[split.test]),
-        "all labels": probe(tokens[every], classes[every], tokens[split.test]),
     }
+    if pool_kind == "natural" and not variant:
+        every = np.setdiff1d(np.arange(len(classes)), split.test)
+        predictions["labels only"] = images.fit(labeled, labels).predict(test)
+        predictions["all labels"] = probe(tokens[every], classes[every], tokens[split.test])
     scores = {name: mean_recall(truth, each) for name, each in predictions.items()}
-    return scores | _pool_scores(preset, np.r_[classes[split.pool], np.full(len(split.junk), -1)])
+    scores["over two points below the probe"] = 100 * (scores["preset"] < scores["probe"] - 2)
+    hits, confidence = predictions["preset"] == truth, preset.predict_proba(test).max(1)
+    bins = np.array_split(np.argsort(confidence), 10)
+    scores["calibration error"] = 100 * np.mean(
+        [abs(np.mean(confidence[x] - hits[x])) for x in bins]
+    )
+    scores["weight of the names"] = 100 * preset.name_weight_
+    hidden = np.r_[np.full(len(split.junk), -1), classes[split.pool]]
+    return scores | _pool_scores(preset, hidden[len(examples) :])
 
 
 def _pool_scores(preset: rm.GraphClassifier, hidden: np.ndarray) -> Scores:
@@ -133,14 +189,13 @@ def print_means(results: Mapping[str, list[list[Scores]]], names: Sequence[str])
 
 def main() -> None:
     parser = study_parser(__doc__)
-    parser.add_argument("--rows", nargs="+", default=ROWS, help="each is LABELS_PER_CLASS,POOL")
+    parser.add_argument("--rows", nargs="+", default=ROWS, help="such as 2,skewed,light")
     options = parser.parse_args()
     results: dict[str, list[list[Scores]]] = {row: [] for row in options.rows}
     for name in options.names:
         images = ImageSet.read(options.sets, name, options.folder)
         for row, by_set in results.items():
-            count, pool = row.split(",")
-            by_set.append([cell(images, int(count), pool, seed) for seed in options.seeds])
+            by_set.append([cell(images, seed, *row.split(",")) for seed in options.seeds])
     print_means(results, options.names)
 
 

@@ -1,7 +1,7 @@
 """The few-labels protocol: how a set is sampled and split, the probe, and the score.
 
 A set is a folder of class folders. A seeded sample of it is split into test images, a few labelled
-images a class, and a pool, which is then left as it is or made harder in one of three ways.
+images a class, and a pool, which is then left as it is or made harder in one of several ways.
 """
 
 import dataclasses
@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-POOLS = ("natural", "skewed", "junk", "unknown")
+POOLS = ("natural", "skewed", "junk", "unknown", "strays", "absent")
 SAMPLE_SIZE = 1500
 
 _TEST_SHARE = 0.3
 _SKEW = 20  # the share kept of the first class, over that of the last
 _FEWEST_KEPT = 3
-_JUNK_SHARE = 0.5
+_JUNK_SHARE, _STRAY_SHARE = 0.5, 0.05
+OTHER_IMAGES = 400  # of each other set: some join a junk pool, and the rest are strangers
 _SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
@@ -60,10 +61,13 @@ def make_split(
         if pool == "skewed":
             share = _SKEW ** (-rank / (len(members) - 1))
             rest = rest[: max(round(share * len(rest)), _FEWEST_KEPT)]
-        unlabeled.append(rest)
+        unlabeled.append(rest[:0] if pool == "absent" and rank == 0 else rest)
     own = random.permutation(np.concatenate(unlabeled))
     added = round(_JUNK_SHARE * len(own)) if pool == "junk" else 0
     junk = random.choice(junk_count, added, replace=False)
+    if pool == "strays":  # all from one other set
+        first = OTHER_IMAGES * (seed % (junk_count // OTHER_IMAGES))
+        junk = first + random.choice(OTHER_IMAGES, round(_STRAY_SHARE * len(own)), replace=False)
     return Split(np.concatenate(labeled), own, np.concatenate(test), junk)
 
 

@@ -14,7 +14,7 @@ from few_labels import ImageSet, study_parser
 from few_labels_protocol import mean_recall
 from matplotlib.figure import Figure
 
-from remixmatch_tf.labeling.picks import typical, typical_and_uncertain
+from remixmatch_tf.labeling.picks import for_a_model, typical
 
 ROUNDS = 3
 LABELS_PER_CLASS = 2  # in each round, on average
@@ -42,9 +42,11 @@ def run_trial(images: ImageSet, pool: str, picker: str, seed: int) -> Trial:
         else:
             embedding = (heap - model.mean_) / model.scale_
             logits = np.log(model.predict_proba(heap))
-            picks = typical_and_uncertain(embedding, logits, ~is_labeled, is_labeled, count)
+            names = np.where(is_labeled, hidden.astype(str), "")
+            picks = for_a_model(embedding, logits, names, ~is_labeled, is_labeled, count)
         is_labeled[picks] = True
-        model = images.fit(heap[is_labeled], hidden[is_labeled], heap[~is_labeled])
+        labeled, rest = images.own[split.pool[is_labeled]], images.own[split.pool[~is_labeled]]
+        model = images.fit(labeled + rest, hidden[is_labeled], images.guide(labeled, rest))
         # The test holds every class, so one without a label has a recall of 0.
         found, recall = len(model.classes_) / class_count, mean_recall(truth, model.predict(test))
         trial.append((int(is_labeled.sum()), 100 * found, recall))

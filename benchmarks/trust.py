@@ -71,7 +71,7 @@ class Model:
 
         data, backbone = as_data(labeled.pixels, pool.pixels), images.backbone
         features = as_data(labeled.features[:, None, None], pool.features[:, None, None])
-        fit = Fit.of(features, np.arange(len(unknown)), backbone, has_graph=True)
+        fit = Fit.of(features, np.arange(len(unknown)), backbone, True, images.guide(labeled, pool))
         config = configure("graph", {"backbone": backbone.source})
         network = head_network(config.architecture, config.transfer, backbone)
         classifier = Classifier(network, data.image_shape, len(names), {}, backbone=backbone)

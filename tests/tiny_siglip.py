@@ -17,7 +17,9 @@ def shapes():
         return layer(f"{name}.mlp.fc1", INNER, WIDTH) | layer(f"{name}.mlp.fc2", WIDTH, INNER)
 
     found = {}
-    for block in (f"{x}_model.encoder.layers.{n}" for x in ("vision", "text") for n in range(BLOCKS)):
+    for block in (
+        f"{x}_model.encoder.layers.{n}" for x in ("vision", "text") for n in range(BLOCKS)
+    ):
         for part in ("q", "k", "v", "out"):
             found |= layer(f"{block}.self_attn.{part}_proj", WIDTH, WIDTH)
         found |= layer(f"{block}.layer_norm1", WIDTH) | layer(f"{block}.layer_norm2", WIDTH)

@@ -12,7 +12,7 @@ def main() -> None:
     for row in rows:
         row["label"] = row["label"] or answers[Path(row["path"]).name]
         if not row["label"]:
-            row["role"] = "skip"
+            row["role"] = "other"
     with table.open("w", encoding="utf-8-sig", newline="") as stream:
         writer = csv.DictWriter(stream, ["path", "label", "role"])
         writer.writeheader()

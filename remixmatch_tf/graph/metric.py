@@ -62,7 +62,9 @@ def learn_metric(
     return Metric(weights, own.mean, to_both @ both.components, both.whitening)
 
 
-def _weighed(features: np.ndarray, labels: np.ndarray, widths: Sequence[int], mixes: np.ndarray) -> Metric:
+def _weighed(
+    features: np.ndarray, labels: np.ndarray, widths: Sequence[int], mixes: np.ndarray
+) -> Metric:
     """Weighs these mixes of the readings by how clearly their graphs divide the classes."""
     class_count = int(labels.max()) + 1
     readings = [directions(each, each) for each in np.split(features, np.cumsum(widths)[:-1], 1)]

@@ -59,7 +59,21 @@ def typical_and_uncertain(
     return picks + uncertain(points, logits, is_left, count - len(picks))
 
 
-def foreign(
+def for_a_model(
+    points: np.ndarray,
+    logits: np.ndarray,
+    labels: np.ndarray,
+    is_open: np.ndarray,
+    is_covered: np.ndarray,
+    count: int,
+) -> list[int]:
+    """The picks that teach a model the most. `labels` has "" for an image without one."""
+    picks = _foreign(points, labels, is_open, is_covered, count)
+    is_left = is_open & ~np.isin(np.arange(len(points)), picks)
+    return picks + typical_and_uncertain(points, logits, is_left, is_covered, count - len(picks))
+
+
+def _foreign(
     points: np.ndarray, labels: np.ndarray, is_open: np.ndarray, is_covered: np.ndarray, count: int
 ) -> list[int]:
     """A fifth of the picks at most, from the groups that are unlike every class and unanswered.

@@ -16,7 +16,7 @@ from remixmatch_tf.images.pixel_file import Images
 from remixmatch_tf.images.preparation import WHOLE_PICTURE, ImageFlags, Preparation
 from remixmatch_tf.labeling import label_studio, page, sheet, views
 from remixmatch_tf.labeling.audit import draw_audit
-from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, foreign, typical, typical_and_uncertain
+from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, for_a_model, typical
 from remixmatch_tf.labeling.wanted import class_numbers, likely, listed_names
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import restore
@@ -229,10 +229,7 @@ def _chosen(
     if wanted:
         return likely(view.points, view.logits, is_open, wanted, count)
     labels = np.array(["" if row.role else row.label for row in rows])
-    picks = foreign(view.points, labels, is_open, is_covered, count)
-    is_open = is_open & ~np.isin(np.arange(len(rows)), picks)
-    rest = count - len(picks)
-    return picks + typical_and_uncertain(view.points, view.logits, is_open, is_covered, rest)
+    return for_a_model(view.points, view.logits, labels, is_open, is_covered, count)
 
 
 def _open_candidates(rows: Sequence[Row], pixels: Images) -> np.ndarray:

@@ -20,10 +20,9 @@ from remixmatch_tf.support.console import counted, say
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.machine import has_gpu, suited_precision
 
-MOST_LABELED, SAMPLE = 200, 600
-"""The guide reads this many images at most: some of the labelled ones, and then the pool's."""
-
-_GPU_SAMPLE = 3000
+# On a CPU, SigLIP takes as long for this sample as DINOv2-small for three times as many images.
+_SAMPLE, _GPU_SAMPLE = 600, 3000
+_MOST_LABELED = 200
 
 
 def guide_for(config: Config, data: Data, cache: FeatureCache) -> Guide | None:
@@ -40,26 +39,34 @@ def read_guide(
 ) -> Guide:
     """`names` has each class, in the order of their numbers, with its description or ""."""
     say(f"Showing {counted(len(images), 'image')} to the guide, {source}.")
-    sentences = [[text] if text else _sentences(name) for name, text in names.items()]
     try:
         check_faithful(source)
-        vectors = embed_sentences(source, [each for own in sentences for each in own])
-        # Its features are never served, so they need not be those that an export would compute.
-        model = Backbone(source, usual_side(source), precision=suited_precision())
+        vectors, model = name_vectors(source, names), load_guide(source)
     except UserError as error:
         message = str(error).replace("--backbone", "--guide").removesuffix(FROM_SCRATCH).strip()
         raise UserError(f'{message} To do without a guide, give --guide="".') from error
     height, width, channels = images.shape[1:]
     seen = FeatureCache(model, (height, width, channels), cache_dir).features(images)
+    return Guide(cache.features(images), seen, dict(enumerate(vectors)))
+
+
+def load_guide(source: str) -> Backbone:
+    """Its features are never served, so it may take whichever precision is fastest here."""
+    return Backbone(source, usual_side(source), precision=suited_precision())
+
+
+def name_vectors(source: str, names: Mapping[str, str]) -> list[np.ndarray]:
+    """A vector for each name or its description; none if the model reads no text."""
+    sentences = [[text] if text else _sentences(name) for name, text in names.items()]
+    vectors = embed_sentences(source, [each for own in sentences for each in own])
     ends = np.cumsum(list(map(len, sentences)))[:-1]
-    means = [] if vectors is None else [own.mean(0) for own in np.split(unit(vectors), ends)]
-    return Guide(cache.features(images), seen, dict(enumerate(means)))
+    return [] if vectors is None else [own.mean(0) for own in np.split(unit(vectors), ends)]
 
 
 def sample_of(labeled: Images, pool: Images) -> np.ndarray:
     """The images with the lowest hashes, which mostly stay the same as the labels and pool grow."""
     chosen: dict[bytes, np.ndarray] = {}
-    for images, most in (labeled, MOST_LABELED), (pool, _GPU_SAMPLE if has_gpu() else SAMPLE):
+    for images, most in (labeled, _MOST_LABELED), (pool, _GPU_SAMPLE if has_gpu() else _SAMPLE):
         for digest, row in sorted((pixel_hash(x), row) for row, x in enumerate(images)):
             if len(chosen) == most:
                 break

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from remixmatch_tf.graph.neighbors import directions
 
-_ROUNDS = 3
+_ROUNDS = 5
 _MOST_STRAYS = 0.5
 
 

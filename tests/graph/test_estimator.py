@@ -78,7 +78,7 @@ def test_the_shares_of_a_skewed_pool_are_found(seed):
     guesses = guessed(pool)
     assert np.mean(guesses.guesses == truth) > 0.97
     np.testing.assert_allclose(np.bincount(guesses.guesses) / 500, [0.8, 0.16, 0.04], atol=0.02)
-    taught = np.bincount(guesses.guesses[guesses.taught_rows]) / len(guesses.taught_rows)
+    taught = np.bincount(guesses.taught_labels) / len(guesses.taught_rows)
     np.testing.assert_allclose(taught, 1 / 3, atol=0.08)  # the head doesn't inherit the skew
 
 
@@ -89,6 +89,29 @@ def test_images_of_no_labelled_class_are_set_aside(seed):
     assert guesses.foreign[truth == 3].mean() > 0.95
     assert guesses.foreign[truth < 3].mean() < 0.05
     assert np.mean(truth[guesses.taught_rows] == 3) < 0.02
+
+
+def test_two_examples_find_their_like_and_never_become_a_label():
+    (pool, truth), (labeled, labels) = blobs([100, 100, 100, 15]), blobs([2] * 4, 99)
+    model = fitted(labeled, np.where(labels == 3, -2, labels), pool)
+    assert list(model.classes_) == [0, 1, 2]
+    np.testing.assert_array_equal(model.is_other_, np.append(labels, truth) == 3)
+    assert model.is_foreign_[model.is_other_].all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_tight_group_is_found_without_an_example(seed):
+    pool, truth = blobs([100, 100, 100, 14], seed)
+    np.testing.assert_array_equal(guessed(pool).foreign, truth == 3)
+
+
+def test_confidence_is_low_where_the_labels_say_nothing_of_the_clusters():
+    generator, gaps = np.random.default_rng(0), []
+    for seed in range(4):
+        points = blobs([50] * 8, seed)[0][generator.permutation(400)]
+        model = fitted(points[:12], np.arange(12) % 4, points[12:])
+        gaps.append(model.predict_proba(blobs([20] * 8, 9)[0]).max(1).mean() - 0.25)
+    assert np.mean(gaps) < 0.25
 
 
 def test_the_reading_that_separates_the_classes_gets_the_weight():

@@ -43,7 +43,7 @@ def project(tmp_path, golden, save_plain):
 
 def read(export):
     listing = list_labeled(Path(export))
-    rows = [*listing.rows, *listing.audit, *listing.skipped]
+    rows = [*listing.rows, *listing.audit, *listing.with_role("skip", "other")]
     found = {x.path: (x.label, x.role) for x in rows} | dict.fromkeys(
         listing.without_label, ("", "")
     )
@@ -111,6 +111,7 @@ def test_real_uploads_are_found_by_name_if_it_is_unambiguous(project, export, sa
 
 def test_tasks_come_back_as_the_table(command, pool, tmp_path_factory):
     rows = ["0.png,'=a<b>,", "1.png,$5,", "2.png,$5,audit", "3.png,,audit", "4.png,junk,skip"]
+    rows.append("5.png,,other")
     saved("\npool/".join(["path,label,role", *rows]), "old.csv")
     flags = ["--images=pool", "--labeled=old.csv", "--backbone=", "--count=2", "--audit=1"]
     assert "Import to_label.tasks.json" in command("suggest", *flags, "--label_studio").out

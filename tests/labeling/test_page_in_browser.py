@@ -81,6 +81,14 @@ def labels(table):
     return [row.label for row in list_labeled(table).rows]
 
 
+def test_none_of_these_is_saved_as_a_role_and_is_no_class(visit, pool, tmp_path):
+    tab = visit(write(pool, ["red"], ["red"] * 3))
+    press(tab, "Enter", ".", "-")
+    tab.reload()
+    rows = list_labeled(download(tab, tmp_path / "saved.csv")).every_row
+    assert [(x.label, x.role) for x in rows] == [("red", ""), ("", "other"), ("", "skip")]
+
+
 def test_from_no_class_to_a_table_that_trains_from_any_folder(
     visit, pool, tmp_path_factory, monkeypatch
 ):
@@ -209,7 +217,7 @@ def test_a_phone_shows_the_image_and_every_control(visit, pool, tmp_path):
     classes = ["a" * 90, *(f"class {number}" for number in range(99))]
     tab = visit(write(pool, classes, ["class 1"] * 3))
     tab.set_viewport_size({"width": 360, "height": 640})
-    for control in ["picture", "accept", "add", "skip", "undo", "save"]:
+    for control in ["picture", "accept", "add", "other", "skip", "undo", "save"]:
         expect(tab.locator(f"#{control}")).to_be_in_viewport(ratio=1)
     assert tab.locator("#picture").bounding_box()["height"] > 190
     assert tab.evaluate("document.documentElement.scrollWidth") == 360

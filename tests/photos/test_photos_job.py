@@ -92,6 +92,31 @@ def test_the_pool_s_foreign_images_are_unfamiliar(result, pool):
     assert np.mean(own >= 0.05) > 0.9
 
 
+def test_suggest_asks_about_the_foreign_group(result, pool, tmp_path):
+    cache = {"cache_dir": tmp_path, "model": result.run_dir}
+    assert "junk" in rm.suggest(pool, tmp_path / "next.csv", 5, **cache)[0].name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("more", [[], ["--algorithm=supervised", "--backbone_mode=frozen"]])
+def test_the_like_of_none_of_these_gets_no_label(train, photos, pool, tmp_path, more):
+    rows = [f"{x},{x.parent.name}," for x in (photos / "labeled").glob("*/*")]
+    # These lie among the red ones, so nothing but their role could have them refused.
+    generator = np.random.default_rng(2)
+    for number in range(12):
+        pixels = generator.integers(-30, 30, (10, 12, 3)) + np.array([200, 30, 115])
+        Image.fromarray(pixels.astype("uint8")).save(tmp_path / f"pink_{number}.png")
+        rows.append(f"{tmp_path}/pink_{number}.png,,{'other' if number < 2 else ''}")
+    (tmp_path / "t.csv").write_text("\n".join(["path,label,role", *rows]), "utf-8")
+    flags = [f"--labeled={tmp_path / 't.csv'}", *more, *(["--train_steps=20"] if more else [])]
+    result = train(tmp_path / "run", *flags)
+    rm.export(result.run_dir, tmp_path / "model")
+    model = rm.load_model(tmp_path / "model")
+    assert len(model.class_names) == 3
+    assert not model.accepted([Image.open(x) for x in tmp_path.glob("pink_*")]).any()
+    assert model.accepted([Image.open(x) for x in (photos / "test").glob("*/*")]).mean() > 0.9
+
+
 def test_a_finished_run_keeps_its_model_and_refuses_other_images(result, train, photos, tmp_path):
     run = shutil.copytree(result.run_dir, tmp_path / "run")
     written = [(run / name).stat().st_mtime_ns for name in ("head.npz", "export/1/saved_model.pb")]

@@ -84,8 +84,9 @@ def point_at(endpoint, monkeypatch):
     huggingface_hub.close_session()  # the next one reads the proxy's variables anew
 
 
-def test_a_model_is_one_snapshot_and_once_cached_needs_no_hub(hub):
+def test_a_model_is_one_snapshot_and_once_cached_needs_no_hub(hub, capsys):
     first = Backbone(MODEL, 8)
+    assert "MB of owner/name" in capsys.readouterr().out
     assert first.revision == FIRST
     assert all(FIRST in path or path.endswith("config.json") for path in hub.asked)
     hub.asked.clear()
