@@ -94,8 +94,9 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         self.uses_pool_ = bool(len(guesses.taught_rows)) and not guesses.evidence.hurts
         self.name_weight_ = guesses.names.weight if guesses.names and self.uses_pool_ else 0.0
         self._fit_head(*self._lessons(problem))
-        own = np.flatnonzero(~guesses.foreign)
-        self._temper(problem.pool[own[sample(len(own))]])
+        if self.uses_pool_ and guesses.evidence.tested:
+            own = np.flatnonzero(~guesses.foreign)
+            self._temper(problem.pool[own[sample(len(own))]])
         return self
 
     def predict_proba(self, features: Any) -> np.ndarray:
@@ -135,16 +136,13 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     def _temper(self, pool: np.ndarray) -> None:
         """Lowers the mean confidence in the pool to the accuracy that the check found."""
-        if not ((check := self.guesses_.evidence).tested and len(pool)):
-            return
-        logits = self._logits(pool)
+        logits, check = self._logits(pool), self.guesses_.evidence
 
         def confidence(temperature: float) -> float:
             return scipy.special.softmax(logits / temperature, axis=1).max(1).mean()
 
-        right = check.right if self.uses_pool_ else check.right - check.won + check.lost
         count = check.tested + _OWN_OPINION
-        accuracy = (right + _OWN_OPINION * confidence(1)) / count
+        accuracy = (check.right + _OWN_OPINION * confidence(1)) / count
         accuracy += _BENEFIT_OF_DOUBT * (accuracy * (1 - accuracy) / count) ** 0.5
         temperatures = np.geomspace(1, _HIGHEST_TEMPERATURE, 60)
         temperature = min(temperatures, key=lambda each: abs(confidence(each) - accuracy))

@@ -12,6 +12,8 @@ _WELL_REACHED = 0.2
 # A foreign image is over so many times as far from the labels as usual, with under this reach.
 _SIGNS = ((1.5, 0.5), (2, 1))
 _SMOOTHING_STEPS = 10
+_SHARE_OF_GAP = 0.25
+_SURELY_OTHER = 0.75  # a wrong refusal costs a label
 _MOST_LABELS = 2000
 _SAME = 1 - 1e-5  # a cosine
 
@@ -26,14 +28,22 @@ def label_distances(labeled: np.ndarray, features: np.ndarray) -> np.ndarray:
     return 1 - np.where(cosines[:, 0] > _SAME, cosines[:, -1], cosines[:, 0])
 
 
-def find_foreign(graph: Graph, labels: np.ndarray, distances: np.ndarray) -> np.ndarray:
+def class_gap(labeled: np.ndarray, labels: np.ndarray) -> float:
+    """The usual distance from a labelled image to the nearest one of another class."""
+    rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_LABELS]
+    points, is_alike = unit(labeled[rows]), labels[rows, None] == labels[rows]
+    return float(np.median(1 - np.where(is_alike, -1, points @ points.T).max(1)))
+
+
+def find_foreign(graph: Graph, labels: np.ndarray, distances: np.ndarray, gap: float) -> np.ndarray:
     """True where the images look far from every labelled one, unless walks from those arrive.
 
     Either sign alone misleads: a burst of near-copies is an island that no walk reaches, and an
     odd member of a class is far from its few labels.
     """
     reached, distances = reach(graph, labels), smooth(graph, distances, _SMOOTHING_STEPS)
-    usual = np.median(distances[reached >= _WELL_REACHED])
+    # Where each class is nearly a point, twice the usual distance is still well inside it.
+    usual = max(np.median(distances[reached >= _WELL_REACHED]), _SHARE_OF_GAP * gap)
     is_foreign = np.any([(distances > far * usual) & (reached < low) for far, low in _SIGNS], 0)
     is_foreign[: len(labels)] = False
     return is_foreign
@@ -49,7 +59,8 @@ def seem_foreign(labeled: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> n
     count, (classes, labels) = len(labels), np.unique(labels, return_inverse=True)
     points = np.concatenate([labeled, pool])
     graph = neighbor_graph(directions(points, points), len(classes))
-    return find_foreign(graph, labels, label_distances(labeled, points))[count:]
+    distances, gap = label_distances(labeled, points), class_gap(labeled, labels)
+    return find_foreign(graph, labels, distances, gap)[count:]
 
 
 def find_other(graph: Graph, points: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
@@ -57,7 +68,7 @@ def find_other(graph: Graph, points: np.ndarray, labels: np.ndarray, count: int)
     is_other = np.zeros(len(points), bool)
     if count:
         with_other = np.append(labels, np.full(count, labels.max() + 1))
-        is_other = beliefs(graph, points, with_other)[:, -1] > 0.5
+        is_other = beliefs(graph, points, with_other)[:, -1] > _SURELY_OTHER
         is_other[: len(with_other)] = with_other > labels.max()
     return is_other
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from remixmatch_tf.graph.foreign import find_foreign, find_other, label_distances
+from remixmatch_tf.graph.foreign import class_gap, find_foreign, find_other, label_distances
 from remixmatch_tf.graph.guide import Imitation
 from remixmatch_tf.graph.metric import HEAD_VARIANCE, learn_metric, reading_scales
 from remixmatch_tf.graph.names import NameEvidence
@@ -138,7 +138,7 @@ def _spread_labels(problem: Problem, fresh: np.ndarray) -> _Outcome:
     graph = neighbor_graph(whitened, class_count)
     is_other = find_other(graph, points, labels, int(np.sum(fresh < problem.other_count)))
     distances = of_each(lambda features: label_distances(labeled, features))
-    is_foreign = is_other | find_foreign(graph, labels, distances)
+    is_foreign = is_other | find_foreign(graph, labels, distances, class_gap(labeled, labels))
 
     # The check needs a graph that the hidden labels have not redrawn.
     rows = np.concatenate([np.arange(count), count + sampled])

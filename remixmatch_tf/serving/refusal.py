@@ -6,26 +6,18 @@ from sklearn.linear_model import LogisticRegression
 
 from remixmatch_tf.graph.neighbors import directions
 
-_ROUNDS = 5
-_MOST_STRAYS = 0.5
-
 
 class Refusal:
     """A linear model that tells a run's own images from its examples of "none of these".
 
     Both sides weigh the same, so a few strays among the own images cannot outvote the examples.
-    Those that it finds change sides for the next round, and show it more of their kind.
     """
 
     def __init__(self, own: np.ndarray, others: np.ndarray) -> None:
         """Both are embeddings."""
         points, self._centre = directions(np.concatenate([own, others]), own), own.mean(0)
         model = LogisticRegression(class_weight="balanced", max_iter=1000)
-        is_other = is_example = np.arange(len(points)) >= len(own)
-        for _ in range(_ROUNDS):
-            model.fit(points, is_other)
-            if (found := is_example | model.predict(points))[: len(own)].mean() < _MOST_STRAYS:
-                is_other = found
+        model.fit(points, np.arange(len(points)) >= len(own))
         self._weights, self._bias = model.coef_[0].astype(np.float32), float(model.intercept_[0])
 
     def accepts(self, embeddings: tf.Tensor) -> tf.Tensor:

@@ -13,9 +13,9 @@ def scene(count, seed):
     """Features, the guide's vectors, and looks. Look n is of class n % CLASSES."""
     generator = np.random.default_rng(seed)
     looks = np.arange(count) % (2 * CLASSES)
-    features = np.eye(WIDTH)[looks] + generator.normal(0, 0.2, (count, WIDTH))
+    features = np.eye(WIDTH)[looks] + generator.normal(0, 0.25, (count, WIDTH))
     # As in a real image-text model, a name's cosine rises by only about a tenth for its class.
-    vectors = 0.1 * NAMES[looks % CLASSES] + np.eye(WIDTH)[-1]
+    vectors = 0.1 * NAMES[looks % CLASSES] + 0.5 * np.eye(WIDTH)[20 + looks] + np.eye(WIDTH)[-1]
     return features, vectors + generator.normal(0, 0.03, vectors.shape), looks
 
 
@@ -33,7 +33,7 @@ def accuracy(names, **options):
 
 
 def test_names_reach_the_looks_that_have_no_label():
-    assert accuracy(NAMES) > max(accuracy([]) + 0.05, 0.95)
+    assert accuracy(NAMES) > accuracy([]) + 0.1
     assert fitted(NAMES, 0).name_weight_ > 0.8
 
 
