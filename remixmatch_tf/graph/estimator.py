@@ -1,25 +1,20 @@
 """The photos method on arrays of features, as an estimator in scikit-learn's manner."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import scipy.special
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
 
 from remixmatch_tf.graph.guesses import Problem, guess_pool, sample
 from remixmatch_tf.graph.guide import Guide
+from remixmatch_tf.graph.head import fit_head
 from remixmatch_tf.graph.labels_alone import head_moments
 
 UNLABELED, OTHER = -1, -2
 
-_DECAY = 0.003  # times half the weights' sum of squares, beside the mean cross-entropy
-_TOLERANCE = 1e-4
 _OWN_OPINION = 3  # what the head's confidence counts for, in labels of the check
 # In standard errors. The check learns from fewer labels, and the head is surer of the pool that it
 # learnt than of new images, so without this the confidences would come out too low.
@@ -93,7 +88,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         self.is_other_ = np.append(no, guesses.other)[places]
         self.uses_pool_ = bool(len(guesses.taught_rows)) and not guesses.evidence.hurts
         self.name_weight_ = guesses.names.weight if guesses.names and self.uses_pool_ else 0.0
-        self._fit_head(*self._lessons(problem))
+        self._fit_head(problem)
         if self.uses_pool_ and guesses.evidence.tested:
             own = np.flatnonzero(~guesses.foreign)
             self._temper(problem.pool[own[sample(len(own))]])
@@ -118,21 +113,16 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         is_known = np.isin(labels, self.classes_)
         return features[is_known], np.searchsorted(self.classes_, labels[is_known])
 
-    def _lessons(self, problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Sets how the head scales its input, and returns its features, targets and weights."""
-        labeled, labels, guesses = problem.labeled, problem.labels, self.guesses_
-        weights = np.full(len(labels), 1 / len(labels))
-        if not self.uses_pool_:
-            self.mean_, self.scale_ = head_moments(labeled, labels, problem.widths)
-            return labeled, labels, weights
-        self.mean_, self.scale_, share = guesses.mean, guesses.std, guesses.teacher_share
-        pairs = np.stack([guesses.taught_rows, guesses.taught_labels])
-        (rows, targets), draws = np.unique(pairs, axis=1, return_counts=True)
-        return (
-            np.concatenate([labeled, problem.pool[rows]]),
-            np.concatenate([labels, targets]),
-            np.concatenate([(1 - share) * weights, share * draws / draws.sum()]),
-        )
+    def _fit_head(self, problem: Problem) -> None:
+        features, labels, guesses = problem.labeled, problem.labels, self.guesses_
+        lessons = np.eye(len(self.classes_), dtype=np.float32)[labels] / len(labels)
+        if self.uses_pool_:
+            self.mean_, self.scale_, share = guesses.mean, guesses.std, guesses.teacher_share
+            features = np.concatenate([features, problem.pool[guesses.taught_rows]])
+            lessons = np.concatenate([(1 - share) * lessons, share * guesses.lessons])
+        else:
+            self.mean_, self.scale_ = head_moments(features, labels, problem.widths)
+        self.coef_, self.intercept_ = fit_head((features - self.mean_) / self.scale_, lessons)
 
     def _temper(self, pool: np.ndarray) -> None:
         """Lowers the mean confidence in the pool to the accuracy that the check found."""
@@ -147,19 +137,3 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         temperatures = np.geomspace(1, _HIGHEST_TEMPERATURE, 60)
         temperature = min(temperatures, key=lambda each: abs(confidence(each) - accuracy))
         self.coef_, self.intercept_ = self.coef_ / temperature, self.intercept_ / temperature
-
-    def _fit_head(self, features: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
-        count = len(self.classes_)
-        if count == 1:
-            self.coef_, self.intercept_ = np.zeros((1, features.shape[1])), np.zeros(1)
-            return
-        # Of two classes it fits only the difference, which has twice the penalty of two halves.
-        head = LogisticRegression(C=(2 if count == 2 else 1) / _DECAY, tol=_TOLERANCE, max_iter=300)
-        # NumPy, SciPy and scikit-learn each have threads, which in this loop fight for the cores.
-        with (
-            threadpool_limits(1),
-            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        ):
-            head.fit((features - self.mean_) / self.scale_, targets, weights)
-        halves = np.array([-0.5, 0.5]) if count == 2 else np.ones(count)
-        self.coef_, self.intercept_ = halves[:, None] * head.coef_, halves * head.intercept_

@@ -27,7 +27,8 @@ _REDRAWINGS = 2
 _SCORE_WEIGHT = 2  # of the linear model's scores in a redrawn graph, beside a unit vector
 _EVEN_SHARE = 0.25  # of the head's input, split evenly, so that labels can draw on any reading
 _SHARPENING = 1.5  # the power of a belief that the head is taught
-_TAUGHT_PER_IMAGE, _MOST_TAUGHT = 8, 2**16
+_MOST_TAUGHT, _MOST_TAUGHT_A_CLASS = 2**14, 100  # whichever allows more
+_DRAWS_PER_IMAGE = 4
 _MOST_TEACHER_SHARE = 0.9
 
 
@@ -60,9 +61,9 @@ class PoolGuesses:
     reading_weights: np.ndarray
     """Each reading's share in choosing neighbours, and then any guide's."""
     taught_rows: np.ndarray
-    """Rows of the pool, to be drawn uniformly: each is repeated in proportion to its weight."""
-    taught_labels: np.ndarray
-    """The class of each of those. The repeats of a doubtful image have several."""
+    """The rows of the pool that a student is to learn."""
+    lessons: np.ndarray
+    """For each of those, how much it is to be taught as each class. They sum to 1."""
     teacher_share: float
     """The weight of the taught rows together, beside that of the labels; 0 if there are none."""
     guesses: np.ndarray
@@ -73,6 +74,13 @@ class PoolGuesses:
     """True for those of them that resemble the examples of "none of these"."""
     evidence: PoolEvidence
     names: NameEvidence | None
+
+    def drawn_lessons(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of the pool and classes, repeated so that a trainer can draw them uniformly."""
+        count, ends = _DRAWS_PER_IMAGE * len(self.lessons), np.cumsum(self.lessons.T, dtype=float)
+        drawn = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+        labels, places = np.divmod(drawn, len(self.lessons))
+        return self.taught_rows[places], labels
 
 
 def guess_pool(problem: Problem) -> PoolGuesses:
@@ -85,7 +93,7 @@ def guess_pool(problem: Problem) -> PoolGuesses:
         outcome = _Outcome.without_graph(count + len(fresh), labels, len(widths))
     guesses = np.concatenate([labels, outcome.belief[count:].argmax(1)])
     is_own = ~outcome.is_foreign[count:]
-    taught, taught_labels = _lessons(outcome.belief[count:][is_own])
+    taught, lessons = _lessons(outcome.belief[count:][is_own])
 
     own, weights = fresh[is_own], outcome.reading_weights[: len(widths)]
     seen = np.concatenate([labeled, pool[own[sample(len(own))]]])
@@ -95,7 +103,7 @@ def guess_pool(problem: Problem) -> PoolGuesses:
         std=1 / reading_scales(seen, widths, HEAD_VARIANCE * weights),
         reading_weights=outcome.reading_weights,
         taught_rows=own[taught],
-        taught_labels=taught_labels,
+        lessons=lessons,
         teacher_share=_teacher_share(count, len(own)) if len(taught) else 0.0,
         guesses=guesses[places],
         foreign=outcome.is_foreign[places],
@@ -186,20 +194,19 @@ def sample(size: int) -> np.ndarray:
 
 
 def _lessons(belief: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and classes, repeated in proportion to the belief, with about as many for each class.
+    """The rows to teach, and their sharpened beliefs, with about equal weight for each class.
 
     The head then doesn't inherit the pool's class shares. A class with only a few guesses gets
-    fewer rows, since one mistake among them would otherwise outweigh its labels.
+    less, since one mistake among them would otherwise outweigh its labels.
     """
     if belief.shape[1] < 2 or not len(belief):
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    guesses, odds = belief.argmax(1), belief.astype(float) ** _SHARPENING
-    sizes = np.bincount(guesses)[guesses] + LABEL_WEIGHT
-    ends = np.cumsum((odds / (odds.sum(1) * sizes)[:, None]).T)
-    count = min(_TAUGHT_PER_IMAGE * len(belief), _MOST_TAUGHT)
-    drawn = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
-    labels, rows = np.divmod(drawn, len(belief))
-    return rows, labels
+        return np.zeros(0, np.int64), belief[:0]
+    guesses, most = belief.argmax(1), max(_MOST_TAUGHT // belief.shape[1], _MOST_TAUGHT_A_CLASS)
+    order = np.random.default_rng(0).permutation(len(belief))
+    rows = np.concatenate([order[guesses[order] == each][:most] for each in np.unique(guesses)])
+    odds, sizes = belief[rows] ** _SHARPENING, np.bincount(guesses[rows])[guesses[rows]]
+    odds /= (odds.sum(1) * (sizes + LABEL_WEIGHT))[:, None]
+    return rows, odds / odds.sum()
 
 
 def _teacher_share(label_count: int, guess_count: int) -> float:

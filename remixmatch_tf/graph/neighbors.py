@@ -74,7 +74,7 @@ def _search_all(
 
 def _largest(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The columns and the values of each row's `count` largest entries, the largest first."""
-    columns = np.sort(np.argpartition(-values, count - 1, axis=1)[:, :count], axis=1)
+    columns = np.sort(np.argpartition(values, -count, axis=1)[:, -count:], axis=1)
     order = np.argsort(-np.take_along_axis(values, columns, 1), axis=1, kind="stable")
     columns = np.take_along_axis(columns, order, 1)
     return columns, np.take_along_axis(values, columns, 1)

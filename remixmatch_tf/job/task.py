@@ -105,10 +105,7 @@ class Task:
 
     def taught_by(self, graph: Fit) -> Self:
         """With the graph's guesses as a teacher's labels, unless they would do harm."""
-        guesses, labels = graph.estimator.guesses_, None
-        if graph.estimator.uses_pool_:
-            classes = graph.estimator.classes_[guesses.taught_labels].astype("int64")
-            labels = TeacherLabels(graph.taught_rows, classes)
+        labels = graph.teacher_labels() if graph.estimator.uses_pool_ else None
         return dataclasses.replace(self, graph=graph, teacher_labels=labels)
 
     def with_labeled(self, rows: np.ndarray) -> Self:

@@ -12,6 +12,7 @@ from remixmatch_tf.graph.guide import Guide
 from remixmatch_tf.judging.folds import Folds
 from remixmatch_tf.judging.outcome import Pool
 from remixmatch_tf.networks.classifier import Classifier
+from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.support.console import counted
 from remixmatch_tf.support.opinions import Opinions
 
@@ -76,11 +77,14 @@ class Fit:
         found = own.transduction_[start:], own.is_foreign_[start:], own.is_other_[start:]
         return Pool(self.pool_rows, places, *found)
 
-    @property
-    def taught_rows(self) -> np.ndarray:
-        """The estimator's, as rows of the data's pool. Its own count the `other` examples too."""
+    def teacher_labels(self) -> TeacherLabels:
+        """The graph's guesses for a trainer, by the rows of the data's pool."""
         guesses = self.estimator.guesses_
-        return self.pool_rows[guesses.taught_rows - len(guesses.guesses) + len(self.pool_rows)]
+        rows, labels = guesses.drawn_lessons()
+        rows = rows - (
+            len(guesses.guesses) - len(self.pool_rows)
+        )  # the `other` examples come first
+        return TeacherLabels(self.pool_rows[rows], self.estimator.classes_[labels].astype("int64"))
 
     @property
     def pool_used(self) -> int:

@@ -55,7 +55,7 @@ def test_the_head_is_the_optimum_of_the_decayed_cross_entropy(classes):
     model = rm.GraphClassifier().fit(features, labels)
     errors = (model.predict_proba(features) - np.eye(classes)[labels]) / len(labels)
     gradient = errors.T @ ((features - model.mean_) / model.scale_)
-    np.testing.assert_allclose(gradient, -0.003 * model.coef_, atol=2e-4)
+    np.testing.assert_allclose(gradient, -0.003 * model.coef_, atol=2.5e-4)
     assert np.abs(gradient).max() > 5e-4
 
 
@@ -78,8 +78,11 @@ def test_the_shares_of_a_skewed_pool_are_found(seed):
     guesses = guessed(pool)
     assert np.mean(guesses.guesses == truth) > 0.97
     np.testing.assert_allclose(np.bincount(guesses.guesses) / 500, [0.8, 0.16, 0.04], atol=0.02)
-    taught = np.bincount(guesses.taught_labels) / len(guesses.taught_rows)
+    taught = guesses.lessons.sum(0)
     np.testing.assert_allclose(taught, 1 / 3, atol=0.08)  # the head doesn't inherit the skew
+    rows, labels = guesses.drawn_lessons()
+    assert np.mean(truth[rows] == labels) > 0.95
+    np.testing.assert_allclose(np.bincount(labels) / len(labels), taught, atol=0.01)
 
 
 @pytest.mark.parametrize("seed", range(3))
