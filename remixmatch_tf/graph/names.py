@@ -12,7 +12,8 @@ import scipy.special
 _SHARPNESS = 100  # about the factor by which image-text models learn to multiply their cosines
 _CENTRING = 0.7  # some names fit every image better than others do, and only partly for a reason
 _LEAST_FIT = 0.2  # of a name to its own class, beside the name that fits that class best
-_FULL_SAY = 2
+_LUCK = 4  # as if so many more labels had been told only by chance, since a few can be by luck
+_MOST_SAY = 3.5  # the power of the names' odds, beside the graph's votes
 _DOUBT = 0.01
 
 
@@ -28,7 +29,7 @@ class NameEvidence:
 
     log_odds: np.ndarray
     weight: float
-    """From 0 if the names tell the labelled images no better than chance, to 1 if perfectly."""
+    """0 if the names tell the labelled images no better than chance; near 1 if they tell many."""
     is_fitting: np.ndarray
     """For each class, whether its own labelled images bear out its name."""
 
@@ -40,11 +41,12 @@ class NameEvidence:
         odds = name_odds(cosines, members.T @ cosines[: len(labels)])
         own = odds[: len(labels)]
         recall = np.mean((own.argmax(1) == labels) @ members)
-        weight = max((recall - 1 / count) / (1 - 1 / count), 0) ** 2
+        skill = max((recall - 1 / count) / (1 - 1 / count), 0)
+        weight = (skill * len(labels) / (len(labels) + _LUCK)) ** 2
         # The images of a class with a bad name go to other names. That is no evidence against
         # it, so such a class is known by the names that its labelled images went to.
         confusion = members.T @ own
         confusion /= confusion.max(1, keepdims=True)
         is_fitting = confusion.diagonal() >= _LEAST_FIT
         odds[:, ~is_fitting] = odds @ confusion[~is_fitting].T
-        return cls(_FULL_SAY * weight * np.log(odds + _DOUBT), float(weight), is_fitting)
+        return cls(_MOST_SAY * weight * np.log(odds + _DOUBT), float(weight), is_fitting)
