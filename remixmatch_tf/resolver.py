@@ -5,17 +5,20 @@ flagfile may hold flags for other algorithms and data. `config/defaults.py` fill
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
+from remixmatch_tf.backbones.resolution import affords_guide
 from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.config import defaults
 from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
 from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
+from remixmatch_tf.job.features import SHARE_BEFORE_TUNING
 from remixmatch_tf.optim.optimizer import Optimizer
 from remixmatch_tf.runs import resume
 from remixmatch_tf.runs.folder import RunFolder
@@ -53,6 +56,12 @@ def resolve(assignments: Sequence[Assignment], has_pool: bool | None = None) -> 
 
     partner = _baseline_partner(algorithms, _names_a_pool(flags) if has_pool is None else has_pool)
     config = defaults.configure(algorithm, resume.with_recorded_defaults(flags), partner)
+    guide_notices = []
+    if (guide := _fitting_guide(config, given.get("guide"))) != config.transfer.guide:
+        if not resume.begun_run(config.run.run_dir):
+            guide_notices = ["The time budget is too short for the guide, so no names are read."]
+        flags["guide"] = guide
+        config = defaults.configure(algorithm, resume.with_recorded_defaults(flags), partner)
     typed = [name for name, each in given.items() if not each.source]
     if config.fits_head and (refused := [name for name in typed if name in Optimizer.flags()]):
         raise UserError(
@@ -67,6 +76,7 @@ def resolve(assignments: Sequence[Assignment], has_pool: bool | None = None) -> 
     notices = [f"{name} takes its data, augmentation and optimiser from {partner}."] * bool(partner)
     flags = {"algorithm": algorithm, **flags, **({"compared_with": partner} if partner else {})}
     flags["from_flagfiles"] = {name: each.value for name, each in given.items() if each.source}
+    dropped += guide_notices
     return Resolved(config, flags, dropped, notices + _idle(config, given) + config.cautions())
 
 
@@ -87,12 +97,24 @@ def _latest(assignments: Sequence[Assignment]) -> dict[str, Assignment]:
                 if latest[name].source not in (None, each.source):
                     del latest[name]
         latest[each.name] = each
-    if _has_lost_its_backbone(latest):
+    if _is_guide_of_another_backbone(latest):
         del latest["guide"]
     return latest
 
 
-def _has_lost_its_backbone(latest: dict[str, Assignment]) -> bool:
+def _fitting_guide(config: Config, given: Assignment | None) -> str:
+    """A preset's --guide gives way to what a begun run has, and to a short time budget."""
+    if not (given and given.source and config.has_graph_teacher) or _recorded_beside(given.source):
+        return config.transfer.guide
+    if run := resume.begun_run(config.run.run_dir):
+        return run.record().settings.get("guide", "")
+    seconds = (config.schedule.seconds or math.inf) * (
+        1 if config.fits_head else SHARE_BEFORE_TUNING
+    )
+    return config.transfer.guide if affords_guide(seconds) else ""
+
+
+def _is_guide_of_another_backbone(latest: dict[str, Assignment]) -> bool:
     """A flagfile's --guide goes with its --backbone, so one flag chooses a lighter model."""
     guide, backbone, order = latest.get("guide"), latest.get("backbone"), list(latest)
     if not (guide and backbone) or guide.source in (None, backbone.source):

@@ -138,7 +138,7 @@ def _first_command(command: Suggest, saved: str) -> list[str]:
         words = ["suggest", f"--labeled={saved}", f"--images={command.images}", picks]
     if command.image_root and not Path(command.images).expanduser().is_dir():
         words.append(f"--image_root={command.image_root}")
-    for name in ("framing", "value_range", "bands", "describe"):
+    for name in ("framing", "value_range", "bands", "describe", "guide"):
         if (value := getattr(command, name)) != getattr(Suggest(), name):
             words.append(f"--{name}={value}")
     return words

@@ -19,7 +19,6 @@ from remixmatch_tf.tables.descriptions import descriptions_of
 def load(config: Config, data: Data | None = None) -> tuple[Config, Screening]:
     """Returns the final settings, and the images. A program's own `data` replaces any files."""
     config.check_complete()
-    config = _within_budget(config)
     config = _for_arrays(config, data.image_shape) if data else with_image_size(config)
     data = data or config.data.load(tell=say)
     if table := config.values().get("describe"):
@@ -34,16 +33,6 @@ def load(config: Config, data: Data | None = None) -> tuple[Config, Screening]:
     for remark in screening.remarks():
         say(remark)
     return config, screening
-
-
-def _within_budget(config: Config) -> Config:
-    """Without a guide that the time budget is too short for."""
-    if not config.values().get("guide") or resolution.affords_guide(
-        config.schedule.seconds or math.inf
-    ):
-        return config
-    warn("The time budget is too short for the guide, so the classes' names are not read.")
-    return dataclasses.replace(config, transfer=dataclasses.replace(config.transfer, guide=""))
 
 
 def with_image_size(config: Config) -> Config:

@@ -124,8 +124,6 @@ class Data(Parts):
                 digest.update(chunk.data)
         for chunk in () if self.other is None else _chunks(self.other):
             digest.update(chunk.data)
-        if self.descriptions:
-            digest.update(json.dumps(sorted(self.descriptions.items())).encode())
         return digest.hexdigest()[:16]
 
     def channel_moments(self) -> tuple[np.ndarray, np.ndarray]:

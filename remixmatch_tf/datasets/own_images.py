@@ -101,7 +101,7 @@ def load(
         labels = np.array([numbers[row.label] for row in listing.rows], np.int32)
         parts[part], paths[part] = Part(batch.images, labels), batch.paths
     audit = _read_audit(cache, labeled, known.audit)
-    other = _read_role(cache, labeled, rows).images if (rows := known.with_role(OTHER)) else None
+    other = _read_other(cache, labeled, known.with_role(OTHER), parts["labeled"])
     batch = cache.read(cache_key("unlabeled", unlabeled or labeled), pool)
     batch = _without_copies(batch, _set_aside_hashes(cache, labeled, known, audit, other))
     parts["unlabeled"] = Part(batch.images, np.full(len(batch.paths), NO_LABEL, np.int32))
@@ -201,6 +201,18 @@ def _read_audit(cache: ImageCache, source: Path, rows: Sequence[Row]) -> Audit |
         return None
     batch = _read_role(cache, source, rows)
     return Audit(batch.images, tuple(row.label for row in rows), batch.paths)
+
+
+def _read_other(cache: ImageCache, source: Path, rows: Sequence[Row], known: Part) -> Images | None:
+    if not rows:
+        return None
+    batch, labeled = _read_role(cache, source, rows), set(map(pixel_hash, known.images))
+    for path, image in zip(batch.paths, batch.images, strict=True):
+        if pixel_hash(image) in labeled:
+            raise UserError(
+                f"--labeled: {path} has the role other, but a copy of it has a label. Keep one."
+            )
+    return batch.images
 
 
 def _read_role(cache: ImageCache, source: Path, rows: Sequence[Row]) -> Decoded:

@@ -70,6 +70,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             features = features[order]
         given = np.array(labels[order[:count]].tolist())
         self.classes_, numbers = np.unique(given, return_inverse=True)
+        if guide and guide.names and guide.names.keys().isdisjoint(self.classes_.tolist()):
+            raise ValueError("The guide's names must have the labels for their keys.")
 
         problem = Problem(
             labeled=features[:count],

@@ -21,7 +21,7 @@ from remixmatch_tf.photos.guide import guide_for
 from remixmatch_tf.support.console import say
 from remixmatch_tf.training.feeds.features import Features, pool_treatments
 
-_SHARE_BEFORE_TUNING = 0.3  # of a time budget, start-up included
+SHARE_BEFORE_TUNING = 0.3  # of a time budget, start-up included
 _SECONDS_BETWEEN_SAVES = 5
 _USUAL_VIEWS, _MOST_VIEWS = 2, 8  # without a time budget, and with one
 
@@ -33,7 +33,7 @@ def with_features(run: Run, task: Task) -> tuple[Run, Task]:
         return run, task
     say(f"Computing features with {run.config.transfer.backbone}, or reading them back.")
     config, last_save = run.config.with_cache_sizes(run.state.cache_sizes), time.monotonic()
-    share = SHARE_OF_BUDGET if classifier.front else _SHARE_BEFORE_TUNING
+    share = SHARE_OF_BUDGET if classifier.front else SHARE_BEFORE_TUNING
     deadline = last_save + share * (config.schedule.seconds or math.inf) - run.clock.seconds()
 
     def keep_time() -> None:

@@ -1,7 +1,5 @@
 """Keeps what a run's exports and `evaluate` need to know of its own images."""
 
-import itertools
-
 import numpy as np
 import tensorflow as tf
 
@@ -15,7 +13,7 @@ from remixmatch_tf.runs.own_sample import OwnSample, most_images
 from remixmatch_tf.serving.familiarity import appearance
 from remixmatch_tf.support.machine import eval_batch
 
-_OWN_PER_OTHER, _FEWEST_OTHERS = 4, 100  # which bound the size of the stored sample
+_MOST_OTHERS = 300  # of the examples of "none of these", and again of their like
 
 
 def keep(
@@ -55,16 +53,11 @@ def draw_sample(data: Data, inputs: Data, pool: Pool) -> OwnSample | None:
         return None
     images, own_inputs = zip(*chosen.values(), strict=True)
     kind = np.uint8 if own_inputs[0].dtype == np.uint8 else np.float16
-    others = np.array(_others(inputs, pool, most // _OWN_PER_OTHER + _FEWEST_OTHERS), kind)
-    return OwnSample(np.array(own_inputs, kind), appearances_of(np.stack(images)), others=others)
-
-
-def _others(inputs: Data, pool: Pool, most: int) -> list[np.ndarray]:
-    """The examples of "none of these", and then the pool images that the graph took for such."""
-    given = () if inputs.other is None else inputs.other
-    places = () if pool.is_other is None else pool.places[pool.is_other]
-    guessed = (inputs.unlabeled.images[place] for place in places)
-    return list(itertools.islice(itertools.chain(given, guessed), most))
+    examples = [] if inputs.other is None else list(inputs.other[:_MOST_OTHERS])
+    alike = () if pool.is_other is None else pool.places[pool.is_other][:_MOST_OTHERS]
+    others = np.array(examples + [inputs.unlabeled.images[place] for place in alike], kind)
+    looks = appearances_of(np.stack(images))
+    return OwnSample(np.array(own_inputs, kind), looks, others=others, example_count=len(examples))
 
 
 def appearances_of(images: Images) -> np.ndarray:

@@ -229,9 +229,11 @@ function showQuestion(question, label) {
 }
 
 function showTally(given) {
-  const skipped = [...given.values()].filter((label) => label === SKIP).length;
+  const count = (answer) => [...given.values()].filter((label) => label === answer).length;
   const open = questions.length - given.size;
-  const tally = `${given.size - skipped} labelled, ${skipped} skipped`;
+  const others = count(OTHER) ? `, ${count(OTHER)} none of these` : "";
+  const labelled = given.size - count(SKIP) - count(OTHER);
+  const tally = `${labelled} labelled${others}, ${count(SKIP)} skipped`;
   element("resume").hidden = !open;
   element("tally").textContent = open ? `${tally}, ${open} still open` : `Done: ${tally}`;
 }

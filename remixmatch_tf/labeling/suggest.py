@@ -17,12 +17,11 @@ from remixmatch_tf.images.preparation import WHOLE_PICTURE, ImageFlags, Preparat
 from remixmatch_tf.labeling import label_studio, page, sheet, views
 from remixmatch_tf.labeling.audit import draw_audit
 from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, for_a_model, typical
-from remixmatch_tf.labeling.wanted import class_numbers, likely, listed_names
+from remixmatch_tf.labeling.wanted import class_numbers, likely, named_classes
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import restore
 from remixmatch_tf.support.console import counted, warn
 from remixmatch_tf.support.errors import UserError
-from remixmatch_tf.tables.descriptions import read_descriptions
 from remixmatch_tf.tables.hints import Hints
 from remixmatch_tf.tables.label_table import AUDIT, OTHER, ROLES, SKIP, TEST, VALID, Row
 from remixmatch_tf.tables.listing import blaming, list_labeled, list_pool, pool_rows
@@ -58,19 +57,11 @@ def suggest(
     _check_counts(count, audit, sample)
     if describe and run:
         raise UserError("--model guesses without descriptions. Give --describe to its training.")
-    names = {} if run else _named_classes(classes, describe)
-    if names and not (backbone and guide):
-        raise UserError(
-            "Finding classes by name needs a --backbone and a --guide. Or give --model."
-        )
     wanted = class_numbers(classes, run.record().class_names) if run and classes else []
-    if names:
-        wanted, count = list(range(len(names))), count and max(count, len(names))
     sheet.check_target(output)
     page.check_target(output)
     if for_label_studio:
         label_studio.check_targets(output)
-    model_names = run.record().class_names if run else list(names)
     hints = run.record().hints() if run else Hints(cache_dir=cache_dir)
     hints = dataclasses.replace(
         hints,
@@ -80,6 +71,15 @@ def suggest(
     if run and not labeled:
         labeled = run.place("labeled", "give your labels as --labeled.")
     earlier, class_names = _earlier_rows(labeled, hints)
+    names: dict[str, str] = {}
+    if not run and (classes or describe):
+        if not (backbone and guide):
+            raise UserError(
+                "Finding classes by name needs a --backbone and a --guide, or a --model."
+            )
+        names, wanted = named_classes(classes, describe, class_names)
+        count = count and max(count, len(wanted))
+    model_names = run.record().class_names if run else list(names)
     known = [row for row in earlier if row.label or row.role]
     reading = _reading(images, known, hints, run, image_flags)
 
@@ -119,15 +119,6 @@ def _check_counts(count: int, audit: int, sample: int) -> None:
         raise UserError("--count=0 leaves nothing to label. Raise it, or give --audit.")
     if sample < count:
         raise UserError(f"--sample={sample} is less than --count={count}. Raise it.")
-
-
-def _named_classes(classes: str | Sequence[str], describe: Path | None) -> dict[str, str]:
-    """Each class to look for without a model, with its description or ""."""
-    names = dict.fromkeys(listed_names(classes), "")
-    names |= read_descriptions(describe) if describe else {}
-    if len(names) == 1:
-        raise UserError("Names are compared with each other. Give all classes, or give --model.")
-    return names
 
 
 def _earlier_rows(labeled: Path | None, hints: Hints) -> tuple[list[Row], list[str]]:

@@ -3,12 +3,15 @@
 import csv
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import scipy.special
 
 from remixmatch_tf.labeling.picks import typical
 from remixmatch_tf.support.errors import UserError, did_you_mean
+from remixmatch_tf.tables.descriptions import read_descriptions
+from remixmatch_tf.tables.spelling import gist
 
 
 def listed_names(wanted: str | Sequence[str]) -> list[str]:
@@ -27,6 +30,25 @@ def class_numbers(wanted: str | Sequence[str], class_names: Sequence[str]) -> li
                 "To add a class, label one of its images first."
             )
     return [class_names.index(name) for name in names]
+
+
+def named_classes(
+    wanted: str | Sequence[str], describe: Path | None, labeled: Sequence[str]
+) -> tuple[dict[str, str], list[int]]:
+    """Without a model: every class with its description or "", and the numbers of the wanted ones.
+
+    Names that differ from an earlier one only in case or spacing stand for that class.
+    """
+    asked = [(name, "") for name in listed_names(wanted)]
+    asked += read_descriptions(describe).items() if describe else ()
+    names, spelled, numbers = dict.fromkeys(labeled, ""), {gist(x): x for x in labeled}, []
+    for name, description in asked:
+        name = name if name in names else spelled.setdefault(gist(name), name)
+        names[name] = description
+        numbers.append(list(names).index(name))
+    if len(names) < 2:
+        raise UserError("Names are compared with each other. Give all classes, or give --model.")
+    return names, list(dict.fromkeys(numbers))
 
 
 def likely(

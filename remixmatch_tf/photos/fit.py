@@ -81,9 +81,8 @@ class Fit:
         """The graph's guesses for a trainer, by the rows of the data's pool."""
         guesses = self.estimator.guesses_
         rows, labels = guesses.drawn_lessons()
-        rows = rows - (
-            len(guesses.guesses) - len(self.pool_rows)
-        )  # the `other` examples come first
+        example_count = len(guesses.guesses) - len(self.pool_rows)  # they precede its pool
+        rows = rows - example_count
         return TeacherLabels(self.pool_rows[rows], self.estimator.classes_[labels].astype("int64"))
 
     @property
@@ -122,7 +121,7 @@ class Fit:
         if not ((names := self.estimator.guesses_.names) and self.estimator.uses_pool_):
             return ""
         if names.weight < _NOTABLE_NAME_WEIGHT:
-            return "hardly counted, as they don't tell the labelled images apart; see --describe"
+            return "hardly counted, as they don't tell the labelled images apart"
         text = f"counted with {names.weight:.0%} of their full weight"
         odd = [self.features.class_names[n] for n in self.estimator.classes_[~names.is_fitting]]
         listed = ", ".join(f"“{name}”" for name in odd[:5]) + (", …" if odd[5:] else "")

@@ -45,6 +45,8 @@ def read_guide(
     except UserError as error:
         message = str(error).replace("--backbone", "--guide").removesuffix(FROM_SCRATCH).strip()
         raise UserError(f'{message} To do without a guide, give --guide="".') from error
+    if any(names.values()) and not vectors:
+        raise UserError(f"--guide={source} reads no text. Give a SigLIP, or drop --describe.")
     height, width, channels = images.shape[1:]
     seen = FeatureCache(model, (height, width, channels), cache_dir).features(images)
     return Guide(cache.features(images), seen, dict(enumerate(vectors)))

@@ -39,6 +39,8 @@ class OwnSample:
     """Whether the appearances include any padding, so that a new image's must too."""
     others: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
     """Inputs that are "none of these", so that their like gets no label."""
+    example_count: int = 0
+    """How many of those the user gave. They come first, and the graph found the rest."""
 
     def save(self, path: Path) -> None:
         stored.write(path, FORMAT, vars(self))

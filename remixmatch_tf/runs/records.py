@@ -29,6 +29,9 @@ def record_of(
     data = screening.data
     settings, own_code = config.result_values(), [type(config.algorithm)]
     defaults = naming.plain_values(config, {}, data.image_shape)
+    if settings.get("guide"):  # the table's sentences decide what is learnt, and not its path
+        text = json.dumps(sorted(data.descriptions.items())).encode()
+        settings["describe"] = hashlib.sha256(text).hexdigest()[:8] if data.descriptions else ""
     if is_own_network:
         own_code += map(type, layers_in([classifier.model]))
         kept = {name: value for name, value in settings.items() if name not in Architecture.flags()}

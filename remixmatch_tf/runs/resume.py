@@ -33,7 +33,7 @@ def recorded_defaults(folder: RunFolder) -> dict[str, Any]:
 
 def with_recorded_defaults(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags, completed by the run in --run_dir if that has begun."""
-    stored = recorded_defaults(folder) if (folder := _begun_run(flags.get("run_dir"))) else {}
+    stored = recorded_defaults(folder) if (folder := begun_run(flags.get("run_dir"))) else {}
     return {**flags, **{name: stored[name] for name in stored if flags.get(name) is None}}
 
 
@@ -43,7 +43,7 @@ def backbone_revision(config: Config) -> str:
     A stored run goes on with its backbone, but a new one needs a family that is known to be right.
     """
     backbone = config.transfer.backbone
-    if folder := _begun_run(config.run.run_dir):
+    if folder := begun_run(config.run.run_dir):
         stored = folder.record()
         return stored.backbone_revision if stored.settings.get("backbone") == backbone else ""
     if backbone:
@@ -51,7 +51,7 @@ def backbone_revision(config: Config) -> str:
     return ""
 
 
-def _begun_run(run_dir: Any) -> RunFolder | None:
+def begun_run(run_dir: Any) -> RunFolder | None:
     folder = RunFolder(Path(str(run_dir)).expanduser())
     return folder if run_dir and folder.is_run and folder.has_work else None
 

@@ -171,7 +171,11 @@ def familiarity_of(
         return np.concatenate([infer(x) for x in batches(inputs.astype(kind), eval_batch(shape))])
 
     own = embed(sample.inputs[: max(_MOST_REFERENCE_NUMBERS // embed(sample.inputs[:1]).size, 2)])
-    refusal = Refusal(own, embed(sample.others)) if len(sample.others) else None
+    refusal = (
+        Refusal(own, embed(sample.others), int(sample.example_count))
+        if len(sample.others)
+        else None
+    )
     return Familiarity(own, sample.appearances[: len(own)], refusal)
 
 

@@ -34,7 +34,7 @@ def accuracy(names, **options):
 
 def test_names_reach_the_looks_that_have_no_label():
     assert accuracy(NAMES) > accuracy([]) + 0.1
-    assert fitted(NAMES, 0).name_weight_ > 0.8
+    assert fitted(NAMES, 0).name_weight_ > 0.4
 
 
 @pytest.mark.parametrize(
@@ -50,6 +50,21 @@ def test_names_reach_the_looks_that_have_no_label():
 )
 def test_bad_names_cost_under_a_point(names):
     assert accuracy(names, labeled_looks=8) > accuracy([], labeled_looks=8) - 0.01
+
+
+def test_names_that_a_few_labels_fit_by_luck_get_little_weight():
+    features, vectors, looks = scene(80, 0)
+    guide = rm.Guide(features, vectors, dict(enumerate(NAMES)))
+    labels = np.where(np.arange(80) < 2, looks, -1)
+    assert 0 < rm.GraphClassifier().fit(features, labels, guide=guide).name_weight_ < 0.15
+
+
+def test_names_of_other_labels_are_refused():
+    features, vectors, looks = scene(80, 0)
+    with pytest.raises(ValueError, match="names"):
+        rm.GraphClassifier().fit(
+            features, looks, guide=rm.Guide(features, vectors, {"0": NAMES[0]})
+        )
 
 
 def test_wrong_names_get_no_weight():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from remixmatch_tf.labeling.wanted import class_numbers, likely
+from remixmatch_tf.labeling.wanted import class_numbers, likely, named_classes
 from remixmatch_tf.support.errors import UserError
 
 
@@ -11,6 +11,12 @@ def test_names_are_read_as_a_row_of_a_table():
     assert class_numbers(["a, b"], names) == [0]
     with pytest.raises(UserError, match=r"no class 'grun'.*grün"):
         class_numbers("grun", names)
+
+
+def test_without_a_model_the_labels_and_the_descriptions_name_classes_too(tmp_path):
+    (tmp_path / "t.csv").write_text("label,description\nrose,a red flower\nNG3,a scratch\n")
+    names, wanted = named_classes("ROSE", tmp_path / "t.csv", ["Rose", "Tulip"])
+    assert (names, wanted) == ({"Rose": "a red flower", "Tulip": "", "NG3": "a scratch"}, [0, 2])
 
 
 @pytest.mark.parametrize("count", [1, 5, 30])

@@ -55,12 +55,18 @@ def test_another_backbone_drops_the_preset_s_guide(flags, expected):
     assert rm.read_flags("--preset=photos", "--labeled=x", *flags).get("guide") == expected
 
 
-@pytest.mark.slow
-def test_a_short_budget_does_without_the_guide(preset_flags, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("flags", "has_guide"),
+    [
+        (["--time_budget=5m"], False),
+        (["--time_budget=10m"], True),
+        (["--time_budget=10m", "--preset=photos_finetune"], False),
+        (["--time_budget=5m", "--guide=hf://a/b"], True),
+    ],
+)
+def test_a_short_budget_does_without_the_preset_s_guide(flags, has_guide, monkeypatch):
     monkeypatch.setattr(resolution.os, "cpu_count", lambda: 2)
-    flags = rm.read_flags(*preset_flags, "--guide=absent", "--time_budget=5m", "--nocompare")
-    result = rm.train(**flags, run_dir=tmp_path, quiet=True)
-    assert "--guide" not in (result.run_dir / "flags.cfg").read_text()
+    assert bool(rm.read_flags("--preset=photos", "--labeled=x", *flags)["guide"]) == has_guide
 
 
 def test_a_guide_that_cannot_be_loaded_names_the_way_out(preset_flags, tmp_path, command):

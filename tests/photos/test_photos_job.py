@@ -117,6 +117,19 @@ def test_the_like_of_none_of_these_gets_no_label(train, photos, pool, tmp_path, 
     assert model.accepted([Image.open(x) for x in (photos / "test").glob("*/*")]).mean() > 0.9
 
 
+def test_a_run_that_began_without_a_guide_goes_on_without_one(result):
+    flags = rm.read_flags("--preset=photos", "--labeled=x", f"--run_dir={result.run_dir}")
+    assert flags["guide"] == ""
+
+
+def test_an_image_cannot_be_both_labelled_and_none_of_these(photos, tmp_path):
+    files = sorted((photos / "labeled").glob("*/*"))
+    rows = [*(f"{x},{x.parent.name}," for x in files), f"{shutil.copy(files[0], tmp_path)},,other"]
+    (tmp_path / "t.csv").write_text("\n".join(["path,label,role", *rows]), "utf-8")
+    with pytest.raises(rm.UserError, match="role other"):
+        rm.load_data(labeled=tmp_path / "t.csv", cache_dir=tmp_path)
+
+
 def test_a_finished_run_keeps_its_model_and_refuses_other_images(result, train, photos, tmp_path):
     run = shutil.copytree(result.run_dir, tmp_path / "run")
     written = [(run / name).stat().st_mtime_ns for name in ("head.npz", "export/1/saved_model.pb")]
