@@ -60,7 +60,7 @@ def test_another_backbone_drops_the_preset_s_guide(flags, expected):
     [
         (["--time_budget=5m"], False),
         (["--time_budget=10m"], True),
-        (["--time_budget=10m", "--preset=photos_finetune"], False),
+        (["--preset=photos_finetune", "--time_budget=10m"], False),
         (["--time_budget=5m", "--guide=hf://a/b"], True),
     ],
 )
