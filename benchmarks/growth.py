@@ -58,9 +58,8 @@ def train_pool(count: int, folder: Path) -> None:
     known = LABELS_PER_CLASS * (labels.max() + 1)
     test = images[count:], labels[count:]
     data = rm.Data.from_arrays(images[:known], labels[:known], images[:count], test=test)
-    rm.train(
-        **rm.read_flags("--preset=photos"), data=data, cache_dir=folder, run_dir=folder / "run"
-    )
+    flags = rm.read_flags("--preset=photos", "--guide=")  # it would only read the stand-ins
+    rm.train(**flags, data=data, cache_dir=folder, run_dir=folder / "run")
 
 
 def with_peak_memory(work: Callable[..., None], *arguments: object) -> float:
