@@ -16,11 +16,15 @@ from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.tables.descriptions import descriptions_of
 
 
-def load(config: Config, data: Data | None = None) -> tuple[Config, Screening]:
-    """Returns the final settings, and the images. A program's own `data` replaces any files."""
+def load(config: Config, data: Data | None = None, channels: int = 0) -> tuple[Config, Screening]:
+    """Returns the final settings, and the images. A program's own `data` replaces any files.
+
+    `channels` are those of a run that has begun, which the files then don't decide.
+    """
     config.check_complete()
     config = _for_arrays(config, data.image_shape) if data else with_image_size(config)
-    data = data or config.data.load(tell=say)
+    options = dataclasses.replace(config.data, channels=config.data.channels or channels)
+    data = data or options.load(tell=say)
     if table := config.values().get("describe"):
         data = dataclasses.replace(
             data, descriptions=descriptions_of(Path(table), data.class_names)

@@ -45,7 +45,8 @@ def timed(run: Run, task: Task, trainer: Trainer, folds: Folds) -> tuple[Run, Co
     if schedule.time_budget and task.features and not trainer.updates:
         trial = schedule, task.inputs, task.evaluator(), trainer, run.clock, trainings
         return run.lasting(run.state.side_updates or head_length.converged_length(*trial)), None
-    has_plans_ahead = trainer.updates < schedule.updates and replanning.next_point(schedule.lengths)
+    is_following_plans = schedule.train_plan and trainer.updates < schedule.updates
+    has_plans_ahead = is_following_plans and replanning.next_point(schedule.lengths)
     if not (schedule.time_budget or (run.asked.schedule.time_budget and has_plans_ahead)):
         return run, None
     if schedule.time_budget:

@@ -27,9 +27,9 @@ def keep(
     sample = OwnSample.load(folder.own_sample) if has_begun else None
     sample = sample or draw_sample(screening.data, inputs, pool)
     for run in (each for each in (folder, folder.labels_only) if each.is_run):
-        if sample:
+        if sample and not (has_begun and run.own_sample.exists()):
             sample.save(run.own_sample)
-        if screening.labeled:
+        if screening.labeled and not (has_begun and run.learnt.exists()):
             learnt.save(screening.labeled, run.learnt)
 
 

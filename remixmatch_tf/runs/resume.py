@@ -51,6 +51,12 @@ def backbone_revision(config: Config) -> str:
     return ""
 
 
+def begun_channels(config: Config) -> int:
+    """Those of the images of the run in --run_dir; 0 if it has not begun."""
+    folder = begun_run(config.run.run_dir)
+    return folder.record().image_shape[2] if folder else 0
+
+
 def begun_run(run_dir: Any) -> RunFolder | None:
     folder = RunFolder(Path(str(run_dir)).expanduser())
     return folder if run_dir and folder.is_run and folder.has_work else None

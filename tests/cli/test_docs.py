@@ -44,7 +44,7 @@ def test_the_own_model_example_learns_and_fills_the_model():
     )
 
     with pytest.raises(rm.UserError, match="network=model"):
-        rm.export(result.run_dir, "again")
+        rm.export(result.run_dir, "again", format="litert")
     rm.export(result.run_dir, "again", network=names["model"])
     classes = rm.load_model("again").class_ids(test.images)
     assert 100 * np.sum(classes == test.labels) / len(test) == result.accuracy

@@ -83,7 +83,8 @@ def test_format_2_exports_alike_and_goes_on(name, tmp_path, command):
     assert ("Resuming from update 32" in printed.out) == (name == "tuned")
     assert not any(word in printed.out for word in ("Cross-validation", "First, to"))
     after = rm.load_model(run).probabilities(images)
-    np.testing.assert_allclose(after, before, atol=1e-3 if name == "tuned" else 0.2)
+    # Both guess the pool anew, by today's method.
+    np.testing.assert_allclose(after, before, atol=0.02 if name == "tuned" else 0.2)
 
 
 def test_a_swin_run_of_the_first_release_serves_its_stored_export(tmp_path, command):

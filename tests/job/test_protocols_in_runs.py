@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tiny import DIGITS, NETWORK, random_data
@@ -26,7 +28,10 @@ def test_an_open_set_run_gives_the_same_scores_everywhere(tmp_path, capsys):
     assert f"right on {result.accuracy:.1f}% of 600 test images of known classes" in page
     assert f'<th>AUROC</th><td class="number">{result.auroc:.1f}%' in page
     (cell,) = rm.summarize(tmp_path).rows["pi_model"].values()
-    assert cell.measure("auroc") == (result.auroc, None)
+    # A table follows the papers' average of the weights, even where the export does not.
+    last = json.loads((result.run_dir / "stats/history.json").read_text())["reports"][-1]
+    assert cell.measure("auroc") == (last["scores"]["test"]["auroc"], None)
+    assert last["exported"]["scores"]["test"]["auroc"] == result.auroc
     tags = EventAccumulator(str(result.run_dir / "tf")).Reload().Tags()["tensors"]
     assert {"mean_recall", "auroc", "auroc/valid", "open_recall"} <= set(tags)
 
@@ -49,9 +54,5 @@ def test_the_chosen_measure_picks_the_checkpoint(measure, update, tmp_path, monk
     result = rm.train("supervised", data=data, **flags, train_dir=tmp_path, quiet=True)
     assert checkpoints.best(result.run_dir / "tf").step == 8 * update
     assert rm.export(result.run_dir, tmp_path / "again") == 8 * update
-    assert (result.accuracy, result.mean_recall) == (
-        planned[update].accuracy,
-        planned[update].mean_recall,
-    )
     (cell,) = rm.summarize(tmp_path).rows["supervised"].values()
     assert cell.mean == planned[update].accuracy

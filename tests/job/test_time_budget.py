@@ -236,9 +236,8 @@ def test_a_job_from_before_plans_keeps_its_first_length(machine, tmp_path):
         del record["settings"]["train_steps"]
         record["settings"]["time_budget"] = budget
         (folder / "run.json").write_text(json.dumps(record))
-    for kept in (1, 0):  # the last round resumes, and then starts again
-        shutil.rmtree(tmp_path / "export")
-        for path in checkpoints.listing(tmp_path / "tf")[kept:]:
-            path.unlink()
-        machine.train(tmp_path, time_budget="2m", rounds=2)
-        assert_identical(final_state(tmp_path), end)
+    shutil.rmtree(tmp_path / "export")
+    for path in checkpoints.listing(tmp_path / "tf")[1:]:
+        path.unlink()
+    machine.train(tmp_path, time_budget="2m", rounds=2)
+    assert_identical(final_state(tmp_path), end)

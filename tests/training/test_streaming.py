@@ -85,8 +85,8 @@ def test_the_imagenet_flagfile_trains_resnet_50_and_exports(sets, command, tmp_p
         "--run_dir=run",
     )
     assert np.any(final_state("run")["weights"] != final_state("run")["ema"])
-    logged = json.loads((tmp_path / "run/stats/accuracy.json").read_text())["last01"]
-    assert rm.evaluate("run").accuracy == logged
+    logged = json.loads((tmp_path / "run/stats/history.json").read_text())["reports"][-1]
+    assert rm.evaluate("run").accuracy == logged["exported"]["test"]
     assert rm.load_model("run").image_shape == (40, 40, 3)
 
 
