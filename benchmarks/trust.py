@@ -28,7 +28,8 @@ from remixmatch_tf.reporting.suspects import suspect_rows
 from remixmatch_tf.reporting.thresholds import recommended, thresholds
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.runs.folder import RunFolder
-from remixmatch_tf.serving.export import familiarity_of
+from remixmatch_tf.serving.drift import drift_remarks
+from remixmatch_tf.serving.export import read_sample
 from remixmatch_tf.support.shares import Share
 from remixmatch_tf.training.evaluation import Evaluator
 from remixmatch_tf.training.selection import cautious_temperature
@@ -87,11 +88,12 @@ class Model:
             draw_sample(self.data, self.fit.features, self.fit.pool),
             self.head.checkpoint.state,
         )
-        familiarity, results = familiarity_of(self.head.classifier, state, sample), []
+        (familiarity, guesses), results = read_sample(self.head.classifier, state, sample), []
         for group in groups:
             own = self.head.evaluator.outputs(state, group.features[:, None, None])
             judged = familiarity.outputs(own["embedding"], appearances_of(group.pixels))
-            results.append(own | {name: each.numpy() for name, each in judged.items()})
+            judged = {name: each.numpy() for name, each in judged.items()}
+            results.append(own | judged | {"own_guesses": np.array(guesses)})
         return results
 
     def accused(self) -> np.ndarray:
@@ -155,7 +157,26 @@ def _refusals(model: Model, images: ImageSet, split: Split) -> tuple[Scores, np.
     scores = {"own kept": 100 - test, "other sets refused": others, "blanks refused": blanks}
     for name, own in zip(("own", "other sets", "blanks"), outputs, strict=True):
         scores[f"{name} not accepted"] = 100 * np.mean(~own["accepted"])
+    scores |= _drift_alarms(outputs[0])
     return scores, outputs[0]["logits"].astype(float)
+
+
+def _drift_alarms(test: dict[str, np.ndarray]) -> Scores:
+    """For batches of the test images as they are, and with three quarters of one class."""
+    random, own, guesses = np.random.default_rng(0), test["own_guesses"], test["logits"].argmax(1)
+    is_commonest = guesses == own.argmax()
+    skewed = np.where(is_commonest, 0.75 / is_commonest.sum(), 0.25 / np.sum(~is_commonest))
+
+    def is_alarm(rows: np.ndarray) -> bool:
+        counts = np.bincount(guesses[rows][test["accepted"][rows]], None, len(own))
+        return any(drift_remarks(range(len(own)), own, counts, test["familiarity"][rows]))
+
+    draws = {f"unchanged {n}": lambda n=n: random.permutation(len(guesses))[:n] for n in (30, 300)}
+    draws["skewed 30"] = lambda: random.choice(len(guesses), 30, p=skewed)
+    return {
+        f"drift alarms, {name}": 100 * np.mean([is_alarm(draw()) for _ in range(50)])
+        for name, draw in draws.items()
+    }
 
 
 def _audits(logits: np.ndarray, truth: np.ndarray, seed: int) -> Scores:

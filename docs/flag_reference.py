@@ -5,7 +5,8 @@ from pathlib import Path
 from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
 from remixmatch_tf.cli.describe import meaning, spelled
 from remixmatch_tf.cli.help import TRAIN_GROUPS, default_values, summary
-from remixmatch_tf.cli.models import Evaluate, Export, Predict
+from remixmatch_tf.cli.label import Label
+from remixmatch_tf.cli.models import Evaluate, Export, Predict, Serve
 from remixmatch_tf.cli.suggest import Suggest
 from remixmatch_tf.cli.summarize import Summarize
 from remixmatch_tf.cli.train import Preview
@@ -54,7 +55,7 @@ def page() -> str:
         parts += [
             f"With `--strong={k}`: {listed(dict(v), kind)}." for k, v in kind.variants.items()
         ]
-    for command in (Preview, Evaluate, Predict, Export, Suggest, Summarize):
+    for command in (Preview, Evaluate, Predict, Export, Serve, Label, Suggest, Summarize):
         parts += [f"## {command.heading.split()[0]}", table(command, {})]
     return "\n\n".join(parts) + "\n"
 

@@ -177,13 +177,17 @@ def predict(
     top_k: int = 1,
     abstain_below: float = 0.0,
     abstain_unfamiliar: float | None = None,
+    sort_into: AnyPath | None = None,
 ) -> prediction.Summary:
-    """Labels an image, a folder or a list of either, as CSV in `output` or on standard output."""
+    """Labels an image, a folder or a list of either, as CSV in `output` or on standard output.
+
+    `sort_into` is a folder in which each class gets a folder of links to its images.
+    """
     is_one = isinstance(images, str | os.PathLike)
     sources = _path(images, "images") if is_one else as_paths(images, "images")
-    target = _optional_path(output, "output")
+    target, folder = _optional_path(output, "output"), _optional_path(sort_into, "sort_into")
     abstention = Abstention(abstain_below, abstain_unfamiliar)
-    return prediction.predict(load_model(model), sources, target, top_k, abstention)
+    return prediction.predict(load_model(model), sources, target, top_k, abstention, folder)
 
 
 def suggest(

@@ -99,6 +99,8 @@ def _latest(assignments: Sequence[Assignment]) -> dict[str, Assignment]:
         latest[each.name] = each
     if _is_guide_of_another_backbone(latest):
         del latest["guide"]
+    if _is_amount_of_other_images(latest):
+        del latest["cached_pool"]
     return latest
 
 
@@ -122,6 +124,14 @@ def _is_guide_of_another_backbone(latest: dict[str, Assignment]) -> bool:
     return backbone.source is None or order.index("backbone") > order.index("guide")
 
 
+def _is_amount_of_other_images(latest: dict[str, Assignment]) -> bool:
+    """A run's flagfile says how much of the pool it happened to read, which binds no new images."""
+    source = latest["cached_pool"].source if "cached_pool" in latest else None
+    if not (run := _run_of(source)) or "cached_pool" in run.record().changed:
+        return False
+    return any(latest[x].source != source for x in ("labeled", "unlabeled") if x in latest)
+
+
 def _of_other_algorithms(latest: dict[str, Assignment], algorithm: str | Algorithm) -> list[str]:
     """A typed one is refused, unless the algorithm is a baseline for the one that has it."""
     kind = defaults.algorithm_named(algorithm) if isinstance(algorithm, str) else type(algorithm)
@@ -135,9 +145,12 @@ def _of_other_algorithms(latest: dict[str, Assignment], algorithm: str | Algorit
 
 def _recorded_beside(flagfile: Path | None) -> dict[str, Any]:
     """A run's own flagfile is completed by that run's record."""
+    return resume.recorded_defaults(run) if (run := _run_of(flagfile)) else {}
+
+
+def _run_of(flagfile: Path | None) -> RunFolder | None:
     run = RunFolder(flagfile.resolve().parent) if flagfile else None
-    is_its_own = flagfile and run and flagfile.name == run.flagfile.name and run.is_run
-    return resume.recorded_defaults(run) if run and is_its_own else {}
+    return run if flagfile and run and flagfile.name == run.flagfile.name and run.is_run else None
 
 
 def _is_labels_only(algorithm: str | Algorithm) -> bool:

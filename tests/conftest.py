@@ -5,6 +5,7 @@ if not os.environ.get("TEST_ON_GPU"):  # `make test-gpu` sets it
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+import shutil
 import signal
 from pathlib import Path
 
@@ -61,3 +62,42 @@ def save_plain():
         return path
 
     return save
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome", "microsoft-edge")
+    program = next(filter(None, map(shutil.which, names)), None)
+    if not program:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"needs a browser on PATH: {', '.join(names)}")
+    with sync_playwright() as playwright:
+        # No name resolves, so the browser's own services stay off the network too.
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=program, args=offline)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and fails if it raises an error, breaks its policy or calls elsewhere."""
+    context, faults = browser.new_context(), []
+    context.set_default_timeout(60_000)
+
+    def is_refusal(text):
+        return text.startswith("Failed to load resource")  # the page shows those itself
+
+    def open_page(page):
+        url = page if str(page).startswith("http:") else Path(page).resolve().as_uri()
+        tab, own = context.new_page(), (url, "blob:")
+        tab.on("pageerror", faults.append)
+        tab.on("dialog", faults.append)
+        tab.on("console", lambda note: is_refusal(note.text) or faults.append(note.text))
+        tab.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
+        tab.goto(url)
+        return tab
+
+    yield open_page
+    context.close()
+    assert not faults

@@ -88,6 +88,11 @@ class TokenReader(Reader):
         patches = [normal[depth][:, self.parts.leading :] for depth in self._depths]
         return [self._summary(normal[len(states)]), *(tf.reduce_mean(each, 1) for each in patches)]
 
+    def patches(self, pixels: tf.Tensor) -> list[tf.Tensor]:
+        """Returns the tokens whose means are the readings after the first."""
+        states = list(self._states(pixels, training=False))
+        return [self.parts.norm(states[x - 1])[:, self.parts.leading :] for x in self._depths]
+
     def blocks(self) -> list[list[keras.Layer]]:
         *earlier, last = self.parts.blocks
         pool = [self.parts.pool] if self.parts.pool else []

@@ -25,6 +25,8 @@ _COMMANDS = {
     "evaluate": ("models", True, "score a model on labelled images"),
     "predict": ("models", True, "label images and write a CSV file"),
     "export": ("models", True, "write a run's model as a SavedModel, ONNX or LiteRT"),
+    "serve": ("models", True, "answer HTTP requests with a model"),
+    "label": ("label", True, "label images in a browser, while a model learns from them"),
     "suggest": ("suggest", True, "pick which images to label"),
     "summarize": ("summarize", False, "turn a tree of runs into a table and curves"),
 }

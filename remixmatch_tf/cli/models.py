@@ -1,4 +1,4 @@
-"""`remixmatch evaluate`, `predict` and `export`."""
+"""`remixmatch evaluate`, `predict`, `export` and `serve`."""
 
 import dataclasses
 import os
@@ -52,6 +52,11 @@ class Predict(Settings):
         "The CSV file to write. It must be new, or hold earlier predictions that nobody has "
         "edited or trained on. By default, the rows go to standard output.",
     )
+    sort_into: str = setting(
+        "",
+        "A folder in which to link the images into a folder for each class, with the doubtful "
+        "ones in no_label. No file is moved or replaced.",
+    )
     top_k: int = setting(1, "How many of the likeliest classes to list for each image.", at_least=1)
     abstain_below: float = setting(
         0.0, "Leave an image's label empty if its confidence is below this.", at_least=0, at_most=1
@@ -81,6 +86,24 @@ class Export(Settings):
     format: str = setting("saved_model", "The format to write the model in.", choices=FORMATS)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Serve(Settings):
+    """The flags of `remixmatch serve`."""
+
+    heading: ClassVar[str] = "serve --model=RUN [--port=8501]"
+
+    model: str = setting(
+        "", "A run's folder, an exported SavedModel, or a folder of numbered exports."
+    )
+    port: int = setting(
+        8501, "The port to listen on. 0 takes a free one.", at_least=0, at_most=65535
+    )
+    host: str = setting(
+        "127.0.0.1",
+        "The address to listen on. With 0.0.0.0, anyone who reaches this machine may use it.",
+    )
+
+
 def evaluate(arguments: Sequence[Argument]) -> None:
     if command := read_command(Evaluate, arguments, ["model"]):
         print(api.evaluate(**command.values()))
@@ -97,3 +120,10 @@ def export(arguments: Sequence[Argument]) -> None:
     if command := read_command(Export, arguments, ["model", "output"]):
         step = api.export(command.model, command.output, format=command.format)
         print(f"Exported the checkpoint at step {step} to {command.output}.")
+
+
+def serve(arguments: Sequence[Argument]) -> None:
+    if command := read_command(Serve, arguments, ["model", "host"]):
+        from remixmatch_tf.serving.server import app  # late, since no other command needs FastAPI
+
+        app.serve(Path(os.path.expanduser(command.model)), command.host, command.port)

@@ -110,12 +110,8 @@ def _next_steps(command: Suggest, asked: Sequence[Path]) -> Iterator[str]:
     share = f", {audited:,} of them for the audit" if audited else ""
     yield f"Wrote {counted(len(asked), 'image')} to label to {output}{share}."
     saved, opening = f"~/Downloads/{page.saved_name(output)}", page.path_beside(output)
-    if command.model:  # only the user's own command has all of the run's settings
-        yield f"Label them by opening {opening}. Then give the command that trained {command.model}"
-        yield f"again, with the file that the page saves: {shlex.quote(f'--labeled={saved}')}"
-    else:
-        yield f"Label them by opening {opening}. Then, with the file that it saves:"
-        yield f"  remixmatch {shlex.join(_first_command(command, saved))}"
+    yield f"Label them by opening {opening}. Then, with the file that it saves:"
+    yield f"  remixmatch {shlex.join(_next_command(command, saved))}"
     yield f"Or fill in the label column of {output}, and give that file instead."
     if command.label_studio:
         tasks, configuration = label_studio.paths_beside(output)
@@ -129,8 +125,11 @@ def _waiting_audit(command: Suggest) -> int:
     return sum(row.role == label_table.AUDIT and not row.label for row in rows)
 
 
-def _first_command(command: Suggest, saved: str) -> list[str]:
-    if command.count or command.labeled:
+def _next_command(command: Suggest, saved: str) -> list[str]:
+    if command.model:
+        flagfile = f"--flagfile={RunFolder(Path(command.model)).flagfile}"
+        words = ["train", flagfile, f"--labeled={saved}", f"--unlabeled={command.images}"]
+    elif command.count or command.labeled:
         words = ["train", "--preset=photos", f"--labeled={saved}", f"--unlabeled={command.images}"]
     else:  # an audit alone gives nothing to train on
         output = Path(command.output)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import io
 import math
 import struct
 import warnings
@@ -41,11 +42,13 @@ class Unreadable:
         return f"{self.path}: {self.reason}"
 
 
-def read(path: Path, bands: Sequence[int] = ()) -> Picture | Unreadable:
-    """The file's first frame, with the `bands` of a `Preparation`."""
+def read(
+    path: Path, bands: Sequence[int] = (), content: bytes | None = None
+) -> Picture | Unreadable:
+    """The file's first frame, with a `Preparation`'s `bands`. With `content`, `path` is a name."""
     kind = None
     try:
-        with file_kinds.open_regular(path) as file:
+        with file_kinds.open_regular(path) if content is None else io.BytesIO(content) as file:
             head = file.read(file_kinds.HEAD_BYTES)
             kind = file_kinds.kind_of(head)
             if kind not in file_kinds.READABLE:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from remixmatch_tf.images import colors, file_reader, folder_walk, pixel_budget, value_range
 from remixmatch_tf.images.decoding import fit
@@ -247,12 +248,23 @@ def opaque(pixels: np.ndarray, background: str) -> np.ndarray:
         return colors.opaque(tf.constant(pixels), background).numpy()
 
 
-def read_whole(path: Path, preparation: Preparation) -> np.ndarray:
-    """One image at its own size, for a person to look at: uint8 grey or RGB."""
+@pixel_budget.sharing()
+def thumbnail(path: Path, preparation: Preparation, side: int) -> np.ndarray:
+    """The whole image, no larger than `side`, for a person to look at: uint8 grey or RGB."""
     with file_reader.libraries_quiet():
         result = _prepare(path, preparation, lambda pixels, how: opaque(pixels, how.background))
     if isinstance(result, Unreadable):
         raise unreadable_error([result])
+    image = Image.fromarray(result[0][..., 0] if result[0].shape[2] == 1 else result[0])
+    image.thumbnail((side, side))
+    return np.atleast_3d(np.asarray(image))
+
+
+def read_content(content: bytes, name: str, preparation: Preparation) -> np.ndarray:
+    """The bytes of a file, as a model takes them."""
+    result = _prepare(Path(name), preparation, fitted, content)
+    if isinstance(result, Unreadable):
+        raise UserError(f"Cannot read {result}.")
     return result[0]
 
 
@@ -293,9 +305,12 @@ def _sample(paths: Sequence[Path], asked: Preparation) -> Iterator[tuple[Path, P
 
 @pixel_budget.sharing()
 def _prepare(
-    path: Path, preparation: Preparation, finish: Callable[[np.ndarray, Preparation], np.ndarray]
+    path: Path,
+    preparation: Preparation,
+    finish: Callable[[np.ndarray, Preparation], np.ndarray],
+    content: bytes | None = None,
 ) -> tuple[np.ndarray, Traits] | Unreadable:
-    picture = file_reader.read(path, preparation.bands)
+    picture = file_reader.read(path, preparation.bands, content)
     if isinstance(picture, Unreadable):
         return picture
     whole = (0, picture.full_scale) if preparation.is_full and picture.full_scale else None

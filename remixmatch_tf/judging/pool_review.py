@@ -1,5 +1,6 @@
 """What a trained model makes of a sample of its pool: the pictures and the map of a report."""
 
+import contextlib
 import dataclasses
 import warnings
 from pathlib import Path
@@ -11,6 +12,7 @@ import scipy.cluster.vq
 from remixmatch_tf.datasets.arrays import Data
 from remixmatch_tf.graph.foreign import seem_foreign
 from remixmatch_tf.graph.neighbors import directions, nearest
+from remixmatch_tf.images.image_files import thumbnail
 from remixmatch_tf.images.pixel_file import pixel_hash
 from remixmatch_tf.judging.outcome import Model, Pool
 from remixmatch_tf.judging.own_images import appearances_of
@@ -19,10 +21,12 @@ from remixmatch_tf.reporting.pool_map import FOREIGN, PoolMap
 from remixmatch_tf.reporting.suspects import VOTERS
 from remixmatch_tf.serving.familiarity import Familiarity
 from remixmatch_tf.support import paths
+from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.opinions import Opinions
 from remixmatch_tf.training.evaluation import REVIEWED_POOL, probabilities
 
 _ROW = 6  # pictures
+_WHOLE_SIDE = 160
 _MOST_CLASSES_SHOWN = 30
 _MOST_GROUPS, _IMAGES_A_GROUP = 5, 12
 _MAPPED_POOL, _MAPPED_LABELS = 600, 200
@@ -147,9 +151,13 @@ class PoolReview:
 
 def picture(data: Data, part: str, row: int, opinions: Opinions, place: int) -> Picture:
     own = getattr(data, part)
+    pixels, files = own.images[row], own.paths if part == "audit" else data.paths.get(part)
+    if files and data.preparation and data.preparation.framing == "crop":
+        with contextlib.suppress(UserError):  # the file may have gone during a long training
+            pixels = thumbnail(Path(files[row]), data.preparation, _WHOLE_SIDE)
     return Picture(
-        own.images[row],
-        _name(Path(data.paths[part][row])) if data.paths else f"{part}[{row}]",
+        pixels,
+        _name(Path(files[row])) if files else f"{part}[{row}]",
         data.class_names[own.labels[row]] if part == "labeled" else "",
         data.class_names[opinions.guesses[place]],
         float(opinions.confidence[place]),

@@ -9,20 +9,23 @@ from pathlib import Path
 import numpy as np
 
 from remixmatch_tf.config.config import Config
-from remixmatch_tf.datasets.arrays import NO_LABEL
+from remixmatch_tf.datasets.arrays import NO_LABEL, Data
 from remixmatch_tf.judging.folds import FEWEST_LABELS
 from remixmatch_tf.judging.outcome import Outcome
 from remixmatch_tf.judging.pool_review import PoolReview, picture
-from remixmatch_tf.judging.verdict import Verdict
+from remixmatch_tf.judging.verdict import PARTS, Verdict
 from remixmatch_tf.reporting.advice import next_steps
-from remixmatch_tf.reporting.findings import Findings, collapse_warning
+from remixmatch_tf.reporting.findings import Findings, Picture, collapse_warning
 from remixmatch_tf.reporting.page import write_page
 from remixmatch_tf.reporting.suspects import VOTERS, can_judge, suspect_rows
+from remixmatch_tf.reporting.trials import Trial
 from remixmatch_tf.support.console import say, warn
 from remixmatch_tf.support.opinions import Opinions
 from remixmatch_tf.support.paths import as_text, as_typed
+from remixmatch_tf.tables.label_table import answers_beside
 
-_MOST_SUSPECTS_SHOWN = 48
+_MOST_SHOWN = 48  # of the suspected labels, and of the mistakes
+_STALE_SHARE, _STALE_CHANCE = 0.2, 0.01
 
 
 def write_report(outcome: Outcome, verdict: Verdict, advises: bool) -> None:
@@ -57,6 +60,10 @@ def _findings(outcome: Outcome, verdict: Verdict) -> Findings:
         calibrated_on=verdict.calibrated_on,
         why_labels_only=_why_labels_only(outcome, verdict),
         facts=_facts(outcome, verdict),
+        title=as_text(run_dir.resolve().name),
+        mistakes=_mistakes(data, verdict.trials[0]) if verdict.trials else [],
+        warnings=_audit_warnings(data),
+        live_table=_live_table(Path(options.labeled)) if options.unlabeled else "",
         waiting_audit=audited.count(""),
         missing_classes=collections.Counter(name for name in audited if name not in known),
         is_own_data=not options.dataset,
@@ -66,12 +73,55 @@ def _findings(outcome: Outcome, verdict: Verdict) -> Findings:
     )
 
 
+def _mistakes(data: Data, trial: Trial) -> list[Picture]:
+    """The surest first."""
+    order, truths = np.argsort(-trial.own.confidence), trial.truths(data.class_names)
+    return [
+        picture(data, PARTS[trial.kind], trial.rows[n], trial.own, n)._replace(label=truths[n])
+        for n in order[~trial.hits[order]][:_MOST_SHOWN]
+    ]
+
+
+def _audit_warnings(data: Data) -> list[str]:
+    """What the audit cannot speak for."""
+    if not (data.audit and data.audit.is_fair and data.audit.paths):
+        return []
+    newest, warnings = max(map(_changed_at, data.audit.paths)), []
+    newer = np.mean([_changed_at(path) > newest for path in data.paths["unlabeled"]] or [False])
+    # A random sample of today's pool would seldom miss so many of its newest files.
+    if newer > _STALE_SHARE and (1 - newer) ** len(data.audit.paths) < _STALE_CHANCE:
+        warnings.append(
+            f"The audit is older than {newer:.0%} of the pool, so its accuracy may not hold for "
+            "those images. Add to the audit: new draws catch up on them first."
+        )
+    if lacking := [f"“{name}”" for name in data.class_names if name not in data.audit.names]:
+        listed = ", ".join(lacking[:5]) + (", …" if lacking[5:] else "")
+        warnings.append(f"The audit has no image of {listed}, so it says nothing of those.")
+    return warnings
+
+
+def _changed_at(path: Path) -> float:
+    return os.path.getmtime(path) if os.path.exists(path) else 0
+
+
+def _live_table(table: Path) -> str:
+    """How to type the table, if `label` keeps it."""
+    return (
+        (as_typed(table) or as_text(table))
+        if table.is_file() and answers_beside(table).exists()
+        else ""
+    )
+
+
 def _for_others(findings: Findings, run: Path) -> Findings:
     """The page may be sent on, so its commands must do without absolute paths."""
     if not as_typed(run):
         findings = dataclasses.replace(findings, run_dir=as_text(run.name), is_run_elsewhere=True)
     names_pool = not (findings.is_run_elsewhere or os.path.isabs(findings.pool))
-    return dataclasses.replace(findings, names_pool=names_pool)
+    live_table = (
+        findings.live_table if names_pool and not os.path.isabs(findings.live_table) else ""
+    )
+    return dataclasses.replace(findings, names_pool=names_pool, live_table=live_table)
 
 
 def _is_free(name: str) -> bool:
@@ -119,7 +169,7 @@ def _with_pool(findings: Findings, config: Config, review: PoolReview) -> Findin
     return dataclasses.replace(
         findings,
         guess_counts=review.guess_counts() if counts is None else counts,
-        warnings=collapse_warnings(config, review),
+        warnings=findings.warnings + collapse_warnings(config, review),
         pool_map=review.map(),
         typical=review.typical(),
         foreign=review.foreign(),
@@ -135,10 +185,10 @@ def _with_suspects(findings: Findings, fold: Opinions | None, review: PoolReview
         return findings
     rows = suspect_rows(data.labeled.labels, fold, votes)
     sources = ["a model that did not see that label"] if fold else []
-    sources += [f"the guesses for the {VOTERS} most similar unlabelled images"] if votes else []
+    sources += [f"the guesses for the {VOTERS} most similar pool images"] if votes else []
     return dataclasses.replace(
         findings,
-        suspects=[picture(data, "labeled", n, first, n) for n in rows[:_MOST_SUSPECTS_SHOWN]],
+        suspects=[picture(data, "labeled", n, first, n) for n in rows[:_MOST_SHOWN]],
         suspect_count=len(rows),
         second_opinion=("both " if fold and votes else "") + " and ".join(sources),
     )
@@ -147,9 +197,9 @@ def _with_suspects(findings: Findings, fold: Opinions | None, review: PoolReview
 def _why_labels_only(outcome: Outcome, verdict: Verdict) -> str:
     if harm := verdict.harm:
         return (
-            "The unlabelled images hurt, so the exported model learnt the labels alone. On "
+            "The pool hurt, so the exported model learnt the labels alone. On "
             f"{harm.images} it scores {harm.accuracy(harm.labels_only).value:.1f}%, and the model "
-            f"that used them {harm.accuracy().value:.1f}%."
+            f"that used the pool {harm.accuracy().value:.1f}%."
         )
     return outcome.why_labels_only
 

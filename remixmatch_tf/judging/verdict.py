@@ -14,7 +14,7 @@ from remixmatch_tf.support.scores import Scores
 from remixmatch_tf.support.shares import Share
 from remixmatch_tf.training.selection import FEWEST_TO_CALIBRATE, cautious_temperature
 
-_PARTS = {Kind.TEST: "test", Kind.AUDIT: "audit", Kind.VALIDATION: "valid"}
+PARTS = {Kind.TEST: "test", Kind.AUDIT: "audit", Kind.VALIDATION: "valid", Kind.FOLDS: "labeled"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,20 +84,23 @@ def _calibrated(model: Model, held_out: dict[Kind, Part]) -> Verdict:
 def _trials(outcome: Outcome, held_out: dict[Kind, Part], model: Model) -> list[Trial]:
     data, trials = outcome.inputs, []
     for kind, part in held_out.items():
-        verdicts, lacking = outcome.screening.verdicts[_PARTS[kind]], []
-        groups = verdicts.groups[verdicts.scored]
+        verdicts, lacking = outcome.screening.verdicts[PARTS[kind]], []
+        groups, rows = verdicts.groups[verdicts.scored], np.flatnonzero(part.labels != NO_LABEL)
         if kind is Kind.AUDIT and data.audit:
-            groups = groups[[bool(name) for name in data.audit.names]]
+            rows = np.flatnonzero([bool(name) for name in data.audit.names])
+            groups = groups[rows]
             lacking = [name for name in data.audit.names if name not in ("", *data.class_names)]
         opinions, scores = model.evaluator.examine(model.checkpoint.state, part)
-        trials.append(Trial.held_out(kind, part.labels, opinions, scores, groups, lacking))
+        trial = Trial.held_out(kind, part.labels, opinions, scores, groups, lacking)
+        trials.append(dataclasses.replace(trial, rows=rows.tolist()))
     if model.out_of_fold:
         labels, verdicts = data.labeled.labels, outcome.screening.verdicts["labeled"]
         # A fold that holds out all the labels of a class has never seen that class.
         folds_of_class = np.bincount(np.unique([labels, outcome.folds.numbers], axis=1)[0])
         if (is_fair := (folds_of_class[labels] > 1) & ~verdicts.is_repeat).any():
             opinions, groups = model.out_of_fold[is_fair], verdicts.groups[is_fair]
-            trials.append(Trial(Kind.FOLDS, labels[is_fair], opinions, groups=groups))
+            places = np.flatnonzero(is_fair).tolist()
+            trials.append(Trial(Kind.FOLDS, labels[is_fair], opinions, groups=groups, rows=places))
     return trials
 
 

@@ -30,7 +30,7 @@ def draw_audit(
     with blaming("images"):
         listed = distinct(list_pool(pool, hints))
     taken = distinct([row.path for row in known])
-    free = _shuffled([path for real, path in listed.items() if real not in taken], pool)
+    free = in_random_order([path for real, path in listed.items() if real not in taken], pool)
     if len(free) < count:
         raise _too_few(pool, len(free))
 
@@ -53,7 +53,7 @@ def draw_audit(
     return drawn
 
 
-def _shuffled(paths: Sequence[Path], pool: Path) -> list[Path]:
+def in_random_order(paths: Sequence[Path], pool: Path) -> list[Path]:
     """In the order of a hash of each file's name within the pool.
 
     A file keeps its place in that order as the pool grows. So a later draw first catches up on the

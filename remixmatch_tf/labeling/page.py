@@ -1,35 +1,38 @@
 """The page in which a person labels images. It needs no other file, no server and no network."""
 
 import base64
+import contextlib
 import hashlib
 import io
 import json
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from importlib import resources
 from pathlib import Path
+from typing import Any
 
-import jinja2
+import numpy as np
 from PIL import Image
 
-from remixmatch_tf.images import image_files, pixel_budget
+from remixmatch_tf.images import image_files
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.labeling.sheet import Sheet
-from remixmatch_tf.support import files
+from remixmatch_tf.support import files, pages
 from remixmatch_tf.support.console import Progress
 from remixmatch_tf.support.errors import UserError
-from remixmatch_tf.tables.label_table import Row
+from remixmatch_tf.support.paths import as_text
+from remixmatch_tf.tables.label_table import SKIP, Row
 from remixmatch_tf.tables.spelling import NO_LABEL, PLACEHOLDERS
 
-_FORMAT = 1
+_FORMAT = 2
 _STAMP = f"{files.TAG} labelling page"
 _HEAD_BYTES = 256  # the stamp lies within these
 
-_LONGEST_SIDE = 800
-_MOST_LOSSLESS_PIXELS = 128 * 128  # JPEG's blocks would show when so small an image is enlarged
+LONGEST_SIDE = 800
+_MOST_LOSSLESS_SIDE = 100  # JPEG's blocks would show when so small an image is enlarged
 _MOST_PICTURE_BYTES = 36 * 10**6  # for the whole page, in which they take a third more
 _SMALLEST_SIDE = 64
+_REVIEW_SIDE, _MOST_REVIEWED = 128, 1000
 _THREADS = 4
 _PLAIN = Preparation((0, 0, 0))
 
@@ -54,49 +57,50 @@ def check_target(output: Path) -> None:
         )
 
 
-def write(sheet: Sheet, output: Path, pictures: Sequence[str] = ()) -> None:
+def write(
+    sheet: Sheet, output: Path, pictures: Sequence[str] = (), reading: Preparation = _PLAIN
+) -> None:
     """`pictures` are the questions' `pictures_of`. By default the files are read plainly."""
-    pictures = pictures or pictures_of(sheet.questions)
+    pictures = [
+        *(pictures or pictures_of(sheet.questions)),
+        *_small_pictures(sheet.settled, reading),
+    ]
     others = sheet.other_columns
     rows = [
         {"path": path, "label": row.label, "role": row.role, "others": cells}
-        for row, path, *cells in zip(
-            sheet.rows, sheet.short_paths(output), *others.values(), strict=True
+        | {"picture": picture, "guess": sheet.guesses.get(row.path, "")}
+        for row, picture, path, *cells in zip(
+            sheet.rows, pictures, sheet.short_paths(output), *others.values(), strict=True
         )
     ]
-    questions = [
-        cells | {"picture": picture, "guess": sheet.guesses.get(row.path, "")}
-        for cells, row, picture in zip(rows, sheet.questions, pictures, strict=False)
-    ]
     content = {
-        "questions": questions,
-        "settled": rows[len(questions) :],
+        "questions": rows[: len(sheet.questions)],
+        "settled": rows[len(sheet.questions) :],
         "otherTitles": list(others),
         "classes": sheet.class_names,
         "labelCells": list(sheet.label_cells.items()),
-        "placeholders": sorted(PLACEHOLDERS),
-        "noLabel": NO_LABEL.pattern,
-        "savedName": _shown(saved_name(output)),
+        "savedName": as_text(saved_name(output)),
     }
     # Browsers give all local files one store, so each page keeps its progress under its own name.
     identity = json.dumps([os.path.abspath(output), content]).encode()
     content["store"] = f"{_STAMP} {_FORMAT} {hashlib.sha256(identity).hexdigest()[:32]}"
-
-    folder = resources.files(__package__)
-    template, script, style = (
-        folder.joinpath(f"page.{kind}").read_text(encoding="utf-8")
-        for kind in ("html", "js", "css")
-    )
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        stamp=f"{_STAMP} {_FORMAT}",
-        table=_shown(output.name),
-        content=content,
-        script=script,
-        style=style,
-        hashed=lambda text: f"sha256-{_base64(hashlib.sha256(text.encode()).digest())}",
-    )
+    page = render(output, ["file.js"], content)
     check_target(output)
     files.write_text(path_beside(output), page)
+
+
+def render(table: Path, scripts: Sequence[str], content: dict[str, Any] | None = None) -> str:
+    """`scripts` say where the answers go. The page without `content` asks a server."""
+    rules = {"placeholders": sorted(PLACEHOLDERS), "noLabel": NO_LABEL.pattern}
+    return pages.render(
+        f"{__package__}",
+        "page",
+        ["names.js", "page.js", "review.js", *scripts],
+        stamp=f"{_STAMP} {_FORMAT}",
+        table=as_text(table.name),
+        is_live=content is None,
+        content=rules | (content or {}),
+    )
 
 
 def _is_own(page: Path) -> bool:
@@ -105,10 +109,6 @@ def _is_own(page: Path) -> bool:
         return False
     with page.open("rb") as file:
         return f'<meta name="generator" content="{_STAMP} '.encode() in file.read(_HEAD_BYTES)
-
-
-def _shown(name: str) -> str:
-    return os.fsencode(name).decode(errors="replace")
 
 
 def pictures_of(rows: Sequence[Row], reading: Preparation = _PLAIN) -> list[str]:
@@ -121,23 +121,36 @@ def pictures_of(rows: Sequence[Row], reading: Preparation = _PLAIN) -> list[str]
     return pictures
 
 
-@pixel_budget.sharing()
-def _picture(path: Path, reading: Preparation, most_bytes: int) -> str:
-    """The whole image as a data URL: upright, opaque, and as large as `most_bytes` allows."""
-    pixels = image_files.read_whole(path, reading)
+def encoded(pixels: np.ndarray, most_bytes: int = _MOST_PICTURE_BYTES) -> tuple[bytes, str]:
+    """A file that any browser shows, as large as `most_bytes` allows; and its media type."""
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    kind = "png" if image.width * image.height <= _MOST_LOSSLESS_PIXELS else "jpeg"
+    kind = "png" if max(image.size) <= _MOST_LOSSLESS_SIDE else "jpeg"
     while True:
-        encoded = io.BytesIO()
-        image.save(encoded, kind, quality=80)
-        if encoded.tell() <= most_bytes or max(image.size) <= _SMALLEST_SIDE:
-            return f"data:image/{kind};base64,{_base64(encoded.getvalue())}"
+        file = io.BytesIO()
+        image.save(file, kind, quality=80)
+        if file.tell() <= most_bytes or max(image.size) <= _SMALLEST_SIDE:
+            return file.getvalue(), f"image/{kind}"
         if kind == "jpeg":
             side = int(0.85 * max(image.size))
             image.thumbnail((side, side))
         kind = "jpeg"
 
 
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()
+def _small_pictures(rows: Sequence[Row], reading: Preparation) -> list[str]:
+    """For reviewing earlier answers. A row that has none, or whose file has gone, gets ""."""
+    pictures = [""] * len(rows)
+    answered = [n for n, row in enumerate(rows) if row.role != SKIP and (row.label or row.role)]
+    for number in answered[:_MOST_REVIEWED]:
+        with contextlib.suppress(UserError):
+            pictures[number] = _picture(rows[number].path, reading, side=_REVIEW_SIDE)
+    return pictures
+
+
+def _picture(
+    path: Path,
+    reading: Preparation,
+    most_bytes: int = _MOST_PICTURE_BYTES,
+    side: int = LONGEST_SIDE,
+) -> str:
+    file, kind = encoded(image_files.thumbnail(path, reading, side), most_bytes)
+    return f"data:{kind};base64,{base64.b64encode(file).decode()}"

@@ -40,11 +40,17 @@ def typical(
     return _middles(points, groups, is_open, count)
 
 
-def uncertain(points: np.ndarray, logits: np.ndarray, is_open: np.ndarray, count: int) -> list[int]:
+def uncertain(
+    points: np.ndarray,
+    logits: np.ndarray,
+    is_open: np.ndarray,
+    count: int,
+    choice: int = _SHORTLIST,
+) -> list[int]:
     """The middles of clusters among the closest calls between two classes (Zhdanov, 2019)."""
     best_two = np.sort(scipy.special.softmax(logits.astype(float), 1), 1)[:, -2:]
     by_margin = np.argsort(best_two[:, 1] - best_two[:, 0], kind="stable")
-    shortlist = by_margin[is_open[by_margin]][: _SHORTLIST * count]
+    shortlist = by_margin[is_open[by_margin]][: choice * count]
     points = directions(points, points)
     groups = [shortlist[group] for group in _clusters(points[shortlist], count)]
     return _middles(points, groups, is_open, count)
@@ -68,12 +74,12 @@ def for_a_model(
     count: int,
 ) -> list[int]:
     """The picks that teach a model the most. `labels` has "" for an image without one."""
-    picks = _foreign(points, labels, is_open, is_covered, count)
+    picks = foreign(points, labels, is_open, is_covered, count)
     is_left = is_open & ~np.isin(np.arange(len(points)), picks)
     return picks + typical_and_uncertain(points, logits, is_left, is_covered, count - len(picks))
 
 
-def _foreign(
+def foreign(
     points: np.ndarray, labels: np.ndarray, is_open: np.ndarray, is_covered: np.ndarray, count: int
 ) -> list[int]:
     """A fifth of the picks at most, from the groups that are unlike every class and unanswered.

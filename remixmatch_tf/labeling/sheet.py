@@ -27,6 +27,7 @@ class Sheet:
     """A model's class for each pick, if there is a model. An audit's image never has one."""
     settled: list[Row]
     class_names: list[str]
+    """In the order of their keys in the page, which is that of their first rows."""
     pool: Path | None = None
     """The folder or table that the picks are from."""
 
@@ -50,7 +51,7 @@ class Sheet:
             [*(earlier.get(path, Row(path, "")) for path in picks), *waiting],
             {path: spelled.get(guess, guess) for path, guess in picks.items() if guess},
             [row for row in known if not (_is_waiting(row) or row.path in picks)],
-            sorted(dict.fromkeys([*names, *spelled.values()]), key=str.casefold),
+            list(dict.fromkeys([*names, *spelled.values()])),
             pool,
         )
 

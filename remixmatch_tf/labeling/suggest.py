@@ -17,13 +17,13 @@ from remixmatch_tf.images.preparation import WHOLE_PICTURE, ImageFlags, Preparat
 from remixmatch_tf.labeling import label_studio, page, sheet, views
 from remixmatch_tf.labeling.audit import draw_audit
 from remixmatch_tf.labeling.picks import MOST_SUGGESTIONS, for_a_model, typical
-from remixmatch_tf.labeling.wanted import class_numbers, likely, named_classes
+from remixmatch_tf.labeling.wanted import class_numbers, doubtful, likely, named_classes
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving.export import restore
 from remixmatch_tf.support.console import counted, warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.tables.hints import Hints
-from remixmatch_tf.tables.label_table import AUDIT, OTHER, ROLES, SKIP, TEST, VALID, Row
+from remixmatch_tf.tables.label_table import OTHER, ROLES, SKIP, Row
 from remixmatch_tf.tables.listing import blaming, list_labeled, list_pool, pool_rows
 
 DEFAULT_BACKBONE = "hf://facebook/dinov2-small"
@@ -81,7 +81,7 @@ def suggest(
         count = count and max(count, len(wanted))
     model_names = run.record().class_names if run else list(names)
     known = [row for row in earlier if row.label or row.role]
-    reading = _reading(images, known, hints, run, image_flags)
+    reading = choose_reading(images, known, hints, run, image_flags)
 
     # The audit comes first, so that no model has a say in it.
     known = [*draw_audit(images, known, audit, hints, reading), *known]
@@ -104,7 +104,7 @@ def suggest(
     known = _with_other_cells([*(Row(path, "") for path in picks), *known], earlier, images, hints)
     asked = sheet.Sheet.of(picks, known, class_names, model_names, images)
     pictures = page.pictures_of(asked.questions, reading)
-    page.write(asked, output, pictures)
+    page.write(asked, output, pictures, reading)
     if for_label_studio:
         label_studio.write(asked, output, pictures)
     sheet.write(asked, output)  # last, because its presence stops a second try
@@ -127,9 +127,9 @@ def _earlier_rows(labeled: Path | None, hints: Hints) -> tuple[list[Row], list[s
         return [], []
     with blaming("labeled"):
         listing = list_labeled(labeled, hints, roles_suffice=True)
-    held_out = [row.label for row in listing.with_role(AUDIT, VALID, TEST) if row.label]
+    used = [row.label for row in listing.every_row if row.label and row.role not in (OTHER, SKIP)]
     rows = [*listing.with_role(""), *listing.with_role(*ROLES)]
-    return rows, [*listing.class_names, *held_out]
+    return rows, [*used, *listing.class_names]
 
 
 def _with_other_cells(
@@ -150,7 +150,7 @@ def _with_other_cells(
     return filled + [x for x in waiting if os.path.realpath(x.path) not in whole]
 
 
-def _reading(
+def choose_reading(
     pool: Path, known: Sequence[Row], hints: Hints, run: RunFolder | None, flags: ImageFlags
 ) -> Preparation:
     """Files are read as the run read them, or else as training would. Only the size is open."""
@@ -169,6 +169,13 @@ def _reading(
     for loss in losses:
         warn(loss)
     return reading
+
+
+def at_training_size(reading: Preparation, backbone: str, pool: Path, hints: Hints) -> Preparation:
+    """At the size that the photos preset will choose, so that it finds these features stored."""
+    found = survey("images", pool, hints)
+    side = suited_side(backbone, found.side, found.count)
+    return dataclasses.replace(reading, shape=(side, side, reading.shape[2]))
 
 
 def _pick(
@@ -191,9 +198,7 @@ def _pick(
         classifier, checkpoint = restore(run)
     elif backbone := os.path.expanduser(backbone):
         check_faithful(backbone)
-        found = survey("images", images, hints)
-        side = suited_side(backbone, found.side, found.count)  # as the photos preset will choose
-        reading = dataclasses.replace(reading, shape=(side, side, reading.shape[2]))
+        reading = at_training_size(reading, backbone, images, hints)
     rows, pixels = load_candidates(images, known, reading, cache_dir, sample, hints)
     is_open = _open_candidates(rows, pixels)
     if count > is_open.sum():
@@ -206,11 +211,18 @@ def _pick(
         view = views.by_model(classifier, checkpoint, run.record().class_names, pixels, cache_dir)
     else:
         view = views.by_backbone(backbone, guide, names, pixels, cache_dir)
-    return {rows[n].path: view.guess(n) for n in _chosen(view, rows, is_open, wanted, count)}
+    return {
+        rows[n].path: view.guess(n) for n in _chosen(view, rows, is_open, wanted, count, bool(run))
+    }
 
 
 def _chosen(
-    view: views.View, rows: Sequence[Row], is_open: np.ndarray, wanted: Sequence[int], count: int
+    view: views.View,
+    rows: Sequence[Row],
+    is_open: np.ndarray,
+    wanted: Sequence[int],
+    count: int,
+    has_model: bool,
 ) -> list[int]:
     # A skipped image covers its cluster as a label does, or junk would be picked again and again.
     # An audit's labels cover nothing, since they are never trained on.
@@ -218,7 +230,8 @@ def _chosen(
     if view.logits is None:
         return typical(view.points, is_open, is_covered, count)
     if wanted:
-        return likely(view.points, view.logits, is_open, wanted, count)
+        pick = doubtful if has_model else likely
+        return pick(view.points, view.logits, is_open, wanted, count)
     labels = np.array(["" if row.role else row.label for row in rows])
     return for_a_model(view.points, view.logits, labels, is_open, is_covered, count)
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from remixmatch_tf.backbones.backbone import Backbone
 from remixmatch_tf.backbones.feature_cache import FeatureCache
+from remixmatch_tf.graph.guide import Guide
 from remixmatch_tf.graph.names import name_odds
 from remixmatch_tf.graph.neighbors import directions
 from remixmatch_tf.graph.walks import neighbor_graph, smooth
@@ -67,12 +68,17 @@ def by_backbone(
     seen = read_guide(guide, sample_of(pixels[:0], pixels), cache, cache_dir, names)
     if not seen.names:
         raise UserError(f"--guide={guide} reads no text. To find classes by name, give a SigLIP.")
-    points, sentences = cache.features(pixels), seen.sentences(range(len(names)))
-    cosines = seen.imitation(backbone.reading_widths).cosines(points, sentences)
+    points = cache.features(pixels)
+    return View(points, logits_by_name(points, seen, backbone.reading_widths), list(names))
+
+
+def logits_by_name(points: np.ndarray, guide: Guide, widths: Sequence[int]) -> np.ndarray:
+    """For the guide's names, in their order."""
+    cosines = guide.imitation(widths).cosines(points, guide.sentences(list(guide.names)))
     odds = name_odds(cosines, cosines)
     if len(points) > 1:  # similar images correct each other's guesses
-        odds += smooth(neighbor_graph(directions(points, points), len(names)), odds, 2)
-    return View(points, np.log(odds + 1e-12), list(names))
+        odds += smooth(neighbor_graph(directions(points, points), len(guide.names)), odds, 2)
+    return np.log(odds + 1e-12)
 
 
 def _cache(backbone: Backbone, pixels: Images, cache_dir: Path) -> FeatureCache:

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import scipy.special
 
-from remixmatch_tf.labeling.picks import typical
+from remixmatch_tf.labeling.picks import typical, uncertain
 from remixmatch_tf.support.errors import UserError, did_you_mean
 from remixmatch_tf.tables.descriptions import read_descriptions
 from remixmatch_tf.tables.spelling import gist
+
+_CLOSEST = 3  # close calls for each pick; a rare class has few
 
 
 def listed_names(wanted: str | Sequence[str]) -> list[str]:
@@ -68,4 +70,21 @@ def likely(
         own = shortlist[typical(points[shortlist], is_listed, ~is_listed, share)]
         is_open[own] = False
         picks += own.tolist()
+    return picks
+
+
+def doubtful(
+    points: np.ndarray, logits: np.ndarray, is_open: np.ndarray, classes: Sequence[int], count: int
+) -> list[int]:
+    """Varied images that a model nearly takes for the classes, or only just does.
+
+    Those that it is sure of would teach it nothing.
+    """
+    is_open, picks = is_open.copy(), []
+    for place, number in enumerate(classes[:count]):
+        rivals = np.delete(logits, number, axis=1).max(1)
+        share = len(range(place, count, len(classes)))
+        own = uncertain(points, np.stack([logits[:, number], rivals], 1), is_open, share, _CLOSEST)
+        is_open[own] = False
+        picks += own
     return picks

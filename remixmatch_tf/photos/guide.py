@@ -59,16 +59,22 @@ def load_guide(source: str) -> Backbone:
 
 def name_vectors(source: str, names: Mapping[str, str]) -> list[np.ndarray]:
     """A vector for each name or its description; none if the model reads no text."""
+    if not names:
+        return []
     sentences = [[text] if text else _sentences(name) for name, text in names.items()]
     vectors = embed_sentences(source, [each for own in sentences for each in own])
     ends = np.cumsum(list(map(len, sentences)))[:-1]
     return [] if vectors is None else [own.mean(0) for own in np.split(unit(vectors), ends)]
 
 
+def sample_size() -> int:
+    return _GPU_SAMPLE if has_gpu() else _SAMPLE
+
+
 def sample_of(labeled: Images, pool: Images) -> np.ndarray:
     """The images with the lowest hashes, which mostly stay the same as the labels and pool grow."""
     chosen: dict[bytes, np.ndarray] = {}
-    for images, most in (labeled, _MOST_LABELED), (pool, _GPU_SAMPLE if has_gpu() else _SAMPLE):
+    for images, most in (labeled, _MOST_LABELED), (pool, sample_size()):
         for digest, row in sorted((pixel_hash(x), row) for row, x in enumerate(images)):
             if len(chosen) == most:
                 break

@@ -47,7 +47,12 @@ def next_steps(findings: Findings) -> list[Step]:
         _foreign,
         _more_labels_or_ship,
     )
-    return [step for rule in rules for step in rule(findings)]
+    steps = [step for rule in rules for step in rule(findings)]
+    # A round of labelling needs the labels of the one before, so only the first gets its command.
+    rounds = [
+        n for n, x in enumerate(steps) if x.command.split(" ")[1:2] in (["suggest"], ["label"])
+    ]
+    return [x._replace(command="") if n in rounds[1:] else x for n, x in enumerate(steps)]
 
 
 def _labels_only(findings: Findings) -> Iterator[Step]:
@@ -56,7 +61,7 @@ def _labels_only(findings: Findings) -> Iterator[Step]:
         model = f"--model={findings.run_dir}/labels_only"
         yield Step(
             "Export the model that learnt the labels alone, and use that one.",
-            f"The unlabelled images hurt: {gain.as_change()}.",
+            f"The pool hurt: {gain.as_change()}.",
             shlex.join(["remixmatch", "export", model, "--output=labels_only_model"]),
         )
 
@@ -133,7 +138,7 @@ def _weak_classes(findings: Findings) -> Iterator[Step]:
     if trial and recalls:
         number = min(recalls, key=lambda each: recalls[each].value)
         if recalls[number].value < min(_WEAK_RECALL, trial.accuracy().value - _WEAK_GAP):
-            reason = f"It is the weakest class, with a recall of {recalls[number]}."
+            reason = f"It is the weakest class: the model found {trial.found(number)} such images."
             yield _five_more(findings, [number], reason)
             return
     rare = [n for n in np.argsort(counts) if _FEWEST_LABELS <= counts[n] < _ENOUGH_LABELS]
@@ -147,7 +152,7 @@ def _foreign(findings: Findings) -> Iterator[Step]:
         yield Step(
             "Look at the images that are unlike every class.",
             f"They are {foreign.open_share:.0%} of the pool. If they show a class that you need, "
-            "label five of them. If not, mark two as “none of these”. `suggest` asks about them.",
+            "label five of them. If not, mark two as “none of these”.",
             section="unfamiliar",
         )
 
@@ -163,14 +168,14 @@ def _more_labels_or_ship(findings: Findings) -> Iterator[Step]:
             _suggest(findings, f"--count={count}"),
         )
     if is_measured and (threshold := findings.threshold) and threshold.error.high < _USELESS_ERROR:
-        flags = [f"--model={findings.run_dir}", "--images=DIR"]
-        flags += [f"--abstain_below={threshold.flag_value}"] if threshold.confidence else []
-        labelled = f"its surest {threshold.coverage:.0f}% of" if threshold.confidence else "all"
+        share = (
+            f"its surest {threshold.coverage:.0f}% of the" if threshold.coverage < 99.5 else "all"
+        )
         yield Step(
-            f"Use the model, if you can accept up to {threshold.error.high:.1f}% of wrong labels.",
-            f"That bound is for {labelled} images of the kind that it was scored on. This command "
-            "gives no label to images that are clearly of another kind.",
-            shlex.join(["remixmatch", "predict", *flags]),
+            "Use the model.",
+            f"If you keep {share} answers, at most about {threshold.error.high:.0f} in 100 are "
+            "wrong, on images like those that it was scored on.",
+            shlex.join(["remixmatch", "serve", f"--model={findings.run_dir}"]),
             "threshold",
         )
 
@@ -178,11 +183,12 @@ def _more_labels_or_ship(findings: Findings) -> Iterator[Step]:
 def _suggest(findings: Findings, *flags: str) -> str:
     if not findings.pool:
         return ""
+    if findings.live_table:
+        places = [f"--images={findings.pool}", f"--output={findings.live_table}"]
+        return shlex.join(["remixmatch", "label", *places])
     places = [f"--model={findings.run_dir}"]
     places += [f"--images={findings.pool}"] if findings.names_pool else []
-    # Every step names one table, so a second can't be made without the labels of the first.
-    output = f"--output={findings.next_table}"
-    return shlex.join(["remixmatch", "suggest", *places, *flags, output])
+    return shlex.join(["remixmatch", "suggest", *places, *flags, f"--output={findings.next_table}"])
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -70,6 +70,8 @@ class Findings:
     warnings: list[str] = dataclasses.field(default_factory=list)
     facts: dict[str, str] = dataclasses.field(default_factory=dict)
 
+    title: str = "Training report"
+    mistakes: list[Picture] = dataclasses.field(default_factory=list)
     suspects: list[Picture] = dataclasses.field(default_factory=list)
     suspect_count: int = 0
     second_opinion: str = ""
@@ -97,6 +99,8 @@ class Findings:
     names_pool: bool = True
     """Otherwise `suggest` is left to take it from the run."""
     next_table: str = "to_label.csv"
+    live_table: str = ""
+    """The run's table, if `label` wrote it. The advice is then to go on there."""
 
     @property
     def trial(self) -> Trial | None:
@@ -137,13 +141,13 @@ class Findings:
         if (gain := self.trial.gain()) is None:
             if not self.uses_pool:
                 return "This run used the labels alone."
-            return "Add --compare to learn whether the unlabelled images helped."
+            return "Add --compare to learn whether the pool helped."
         change = gain.as_change()
         if gain.low > 0:
-            return f"The unlabelled images helped: {change}."
+            return f"The pool helped: {change}."
         if gain.high < 0:
-            return f"The unlabelled images hurt: {change}. The run in labels_only is better."
-        return f"Too close to tell whether the unlabelled images helped: {change}."
+            return f"The pool hurt: {change}. The run in labels_only is better."
+        return f"Too close to tell whether the pool helped: {change}."
 
     def summary(self) -> str:
         if (trial := self.trial) is None:

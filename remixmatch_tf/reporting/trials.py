@@ -33,8 +33,8 @@ _MEANINGS = {
     Kind.TEST: "These images influenced nothing, so the figure holds for images like them. It "
     "cannot tell how the model does on images that were collected in another way.",
     Kind.AUDIT: "These images were drawn at random and never trained on, so the figure holds for "
-    "the heap that they came from, less what has no class. It says little about rare classes, and "
-    "nothing about images that are unlike that heap.",
+    "the pool that they came from, less what has no class. It says little about rare classes, and "
+    "nothing about images that are unlike that pool.",
     Kind.VALIDATION: "These images were not trained on. With your own images they also help to "
     "choose the model, which flatters it a little.",
     Kind.FOLDS: "This can compare two methods and find wrong labels. It cannot tell the accuracy "
@@ -71,6 +71,8 @@ class Trial:
     """Images that share a number, such as one patient's, count once towards an interval."""
     lacking: Sequence[str] = ()
     """The class of each image that has NO_LABEL."""
+    rows: Sequence[int] = ()
+    """Each image's row in its part of the data."""
 
     @classmethod
     def held_out(
@@ -147,12 +149,19 @@ class Trial:
             return None
         return Share.gain(self.hits, self.labels_only.guesses == self.labels, self.groups)
 
+    def found(self, class_number: int) -> str:
+        """How many of a class's images were recognised, such as "7 of 10"."""
+        hits = self.hits[self.labels == class_number]
+        return f"{hits.sum():,} of {len(hits):,}"
+
+    def truths(self, class_names: Sequence[str]) -> list[str]:
+        lacking = iter(self.lacking)
+        return [next(lacking) if n == NO_LABEL else class_names[n] for n in self.labels]
+
     def confusion(self, class_names: Sequence[str]) -> collections.Counter[tuple[str, str]]:
         """The number of images with each pair of a true class and a guess."""
-        lacking = iter(self.lacking)
-        truths = (next(lacking) if n == NO_LABEL else class_names[n] for n in self.labels)
         guesses = (class_names[number] for number in self.own.guesses)
-        return collections.Counter(sorted(zip(truths, guesses, strict=True)))
+        return collections.Counter(sorted(zip(self.truths(class_names), guesses, strict=True)))
 
     def calibration(self) -> list[Bin]:
         confidence = self.own.confidence

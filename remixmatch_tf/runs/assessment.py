@@ -9,6 +9,12 @@ from remixmatch_tf.support.shares import Share
 
 FORMAT = 2
 
+RECOMMENDED = {"abstain_below": 0.7, "abstain_unfamiliar": 0.05}
+"""Both scores are calibrated, so the same thresholds suit every model.
+
+One that was fitted to an audit's few mistakes would jump from run to run.
+"""
+
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:

@@ -81,6 +81,10 @@ def preparation(stored: Mapping[str, Any] | None) -> dict[str, Any]:
     return {"background": "white", "full": stored.get("legacy"), **stored}
 
 
+def export_description(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {"own_guesses": [], **stored, "preparation": preparation(stored.get("preparation"))}
+
+
 def flagfile_values(written: Mapping[str, str | None]) -> dict[str, str | None]:
     """The flags in a run's flags.cfg, as they are spelled today."""
     is_renamed = written.get("value_range") == "legacy"

@@ -12,7 +12,7 @@ from remixmatch_tf.images import image_files
 from remixmatch_tf.images.pixel_file import Images, batches
 from remixmatch_tf.images.twins import thumbnails
 from remixmatch_tf.serving.abstention import NEVER, Abstention
-from remixmatch_tf.serving.evaluation import Contest, Evaluation
+from remixmatch_tf.serving.evaluation import Contest, Evaluation, Mistake
 from remixmatch_tf.serving.saved_model import SCORES, Predictor
 from remixmatch_tf.support.console import counted, warn
 from remixmatch_tf.support.errors import UserError, did_you_mean
@@ -62,7 +62,10 @@ def evaluate(
         )
     scored = _scored([each[kept] for each in answers], abstention, verdict.groups[kept])
     count, remark = len(rows) - len(kept), verdict.remark("image")
-    return dataclasses.replace(scored, left_out=count, why_left_out=remark)
+    own = answers[0]
+    wrong = kept[~own.hits[kept] & (own.labels[kept] != NO_LABEL)]
+    mistakes = tuple(Mistake(paths[n], names[n], own.class_names[own.guesses[n]]) for n in wrong)
+    return dataclasses.replace(scored, left_out=count, why_left_out=remark, mistakes=mistakes)
 
 
 def evaluate_arrays(

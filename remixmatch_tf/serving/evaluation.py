@@ -3,13 +3,28 @@
 import dataclasses
 import math
 import statistics
-from typing import Self
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from remixmatch_tf.support.console import counted
+from remixmatch_tf.support.console import counted, listing
+from remixmatch_tf.support.paths import as_text
 from remixmatch_tf.support.scores import UNKNOWN_ABOVE
 from remixmatch_tf.support.shares import Share
+
+_LISTED_MISTAKES = 50
+
+
+class Mistake(NamedTuple):
+    """A file whose label the model knows, and did not give."""
+
+    path: Path
+    label: str
+    guess: str
+
+    def __str__(self) -> str:
+        return f"{as_text(self.path)}: {self.label}, taken for {self.guess}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +84,8 @@ class Evaluation:
     left_out: int = 0
     """Images that count nowhere, as twins of labelled images or of each other."""
     why_left_out: str = ""
+    mistakes: tuple[Mistake, ...] = ()
+    """Of the files that were scored."""
 
     @property
     def count(self) -> int:
@@ -118,6 +135,7 @@ class Evaluation:
 
     def __str__(self) -> str:
         lines = [self.why_left_out] if self.why_left_out else []
+        lines += [listing("Mistakes:", self.mistakes, _LISTED_MISTAKES)] if self.mistakes else []
         lines += self._accuracy_lines() if self.count else []
         if self.may_abstain or self.strangers:
             lines += self._coverage_lines()

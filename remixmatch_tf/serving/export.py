@@ -138,7 +138,9 @@ def served_model(
     """From pixels to calibrated logits, any `unknown`, and what a sample tells of an image."""
     own = {name: tf.Variable(checkpoint.state[name], trainable=False) for name in INFERENCE_STATE}
     temperature = float(checkpoint.state.get("temperature", 1))
-    familiarity = familiarity_of(classifier, checkpoint.state, sample) if sample else None
+    familiarity, guesses = (
+        read_sample(classifier, checkpoint.state, sample) if sample else (None, [])
+    )
 
     def network(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         inferred = classifier.infer({name: each.value() for name, each in own.items()}, pixels)
@@ -151,32 +153,33 @@ def served_model(
         return outputs
 
     variables = [*own.values(), *(weight.value for weight in classifier.constants)]
-    return Served(
-        network, variables, Preparation(classifier.image_shape), class_names, checkpoint.step
-    )
+    preparation = Preparation(classifier.image_shape)
+    return Served(network, variables, preparation, class_names, checkpoint.step, {}, guesses)
 
 
-def familiarity_of(
+def read_sample(
     classifier: Classifier, state: Mapping[str, np.ndarray], sample: OwnSample
-) -> Familiarity:
+) -> tuple[Familiarity, list[int]]:
+    """Also counts the images that the model takes for each class."""
     values = {name: tf.constant(state[name]) for name in INFERENCE_STATE}
     shape, kind = sample.inputs.shape[1:], "uint8" if sample.inputs.dtype == "uint8" else "float32"
     infer = tf.function(
-        lambda batch: classifier.infer(values, batch)["embedding"],
+        lambda batch: classifier.infer(values, batch),
         input_signature=[tf.TensorSpec([None, *shape], kind)],
         autograph=False,
     )
 
-    def embed(inputs: np.ndarray) -> np.ndarray:
-        return np.concatenate([infer(x) for x in batches(inputs.astype(kind), eval_batch(shape))])
+    def read(inputs: np.ndarray) -> list[np.ndarray]:
+        parts = [infer(x) for x in batches(inputs.astype(kind), eval_batch(shape))]
+        return [np.concatenate([x[name] for x in parts]) for name in ("embedding", "logits")]
 
-    own = embed(sample.inputs[: max(_MOST_REFERENCE_NUMBERS // embed(sample.inputs[:1]).size, 2)])
-    refusal = (
-        Refusal(own, embed(sample.others), int(sample.example_count))
-        if len(sample.others)
-        else None
-    )
-    return Familiarity(own, sample.appearances[: len(own)], refusal)
+    most = max(_MOST_REFERENCE_NUMBERS // read(sample.inputs[:1])[0].size, 2)
+    own, logits = read(sample.inputs[:most])
+    refusal = None
+    if len(sample.others):
+        refusal = Refusal(own, read(sample.others)[0], int(sample.example_count))
+    guesses = np.bincount(logits.argmax(1), minlength=classifier.class_count).tolist()
+    return Familiarity(own, sample.appearances[: len(own)], refusal), guesses
 
 
 def _origin(folder: RunFolder, step: int) -> dict[str, Any]:

@@ -1,20 +1,24 @@
 """Labels image files with an exported model, as CSV."""
 
+import collections
 import contextlib
 import csv
 import dataclasses
 import numbers
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
 from remixmatch_tf.images import image_files
+from remixmatch_tf.runs.assessment import RECOMMENDED
 from remixmatch_tf.serving.abstention import BY_DEFAULT, Abstention
+from remixmatch_tf.serving.drift import drift_remarks
 from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.serving.sorting import SortedFolder
 from remixmatch_tf.support import receipts
 from remixmatch_tf.support.cells import path_cell
 from remixmatch_tf.support.console import warn
@@ -23,6 +27,7 @@ from remixmatch_tf.support.machine import eval_batch
 from remixmatch_tf.tables.spelling import label_cells
 
 _PURPOSE = "table of predictions"
+_LISTED_CLASSES = 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +42,10 @@ class Summary:
     """Those of the `abstained` that were too unlike the run's own, whatever their confidence."""
     beyond: int = 0
     """Those of the `unfamiliar` that the model did not accept, and which no flag had to refuse."""
+    counts: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    """How many images got each label."""
+    drift: Sequence[str] = ()
+    """A sentence for each way in which the images differ from the run's own."""
 
     def __str__(self) -> str:
         total = f"Labelled {self.count - self.abstained:,} of "
@@ -51,7 +60,10 @@ class Summary:
             total += f"; {unsure:,} below --abstain_below"
         if self.unreadable:
             total += f"; {len(self.unreadable):,} unreadable"
-        return "\n".join([*(f"Skipped {file}" for file in self.unreadable), f"{total}."])
+        commonest = collections.Counter(self.counts).most_common(_LISTED_CLASSES)
+        lines = [f"Skipped {file}" for file in self.unreadable]
+        lines += [f"{count:9,}  {name}" for name, count in commonest if count]
+        return "\n".join([*lines, f"{total}.", *self.drift])
 
 
 def check_output(output: Path) -> None:
@@ -65,6 +77,7 @@ def predict(
     output: Path | None,
     top_k: int = 1,
     abstention: Abstention = BY_DEFAULT,
+    sort_into: Path | None = None,
 ) -> Summary:
     """Writes a row for each readable image to `output`, or to standard output if that is None."""
     if not isinstance(top_k, numbers.Integral) or top_k < 1:
@@ -82,12 +95,16 @@ def predict(
     header += [*scores, "guess"]
     if not (total := sum(1 for _ in _files(images))):
         raise UserError("The list of images is empty. Give at least one path.")
-    for source in [images] if isinstance(images, Path) else images:
+    sources = [images] if isinstance(images, Path) else images
+    folders = SortedFolder(sort_into, predictor.class_names, sources) if sort_into else None
+    least_sure = abstention.below or RECOMMENDED["abstain_below"]
+    for source in sources:
         if left_out := image_files.left_out_warning(source, has_classes=False):
             warn(left_out)
     size = eval_batch(predictor.image_shape)
     batches = image_files.read_for_model(_files(images), predictor.preparation, size, total)
     count, abstained, unfamiliar, beyond, unreadable = 0, 0, 0, 0, []
+    (labels, guesses), familiarity = np.zeros((2, len(names)), int), []
     with _opened(output) as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(header)
@@ -103,13 +120,25 @@ def predict(
                     cells[0] = ""
                 cells += [f"{outputs[name][number]:.6f}" for name in scores]
                 writer.writerow([path_cell(path), *cells, names[ranked[0]]])
+                if folders:
+                    is_doubtful = is_refused[number] or row.max() < least_sure
+                    folders.add(path, None if is_doubtful else predictor.class_names[ranked[0]])
+            likeliest = outputs["probabilities"].argmax(1)
+            labels += np.bincount(likeliest[~is_refused], None, len(names))
+            guesses += np.bincount(likeliest[~BY_DEFAULT.refuses(outputs)], None, len(names))
+            familiarity += list(outputs.get("familiarity", ()))
             count += len(batch.paths)
             abstained += int(is_refused.sum())
             unfamiliar += int(abstention.is_unfamiliar(outputs).sum())
             beyond += int(abstention.is_beyond(outputs).sum())
         if not count:
             raise image_files.unreadable_error(unreadable)
-    return Summary(count, abstained, tuple(unreadable), output, unfamiliar, beyond)
+    counts = dict(zip(predictor.class_names, labels.tolist(), strict=True))
+    drift = drift_remarks(
+        predictor.class_names, predictor.own_guesses, guesses, np.array(familiarity)
+    )
+    refusals = unfamiliar, beyond
+    return Summary(count, abstained, tuple(unreadable), output, *refusals, counts, tuple(drift))
 
 
 def _files(images: Path | Sequence[Path]) -> Iterator[Path]:

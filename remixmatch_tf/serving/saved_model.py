@@ -18,6 +18,7 @@ from remixmatch_tf.images import in_memory
 from remixmatch_tf.images.decoding import ImageShape, decode, fit
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.runs import migrate
+from remixmatch_tf.runs.assessment import RECOMMENDED
 from remixmatch_tf.serving import tf_serving
 from remixmatch_tf.support import files
 from remixmatch_tf.support.errors import UserError
@@ -44,6 +45,8 @@ class Served:
     step: int
     origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """The run, its date and its measured accuracy."""
+    own_guesses: Sequence[int] = ()
+    """How many images of the run's sample it takes for each class."""
 
     @property
     def image_shape(self) -> ImageShape:
@@ -61,6 +64,8 @@ class Served:
             "preparation": self.preparation.to_json(),
             "class_names": list(self.class_names),
             "step": int(self.step),
+            "recommended": RECOMMENDED,
+            "own_guesses": list(self.own_guesses),
             **self.origin,
         }
 
@@ -142,6 +147,7 @@ class Predictor:
         height, width, channels = description["image_shape"]
         self.image_shape: ImageShape = (height, width, channels)
         self.class_names: tuple[str, ...] = tuple(description["class_names"])
+        self.own_guesses = np.array(description["own_guesses"], int)
         try:
             self.preparation = Preparation.from_json(self.image_shape, description["preparation"])
             self._model = _load(export_dir)
@@ -274,7 +280,7 @@ def _description(export_dir: Path) -> dict[str, Any]:
         )
     if not description.keys() >= {"image_shape", "class_names", "step"}:
         raise _damaged(export_dir)
-    return description | {"preparation": migrate.preparation(description.get("preparation"))}
+    return migrate.export_description(description)
 
 
 def _damaged(export_dir: Path) -> UserError:

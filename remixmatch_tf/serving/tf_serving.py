@@ -15,6 +15,16 @@ _WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")
 _COPY_NOTE = Path("assets.extra", "copy.txt")
 
 
+def version_of(folder: Path) -> int | None:
+    """The number that is its name. A server ignores one that overflows 64 bits."""
+    return int(folder.name) if re.fullmatch("[0-9]{1,18}", folder.name) else None
+
+
+def versions_in(folder: Path) -> dict[int, Path]:
+    found = {version_of(x): x for x in folder.iterdir() if (x / "saved_model.pb").exists()}
+    return {number: path for number, path in found.items() if number is not None}
+
+
 def publish_version(draft: Path, folder: Path) -> None:
     """If a server would not notice `draft` arriving as `folder`, gives it a higher-numbered copy.
 
@@ -22,12 +32,9 @@ def publish_version(draft: Path, folder: Path) -> None:
     by the time, which no user's own next version will collide with. Unlike a link, it survives any
     way of moving a project, and does not change while a server loads it.
     """
-    if not _is_number(folder.name):
+    if (own := version_of(folder)) is None or max(versions_in(folder.parent), default=-1) < own:
         return
-    versions = [path for path in folder.parent.iterdir() if _is_number(path.name)]
-    highest = max((int(x.name) for x in versions if (x / "saved_model.pb").exists()), default=-1)
-    if highest < int(folder.name):
-        return
+    versions = [path for path in folder.parent.iterdir() if version_of(path) is not None]
     number = max(int(time.time()), *(int(path.name) + 1 for path in versions))
     # One name for every attempt, so that the next export clears what a killed one left.
     with files.staged(folder.with_name(str(number)), files.hidden_beside(folder, "copy")) as copy:
@@ -56,10 +63,6 @@ def write_warm_up(folder: Path, preparation: Preparation) -> None:
     with files.staged(target) as draft, tf.io.TFRecordWriter(str(draft)) as writer:
         for record in records:
             writer.write(record)
-
-
-def _is_number(name: str) -> bool:
-    return bool(re.fullmatch("[0-9]{1,18}", name))  # a server ignores what overflows 64 bits
 
 
 def _note(copy_name: str, original: str) -> str:

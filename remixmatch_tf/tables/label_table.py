@@ -8,6 +8,7 @@ from pathlib import Path
 
 from remixmatch_tf.support import receipts
 from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.files import hidden_beside
 from remixmatch_tf.tables import short_paths, spelling, splits, table_lines
 from remixmatch_tf.tables.hints import NO_HINTS, Hints, note
 from remixmatch_tf.tables.table_lines import IF_PIXELS, SAMPLE_LINES, Line
@@ -112,6 +113,11 @@ def read(table: Path, hints: Hints = NO_HINTS, *, with_labels: bool = True) -> l
         row = Row(path, label, "", groups.get(number, ""), others)
         rows.append(row.in_split(next(iter(said.values()), "")))
     return rows
+
+
+def answers_beside(table: Path) -> Path:
+    """The hidden file in which `label` keeps a second copy of its answers."""
+    return hidden_beside(table, "answers")
 
 
 def _parse(table: Path, finder: Finder) -> tuple[_Column, list[_Column]]:

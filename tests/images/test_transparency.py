@@ -8,7 +8,7 @@ from PIL import Image
 import remixmatch_tf as rm
 from remixmatch_tf.images import in_memory
 from remixmatch_tf.images.decoding import decode, fit
-from remixmatch_tf.images.image_files import read_images, read_whole
+from remixmatch_tf.images.image_files import read_images, thumbnail
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.runs import migrate
 
@@ -36,7 +36,7 @@ def test_every_reader_shows_a_shape_of_any_colour_alike(suffix, tmp_path, in_gra
         Image.fromarray(shape).save(path, lossless=True)
         [pixels] = read_images([path], GREY)
         assert abs(int(pixels[5, 1, 0]) - int(pixels[0, 0, 0])) > 64
-        assert np.ptp(read_whole(path, GREY)[..., 1]) > 64
+        assert np.ptp(thumbnail(path, GREY, 800)[..., 1]) > 64
         [from_pillow] = next(in_memory.model_batches([Image.fromarray(shape)], GREY, 1))
         for other in (in_graph(path.read_bytes()), from_batch, from_pillow):
             np.testing.assert_array_equal(other, pixels)

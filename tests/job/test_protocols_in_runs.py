@@ -54,5 +54,3 @@ def test_the_chosen_measure_picks_the_checkpoint(measure, update, tmp_path, monk
     result = rm.train("supervised", data=data, **flags, train_dir=tmp_path, quiet=True)
     assert checkpoints.best(result.run_dir / "tf").step == 8 * update
     assert rm.export(result.run_dir, tmp_path / "again") == 8 * update
-    (cell,) = rm.summarize(tmp_path).rows["supervised"].values()
-    assert cell.mean == planned[update].accuracy

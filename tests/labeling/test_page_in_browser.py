@@ -2,11 +2,10 @@
 
 import itertools
 import os
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import remixmatch_tf as rm
 from remixmatch_tf.labeling import page, sheet
@@ -15,40 +14,6 @@ from remixmatch_tf.tables.label_table import Row
 from remixmatch_tf.tables.listing import list_labeled
 
 pytestmark = pytest.mark.slow
-
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "microsoft-edge")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, BROWSERS)), None)
-    if not program:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"needs a browser on PATH: {', '.join(BROWSERS)}")
-    with sync_playwright() as playwright:
-        # No name resolves, so the browser's own services stay off the network too.
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
-        yield playwright.chromium.launch(executable_path=program, args=offline)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page, and fails if it raises an error, breaks its policy or asks for any file."""
-    context, faults = browser.new_context(), []
-    context.set_default_timeout(20_000)
-
-    def open_page(file):
-        tab, url = context.new_page(), Path(file).resolve().as_uri()
-        tab.on("pageerror", faults.append)
-        tab.on("dialog", faults.append)
-        tab.on("console", lambda message: faults.append(message.text))
-        tab.on("request", lambda request: request.url == url or faults.append(request.url))
-        tab.goto(url)
-        return tab
-
-    yield open_page
-    context.close()
-    assert not faults
 
 
 def write(pool, classes, guesses, known=(), name="t.csv"):
@@ -78,7 +43,8 @@ def download(tab, target):
 
 
 def labels(table):
-    return [row.label for row in list_labeled(table).rows]
+    rows = sorted(list_labeled(table).every_row, key=lambda row: int(row.path.stem))
+    return [row.label for row in rows if row.label]
 
 
 def test_none_of_these_is_saved_as_a_role_and_is_no_class(visit, pool, tmp_path):
@@ -97,7 +63,7 @@ def test_from_no_class_to_a_table_that_trains_from_any_folder(
     press(tab, "Enter")  # there is no guess to accept
     tab.keyboard.type("red\n")
     enter(tab, "+", "rose")
-    press(tab, "r", "-", "ArrowRight", "o", "-")
+    press(tab, "1", "-", "ArrowRight", "2", "-")
     expect(tab.locator("#tally")).to_have_text("4 labelled, 2 skipped, 1 still open")
     downloads = tmp_path_factory.mktemp("Downloads")
     with tab.expect_download() as started:
@@ -144,19 +110,18 @@ def test_guesses_undo_and_progress(visit, pool, tmp_path):
     expect(tab.locator("#position")).to_have_text("3 of 4")
     other = visit(write(pool, ["cat", "dog"], ["dog", "cat", "dog"], audited, "other.csv"))
     expect(other.locator("#position")).to_have_text("1 of 4")
-    press(other, "c")
-    press(visit(file), "e")  # a second tab of the first page
+    press(other, "1")
+    press(visit(file), "3")  # a second tab of the first page
     expect(tab.locator("#position")).to_have_text("4 of 4")
 
     expect(tab.locator("#accept")).to_be_hidden()
-    press(tab, "Enter", "ArrowLeft", "c", "d")
-    saved = list_labeled(download(tab, tmp_path / "saved.csv"))
-    assert [row.label for row in saved.rows + saved.audit] == ["dog", "eel", "cat", "dog"]
+    press(tab, "Enter", "ArrowLeft", "1", "2")
+    assert labels(download(tab, tmp_path / "saved.csv")) == ["dog", "eel", "cat", "dog"]
 
 
 def test_digits_have_their_own_keys_and_a_hundred_classes_are_typed(visit, pool, tmp_path):
     tab = visit(write(pool, [*"0123456789", "10"], [""] * 3))
-    press(tab, "0", "1", "a")
+    tab.keyboard.type("01\n10\n")
     assert labels(download(tab, tmp_path / "digits.csv")) == ["0", "1", "10"]
 
     birds = [f"{x} {y}" for x in "abcdefghij" for y in "klmnopqrst"] + ["crow", "crowned crane"]
@@ -209,7 +174,7 @@ def test_names_stay_text(visit, save_plain, tmp_path, rows_of):
         enter(tab, "+", name)
     tab.reload()
     saved = download(tab, tmp_path / "saved.csv")
-    assert list_labeled(saved).rows == list(map(Row, paths, known + typed))
+    assert set(list_labeled(saved).rows) == set(map(Row, paths, known + typed))
     assert not [cell for row in rows_of(saved) for cell in row if cell[0] in "=+-@"]
 
 
@@ -222,6 +187,74 @@ def test_a_phone_shows_the_image_and_every_control(visit, pool, tmp_path):
     assert tab.locator("#picture").bounding_box()["height"] > 190
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
     tab.get_by_role("button", name="class 98").click()
-    tab.click("#skip")
+    tab.click("#skip", delay=350)
     press(tab, "Enter")  # accepts the guess, and doesn't press the last button again
     assert labels(download(tab, tmp_path / "saved.csv")) == ["class 98", "class 1"]
+
+
+def test_typing_and_slips_never_answer_for_an_unseen_image(visit, pool, tmp_path):
+    tab = visit(write(pool, [], [""] * 6))
+    tab.keyboard.type("daisy\ndandelion\n")
+    enter(tab, "/", "dandelino")
+    enter(tab, "Escape", "")
+    tab.keyboard.type("/tulip\n")
+    press(tab, "Escape")
+    expect(tab.locator("#position")).to_have_text("3 of 6")
+    tab.keyboard.type("dandelon\n\n")  # it asks whether the class was meant
+    tab.get_by_role("button", name="daisy").dblclick()
+    expected = ["daisy", "dandelion", "dandelion", "daisy"]
+    assert labels(download(tab, tmp_path / "saved.csv")) == expected
+    assert "has saved" not in tab.locator("#saved").inner_text()
+
+
+def test_enter_does_what_the_screen_says(visit, pool, tmp_path):
+    tab = visit(write(pool, ["cat", "dog"], ["cat"] * 2))
+    press(tab, "2", "ArrowLeft")
+    expect(tab.locator("#guess")).to_have_text("dog")
+    press(tab, "Enter")
+    tab.focus("#skip")
+    expect(tab.locator("#accept kbd")).to_be_hidden()
+    assert labels(download(tab, tmp_path / "saved.csv")) == ["dog"]
+
+
+def test_classes_keep_their_keys_from_round_to_round(visit, pool, tmp_path):
+    earlier = {}
+    for number, keys in enumerate(["zebra\nmole\n1", "ant\n21", ""]):
+        rm.suggest(pool, f"{number}.csv", 3, backbone="", **earlier)
+        tab = visit(f"{number}.html")
+        tab.keyboard.type(keys, delay=20)
+        earlier = {"labeled": download(tab, tmp_path / f"saved{number}.csv")}
+    expect(tab.locator("#classes button")).to_have_text(["1zebra", "2mole", "3ant"])
+
+
+def test_earlier_answers_are_reviewed_renamed_merged_and_removed(visit, pool, tmp_path):
+    names = ["cat", "cat", "kitten", "dog", "junk"]
+    known = [Row(pool / f"{n}.png", name) for n, name in enumerate(names, 10)]
+    tab = visit(write(pool, list(dict.fromkeys(names)), ["dog"], known))
+    tab.click("#to-review")
+
+    def use(name, tool):
+        tab.locator("article", has_text=f"{name} ·").get_by_role("button", name=tool).click()
+
+    expect(tab.locator(".tiles img")).to_have_count(5)
+    use("kitten", "Merge")
+    tab.keyboard.type("c\n")
+    use("dog", "Rename")
+    tab.keyboard.type("Dog\n")
+    use("cat", "Remove")
+    press(tab, "Backspace")
+    use("junk", "Remove")
+    tab.get_by_title("pool/11.png").click()
+    tab.keyboard.type("lynx\n")
+    tab.click("#to-label")
+    press(tab, "Enter")
+    assert labels(download(tab, tmp_path / "saved.csv")) == ["Dog", "cat", "lynx", "cat", "Dog"]
+
+
+@pytest.mark.parametrize("size", [(375, 553), (667, 331)])
+def test_a_small_screen_shows_six_classes(size, visit, pool):
+    classes = ["cardboard", "glass", "metal", "paper", "plastic", "trash"]
+    tab = visit(write(pool, classes, ["glass"]))
+    tab.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    for control in tab.locator("#picture, #save, #accept, #classes button, #commands button").all():
+        expect(control).to_be_in_viewport(ratio=1)

@@ -42,7 +42,7 @@ def test_a_guess_is_respelled_only_if_its_twin_is_the_same_class():
     picks = {Path("a"): "Cat", Path("b"): "1.10"}
     sheet = Sheet.of(picks, [], ["cat", "1.1"], ["Cat", "1.1", "1.10"])
     assert list(sheet.guesses.values()) == ["cat", "1.10"]
-    assert sheet.class_names == ["1.1", "1.10", "cat"]
+    assert sheet.class_names == ["cat", "1.1", "1.10"]
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from remixmatch_tf.labeling.wanted import class_numbers, likely, named_classes
+from remixmatch_tf.labeling.wanted import class_numbers, doubtful, likely, named_classes
 from remixmatch_tf.support.errors import UserError
 
 
@@ -30,3 +30,14 @@ def test_the_classes_share_the_picks_and_near_misses_make_up_the_number(count):
     assert is_open[picks].all()
     assert np.sum(guesses[picks] == 1) == (count + 1) // 2
     assert all(pick < 13 for pick in picks if guesses[pick] == 0)
+
+
+def test_a_model_is_not_asked_about_what_it_is_sure_of():
+    logits = 9 * np.eye(3)[np.arange(90) % 3]
+    logits[:18, 1] = 8.5  # these are close calls, or else the surest of class 1 no longer
+    logits[1:18:3, 0] = 8
+    picks = doubtful(
+        np.random.default_rng(0).normal(size=(90, 8)), logits, np.ones(90, bool), [1], 5
+    )
+    assert len(set(picks)) == 5
+    assert max(picks) < 18

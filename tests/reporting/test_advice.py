@@ -53,6 +53,18 @@ def test_the_first_step(changes, action):
     assert action in next_steps(findings(**changes))[0].action
 
 
+def test_only_one_step_starts_a_round_and_it_goes_on_where_the_labels_are_kept():
+    own = {"trials": [], "label_counts": np.array([8, 1, 8])}
+    for table, program in (("", "suggest"), ("heap-labels.csv", "label")):
+        steps = next_steps(findings(**own, live_table=table))
+        assert [step.command.split()[1:2] for step in steps] == [[program], [], []]
+
+
+def test_a_weak_class_is_told_in_images():
+    [step, *_] = next_steps(findings(trials=[trial(Kind.TEST, (90, 7, 90), (0, 3, 0))]))
+    assert "7 of 10" in step.reason
+
+
 def test_a_useless_model_is_not_recommended():
     steps = next_steps(findings(trials=[trial(Kind.AUDIT, (5, 5, 5), (40, 40, 40))]))
     assert [step.action.split()[0] for step in steps] == ["Label"]
@@ -100,13 +112,12 @@ def test_names_stay_text_in_every_part_of_the_page(tmp_path):
     assert page.count("<circle") == 24
 
 
-def test_the_threshold_cuts_off_the_unsure_mistakes():
-    confidence = np.linspace(0.4, 0.9999, 200)
+def test_the_threshold_cuts_off_the_unsure_mistakes_and_stays_put():
+    confidence = np.linspace(0.6, 1, 200)
     best = recommended(thresholds(confidence, np.arange(200) >= 35))
-    assert best.coverage == pytest.approx(80, abs=1)
-    assert best.error.value == 0
-    assert np.mean(confidence >= float(best.flag_value)) == best.coverage / 100
-    assert recommended(thresholds(confidence, np.ones(200, bool))).coverage == 100
+    assert (best.confidence, best.coverage, best.error.value) == (0.7, 75, 0)
+    assert recommended(thresholds(confidence, np.arange(200) % 9 > 0)).confidence == 0.7
+    assert recommended(thresholds(confidence / 2, np.ones(200, bool))).coverage == 100
 
 
 def test_the_recommended_threshold_keeps_its_stated_error():

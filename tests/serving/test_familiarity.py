@@ -54,7 +54,7 @@ def test_the_reference_is_bounded(monkeypatch):
     pixels = np.random.default_rng(0).integers(0, 256, (200, *shape), np.uint8)
     monkeypatch.setattr(export, "_MOST_REFERENCE_NUMBERS", 400)
     monkeypatch.setattr(export, "Familiarity", lambda found, *_: sizes.append(found.size))
-    export.familiarity_of(classifier, classifier.inference_state(), OwnSample(pixels, pixels))
+    export.read_sample(classifier, classifier.inference_state(), OwnSample(pixels, pixels))
     assert 300 < sizes[0] <= 400
 
 
