@@ -26,16 +26,15 @@ CLIENTS, ROUNDS, IMAGES = 32, 3, 300
 ANSWERS = 40
 
 # From a key to the frame that shows the next image.
-_NEXT_IMAGE = """() => { window.shown = new Promise((done) => addEventListener("keydown", (event) => {
-  if (event.key !== "Enter") return;
+_NEXT_IMAGE = """() => { window.shown = new Promise((done) => addEventListener("keydown", (key) => {
   const before = document.getElementById("picture");
   const look = () => {
     const now = document.getElementById("picture");
-    if (now !== before && now.complete) done(performance.now() - event.timeStamp);
+    if (now !== before && now.complete) done(performance.now() - key.timeStamp);
     else requestAnimationFrame(look);
   };
   look();
-}, true)); }"""
+}, { capture: true, once: true })); }"""
 
 
 @contextlib.contextmanager
@@ -79,9 +78,7 @@ def serve(run: str, folder: str) -> None:
                 list(clients.map(send, contents))
             alone, served = (len(files) / x for x in (between - began, time.monotonic() - between))
             memory = server.memory_info().rss / 1e9
-            print(
-                f"predict {alone:.1f}/s, serve {served:.1f}/s: {served / alone:.0%}, {memory:.2f} GB"
-            )
+            print(f"predict {alone:.1f}/s, serve {served:.1f}/s with {memory:.2f} GB")
 
 
 def label(folder: str, *flags: str) -> None:
@@ -109,9 +106,7 @@ def label(folder: str, *flags: str) -> None:
         for name in sorted(each.name for each in Path(folder).iterdir() if each.is_dir()):
             tab.request.post(f"{url}rename", data={"old": "", "new": name})
         time.sleep(1)
-        print(
-            f"{wait_for_model()['total']:,} images were read after {time.monotonic() - began:.0f} s."
-        )
+        print(f"{wait_for_model()['total']:,} were read after {time.monotonic() - began:.0f} s.")
         for number in range(2 * ANSWERS):
             tab.keyboard.type(Path(tab.locator("#name").inner_text()).parent.name)
             tab.evaluate(_NEXT_IMAGE)
@@ -124,9 +119,7 @@ def label(folder: str, *flags: str) -> None:
             else:  # a quick person doesn't wait for the model
                 time.sleep(0.5)
     for name, values in (("next image, ms", shown), ("model, s", followed)):
-        print(
-            f"{name}: median, 95th percentile and most {np.percentile(values, [50, 95, 100]).round(2)}"
-        )
+        print(f"{name}: median, 95% and most {np.percentile(values, [50, 95, 100]).round(2)}")
 
 
 if __name__ == "__main__":

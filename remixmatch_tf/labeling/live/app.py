@@ -14,7 +14,7 @@ from remixmatch_tf.images import image_files
 from remixmatch_tf.labeling import page
 from remixmatch_tf.labeling.live import insight, learner
 from remixmatch_tf.labeling.live.finish import Training
-from remixmatch_tf.labeling.live.session import Fit, Session
+from remixmatch_tf.labeling.live.session import Session
 from remixmatch_tf.labeling.live.table import is_answered
 from remixmatch_tf.support import web
 from remixmatch_tf.support.errors import UserError
@@ -114,7 +114,7 @@ class LivePage:
         return self._after(self._session.undo())
 
     def screenful(self, name: str) -> list[dict[str, Any]]:
-        fit = self._fit()
+        fit = self._session.fit or self._session.caught_up()
         is_open = fit.known.is_open.copy()
         is_open[list(self._session.answered())] = False  # the model may lag behind the answers
         return self._images(learner.screenful(is_open, fit.standing, name))
@@ -133,17 +133,17 @@ class LivePage:
         return rows[insight.smaller_part(heap.features[rows])].tolist() if len(rows) > 1 else []
 
     def progress(self) -> dict[str, Any]:
-        return insight.progress(self._fit(), list(self._session.answered()))
+        return insight.progress(self._session.caught_up(), list(self._session.answered()))
 
     def mistakes(self) -> list[dict[str, Any]]:
-        fit = self._fit()
+        fit = self._session.caught_up()
         rows = fit.audit.rows
         return self._images(
             rows[fit.standing.guesses(rows) != fit.audit.labels] if fit.standing.model else []
         )
 
     def map(self) -> list[dict[str, Any]]:
-        dots = insight.dots(self._fit())
+        dots = insight.dots(self._session.caught_up())
         return [image | {"at": dots[image["id"]]} for image in self._images(dots)]
 
     def picture(self, id: int, small: bool = False) -> Response:
@@ -154,7 +154,7 @@ class LivePage:
         return Response(file, media_type=kind, headers=_KEPT_BY_BROWSER)
 
     def evidence(self, id: int) -> Response:
-        heap, standing = self._session.heap, self._fit().standing
+        heap, standing = self._session.heap, self._session.caught_up().standing
         if not (heap.backbone and standing.model and insight.can_show_evidence(heap.backbone)):
             raise UserError("This needs a vision transformer, and labels of two classes.")
         [pixels] = image_files.read_images([heap.paths[self._checked(id)]], heap.reading)
@@ -180,11 +180,6 @@ class LivePage:
         if not 0 <= place < len(self._session.heap.paths):
             raise HTTPException(404, "There is no such image.")
         return place
-
-    def _fit(self) -> Fit:
-        if not self._session.fit:
-            raise UserError("The first images are still being read. Try again in a moment.")
-        return self._session.fit
 
     def _images(self, places: Iterable[int]) -> list[dict[str, Any]]:
         session, images = self._session, []

@@ -23,7 +23,7 @@ _SHARES_OF_LABELS = (1 / 8, 1 / 4, 1 / 2)
 _SETTLED_SHARE, _TELLING_AUDIT = 0.03, 50
 _MAPPED_POOL, _MAPPED_LABELS = 500, 200
 _LEAST_SUPPORT = 0.2  # wider than a report's limit, since a second look costs a moment here
-_DARKEST = 0.15
+_DARKEST = 0.25
 
 
 def suspects(fit: Fit) -> dict[int, str]:
@@ -104,7 +104,8 @@ def with_evidence(
         x.numpy()[0] for x in backbone.reader.patches(backbone.prepared(pixels[None] / 127.5 - 1))
     ]
     shares = sum(x @ y / np.linalg.norm(x.mean(0)) for x, y in zip(tokens, by_reading, strict=True))
-    shares = np.clip((shares - np.median(shares)) / (np.std(shares) * 1.5 + 1e-9), 0, 1)
+    low, high = np.quantile(shares, [0.5, 0.85])
+    shares = np.clip((shares - low) / (high - low + 1e-9), 0, 1)
     grid = Image.fromarray(shares.reshape(math.isqrt(len(shares)), -1).astype(np.float32))
     light = np.asarray(grid.resize(pixels.shape[1::-1], Image.Resampling.BILINEAR))[..., None]
     return (pixels * (_DARKEST + (1 - _DARKEST) * light)).astype(np.uint8)

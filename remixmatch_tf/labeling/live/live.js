@@ -111,7 +111,6 @@ async function fill(name) {
   const images = name ? await ask(`screenful?name=${encodeURIComponent(name)}`) : [];
   Object.assign(screenful, { name, images, wrong: new Set() });
   element("screenful").replaceChildren(...images.map((image) => tile(image, screenful.wrong)));
-  element("confirm-view").scrollTop = 0;
 }
 
 const confirmed = () => screenful.images.filter((image) => !screenful.wrong.has(image.id));

@@ -23,6 +23,7 @@ from remixmatch_tf.tables.label_table import AUDIT, OTHER, SKIP, TEST, VALID, Ro
 _MOST_AUDITED, _MOST_AUDITED_SHARE = 200, 0.2
 _FEWEST_TO_SCORE = 10
 _QUEUED = 8
+_PATIENCE = 5  # seconds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Session:
         self._reserved = min(_MOST_AUDITED, int(_MOST_AUDITED_SHARE * pool_size))
         self._lock, self._history = threading.RLock(), list[tuple[list[Row], list[str]]]()
         self._must_read, self._must_fit = threading.Event(), threading.Event()
-        self._is_over = False
+        self._has_fitted, self._is_over = threading.Condition(), False
         self.version = 0
         """It rises with every change of the answers."""
         self.fit: Fit | None = None
@@ -93,6 +94,15 @@ class Session:
             if self.table.refresh():
                 self._history.clear()
                 self._changed()
+
+    def caught_up(self) -> Fit:
+        """The model, once it has followed the answers so far, unless that takes long."""
+        version = self.version
+        with self._has_fitted:
+            self._has_fitted.wait_for(lambda: self.fit and self.fit.version >= version, _PATIENCE)
+        if not self.fit:
+            raise UserError("The first images are still being read. Try again in a moment.")
+        return self.fit
 
     def row(self, place: int) -> Row:
         return self.table.rows.get(self._keys[place], Row(self.heap.paths[place], ""))
@@ -240,3 +250,5 @@ class Session:
                 *(each[found.scored] for each in (audit.rows, audit.labels, found.groups))
             )
         self.fit = Fit(known, standing, audit, learner.questions(known, standing), version)
+        with self._has_fitted:
+            self._has_fitted.notify_all()
