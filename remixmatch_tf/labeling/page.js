@@ -69,7 +69,9 @@ const targets = () => views.get(view).targets?.() ?? [];
 
 function answer(given) {
   const images = targets();
-  if (!images.length) return;
+  const { src, complete, naturalWidth } = element("picture");
+  const isShown = view !== "label" || src.startsWith("data:") || (complete && naturalWidth);
+  if (!images.length || !(isShown || given === SKIP)) return;
   attempt(async () => {
     await source.answer(images, given);
     tell(images.length > 1 ? `${counted(images.length, "image")}: ` : "", isolated(wordsFor(given)));
@@ -90,7 +92,7 @@ const undo = () =>
     const ids = await source.undo();
     const place = source.questions.findLastIndex((image) => image.id === ids[0]);
     if (ids.length === 1 && place >= 0) position = place;
-    tell("Undone.");
+    tell(ids.length ? `Undone for ${counted(ids.length, "image")}.` : "Undone.");
     await views.get(view).enter?.();
   });
 
@@ -120,6 +122,7 @@ views.set("label", {
     if (element("picture").getAttribute("src") !== address) {
       // A new element is blank until it has loaded, where the old one would show the last image.
       const picture = Object.assign(new Image(), { id: "picture", alt: "The image to label" });
+      picture.onerror = () => tell("This file cannot be shown. Skip it, or go on with →.");
       element("picture").replaceWith(Object.assign(picture, { src: address }));
     }
     element("name").textContent = image.path;
@@ -150,7 +153,8 @@ function choices() {
   const distance = (name) => (gist(name) === sought ? 0 : gist(name).startsWith(sought) ? 1 : 2);
   const order = (a, b) => distance(a) - distance(b) || (b === text) - (a === text);
   const found = source.classes().filter((name) => gist(name).includes(sought)).sort(order);
-  const offered = found.map((name) => ({ name }));
+  // "ripe" may mean "unripe", or a new class.
+  const offered = found.map((name) => ({ name, isNear: typing.mode === "any" && distance(name) === 2 }));
   const isRespelling = found.length === 1 && found[0] === typing.renamed && found[0] !== text;
   if (found.length && !distance(found[0]) && !isRespelling) return offered;
   const fresh = { name: text, isNew: true };
@@ -257,21 +261,30 @@ function commandFor(event) {
 
 let lastTap = -Infinity;
 
+/** A second tap, or one on a picture that has yet to appear, would answer for an unseen image. */
+function isTooSoon(event) {
+  const isLoading = [...document.querySelectorAll(`#${view}-view img:not([loading=lazy])`)]
+    .some((picture) => !picture.complete && !picture.src.startsWith("data:"));
+  if (isLoading || event.timeStamp - lastTap < DOUBLE_TAP_MS) return true;
+  lastTap = event.timeStamp;
+  return false;
+}
+
 function start() {
   document.addEventListener("keydown", (event) => {
     const command = commandFor(event);
     if (!command) return;
     event.preventDefault();
     // A key that is held down must not answer for images that nobody has seen.
-    if (!isBusy && (!event.repeat || event.key.startsWith("Arrow"))) command();
+    if (isBusy || (event.repeat && !event.key.startsWith("Arrow"))) return;
+    const isConfirming = view === "confirm" && !typing && event.key === "Enter";
+    if (!(isConfirming && isTooSoon(event))) command();
   });
   const onClick = (event) => {
     const control = event.detail && event.target.closest("button");
     if (!control) return;
     control.blur(); // or it would take the next Enter for itself
-    if (!control.closest("#classes, #accept, #other, #skip")) return;
-    if (event.timeStamp - lastTap < DOUBLE_TAP_MS) event.stopPropagation();
-    else lastTap = event.timeStamp;
+    if (control.closest("#classes, #accept, #other, #skip") && isTooSoon(event)) event.stopPropagation();
   };
   document.addEventListener("click", onClick, { capture: true });
   element("typed").oninput = () => {

@@ -4,9 +4,9 @@
 const PAGEFUL = 24;
 
 /** A picture that a click selects. `selected` is the set of their ids. */
-function tile(image, selected, caption = "") {
+function tile(image, selected, loading, caption = "") {
   const address = source.picture(image, true);
-  const picture = Object.assign(new Image(), { loading: "lazy", alt: image.path });
+  const picture = Object.assign(new Image(), { loading, alt: image.path });
   const made = button(null, address ? Object.assign(picture, { src: address }) : image.path);
   made.onclick = () => {
     made.ariaPressed = !selected.delete(image.id) && Boolean(selected.add(image.id));
@@ -55,7 +55,7 @@ function showGroups() {
   const group = (key, title, images, tools) => {
     const most = review.shown.get(key) ?? PAGEFUL;
     const caption = (x) => (x.suspicion ? `looks like ${x.suspicion}` : x.role === "audit" ? "audit" : "");
-    const tiles = tagged("div", ...images.slice(0, most).map((x) => tile(x, review.selected, caption(x))));
+    const tiles = tagged("div", ...images.slice(0, most).map((x) => tile(x, review.selected, "lazy", caption(x))));
     tiles.className = "tiles";
     const more = () => review.shown.set(key, most + 4 * PAGEFUL) && showGroups();
     if (images.length > most) tiles.append(button(more, `${images.length - most} more`));

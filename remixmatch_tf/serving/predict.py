@@ -46,6 +46,8 @@ class Summary:
     """How many images got each label."""
     drift: Sequence[str] = ()
     """A sentence for each way in which the images differ from the run's own."""
+    sorting: str = ""
+    """Says what was linked, if the images were sorted."""
 
     def __str__(self) -> str:
         total = f"Labelled {self.count - self.abstained:,} of "
@@ -63,7 +65,7 @@ class Summary:
         commonest = collections.Counter(self.counts).most_common(_LISTED_CLASSES)
         lines = [f"Skipped {file}" for file in self.unreadable]
         lines += [f"{count:9,}  {name}" for name, count in commonest if count]
-        return "\n".join([*lines, f"{total}.", *self.drift])
+        return "\n".join([*lines, f"{total}.", *filter(None, [self.sorting]), *self.drift])
 
 
 def check_output(output: Path) -> None:
@@ -137,8 +139,8 @@ def predict(
     drift = drift_remarks(
         predictor.class_names, predictor.own_guesses, guesses, np.array(familiarity)
     )
-    refusals = unfamiliar, beyond
-    return Summary(count, abstained, tuple(unreadable), output, *refusals, counts, tuple(drift))
+    found = unfamiliar, beyond, counts, tuple(drift), str(folders or "")
+    return Summary(count, abstained, tuple(unreadable), output, *found)
 
 
 def _files(images: Path | Sequence[Path]) -> Iterator[Path]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from remixmatch_tf.support import files, paths
+from remixmatch_tf.support.console import counted
 from remixmatch_tf.support.errors import UserError
 
 DOUBTFUL = "no_label"
@@ -28,12 +29,19 @@ class SortedFolder:
                 )
         files.check_writable(root / DOUBTFUL, "--sort_into")
         self._root, self._folders = root, _folder_names(class_names)
-        self._linked = {os.path.realpath(x) for x in root.glob("*/*") if x.is_symlink()}
+        self._linked = {os.path.realpath(x): x for x in root.glob("*/*") if x.is_symlink()}
+        self.added = collections.Counter[str]()
+        """The new links in each folder."""
         self._numbers = collections.defaultdict[Path, itertools.count](lambda: itertools.count(2))
 
     def add(self, image: Path, class_name: str | None) -> None:
         """Without a class, the image goes among the doubtful ones."""
-        if (real := os.path.realpath(image)) in self._linked:
+        if earlier := self._linked.get(real := os.path.realpath(image)):
+            if image.stat().st_mtime > earlier.lstat().st_ctime:
+                raise UserError(
+                    f"{image} has changed since it was linked as {earlier}, which may now be in "
+                    "the wrong class. Give a new folder as --sort_into."
+                )
             return
         folder = self._root / (DOUBTFUL if class_name is None else self._folders[class_name])
         link = wanted = folder / image.name
@@ -46,7 +54,12 @@ class SortedFolder:
             raise UserError(
                 f"Cannot make the link {link}: {error.strerror}. Give another --sort_into."
             ) from error
-        self._linked.add(real)
+        self._linked[real] = link
+        self.added[folder.name] += 1
+
+    def __str__(self) -> str:
+        added, doubtful = counted(self.added.total(), "link"), self.added[DOUBTFUL]
+        return f"Added {added} to {self._root}, of which {doubtful:,} doubtful in {DOUBTFUL}."
 
 
 def _folder_names(class_names: Sequence[str]) -> dict[str, str]:

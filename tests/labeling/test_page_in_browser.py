@@ -126,7 +126,7 @@ def test_digits_have_their_own_keys_and_a_hundred_classes_are_typed(visit, pool,
 
     birds = [f"{x} {y}" for x in "abcdefghij" for y in "klmnopqrst"] + ["crow", "crowned crane"]
     tab = visit(write(pool, birds, [""] * 5))
-    tab.keyboard.type("jt\ncrow\nane\ncro")
+    tab.keyboard.type("jt\ncrow\nane\n\ncro")
     press(tab, "ArrowDown", "Enter")
     enter(tab, "+", "cro")
     expected = ["j t", "crow", "crowned crane", "crowned crane", "cro"]

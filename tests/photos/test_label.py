@@ -156,6 +156,32 @@ def test_two_tabs_and_a_full_disk_lose_no_answer(start, monkeypatch):
         assert client.get("state").json()["answered"] == len(list_labeled(TABLE).rows) == 20
 
 
+def test_a_tab_that_is_behind_replaces_no_answer(start):
+    with start() as client:
+        for label in ("red", "blue"):
+            state = client.post("answer", json={"ids": [50], "seen": [""], "label": label}).json()
+        assert state["isOutdated"]
+        assert [row.label for row in list_labeled(TABLE).rows] == ["red"]
+
+
+def test_a_guide_that_fails_is_shown_and_the_model_goes_on(start):
+    with start(guide="absent") as client:
+        eventually(lambda: "absent" in client.get("state").json()["trouble"])
+        eventually(lambda: not client.get("state").json()["doing"])
+
+
+@pytest.mark.parametrize("count", [1, 3, 12])
+def test_a_tiny_heap_can_be_labelled_to_its_end(count, start, heap):
+    for file in sorted(heap.glob("*/*"), key=lambda x: int(x.stem))[count:]:
+        file.unlink()
+    with start() as client:
+        for _ in range(count):
+            answer(client, "questions", 1)
+            for view in ("review", "progress", "map", "mistakes", "screenful?name=red"):
+                assert client.get(view).ok, view
+        assert settled(client)["questions"] == []
+
+
 @pytest.mark.slow
 def test_a_kill_loses_nothing_and_a_grown_heap_goes_on(heap, backbone):
     words = "label", "--images=heap", f"--backbone={backbone}", "--noopen"
@@ -179,12 +205,15 @@ def test_from_a_heap_to_a_run_in_a_browser(heap, backbone, visit):
                 expect(tab.locator("#hint")).to_contain_text("audit")
             expect(tab.locator("#position")).to_have_text(f"{number} of 120")
             settled(client)
+            eventually(lambda: tab.locator("#picture").evaluate("x => x.naturalWidth"))
             tab.keyboard.type(Path(tab.locator("#name").inner_text()).parent.name + "\n")
         expect(tab.locator("#live")).to_contain_text("Right on 100%")
 
         tab.click("#to-confirm")
         tab.locator("#screenful button").first.click()
         count = tab.locator("#screenful button").count()
+        eventually(lambda: tab.evaluate("[...document.images].every((x) => x.complete)"))
+        expect(tab.locator("#screenful button").last).to_be_in_viewport(ratio=1)
         tab.keyboard.press("Enter")
         expect(tab.locator("#position")).to_have_text(f"{20 + count - 1} of 120")
         tab.click("#to-measure")

@@ -30,6 +30,8 @@ class Answer(pydantic.BaseModel):
     """One label or role, for some images."""
 
     ids: list[int]
+    seen: list[str] | None = None
+    """The labels that the page takes them to have. Another tab may have changed those."""
     label: Name = ""
     role: Literal["", "other", "skip"] = ""
 
@@ -52,9 +54,8 @@ class LivePage:
         self._page = page.render(session.table.path, ["live/live.js", "live/insight.js"])
         routes = fastapi.APIRouter(prefix="/{token}", dependencies=[fastapi.Depends(self._admit)])
         routes.get("/")(self.show_page)
-        for method in (self.state, self.screenful, self.review, self.split, self.progress):
-            routes.get(f"/{method.__name__}")(method)
-        for shown in (self.mistakes, self.map, self.picture, self.evidence, self.report):
+        reading = self.state, self.screenful, self.review, self.split, self.progress, self.mistakes
+        for shown in (*reading, self.map, self.picture, self.evidence, self.report):
             routes.get(f"/{shown.__name__}")(shown)
         for change in (self.answer, self.rename, self.undo, self.finish):
             routes.post(f"/{change.__name__}")(change)
@@ -92,10 +93,11 @@ class LivePage:
             "total": int(np.sum(~heap.is_unreadable)),
             "doing": heap.doing,
             "read": 1 - len(heap.unread) / len(heap.paths),
-            "trouble": as_text(session.trouble),
+            "trouble": as_text(" ".join(session.troubles.values())),
             "hasModel": bool(fit and fit.standing.model),
             "isFitted": bool(fit and fit.version == session.version),
             "accuracy": fit and accuracy and {**accuracy._asdict(), "images": len(fit.audit.rows)},
+            "skippedAudits": session.skipped_audits(),
             "canUndo": session.can_undo,
             "hasEvidence": insight.can_show_evidence(heap.backbone),
             "training": self.training and self.training.state(),
@@ -105,6 +107,10 @@ class LivePage:
         if bool(given.label.strip()) == bool(given.role):
             raise UserError("Give either a label or a role.")
         places = list(map(self._checked, given.ids))
+        self._session.refresh()
+        now = [self._session.row(place).label for place in places]
+        if any(x not in (y, given.label) for x, y in zip(now, given.seen or now, strict=False)):
+            return self._after(places) | {"isOutdated": True}
         return self._after(self._session.answer(places, given.label.strip(), given.role))
 
     def rename(self, given: Renaming) -> dict[str, Any]:

@@ -92,6 +92,8 @@ class Heap:
         """It takes the lowest hashes as training does, which then finds their vectors stored."""
         rows = [row for _, row in sorted(self._rows_by_hash.items())[: sample_size()]]
         images = image_files.read_all([self.paths[row] for row in rows], self.reading).images
-        source, self.guide_source = self.guide_source, ""  # so that a failure is not repeated
-        self._guide = read_guide(source, images, self._cache, self.cache_dir, {})
-        self.guide_source = source
+        try:
+            self._guide = read_guide(self.guide_source, images, self._cache, self.cache_dir, {})
+        except Exception:
+            self.guide_source = ""
+            raise

@@ -99,12 +99,13 @@ def _claimed(table: Path) -> Iterator[None]:
 def _begin_with(
     table: AnswerTable, labeled: Path | None, names: Sequence[str], hints: Hints
 ) -> None:
-    """Adds the rows and the classes that the table lacks."""
+    """Adds the rows that the table lacks. Names only begin a table, as classes may be renamed."""
     rows: list[Row] = []
     if labeled:
         with blaming("labeled"):
             given = list_labeled(labeled, hints, roles_suffice=True).every_row
         rows = [row for row in given if os.path.realpath(row.path) not in table.rows]
-    taken = set(map(gist, [*table.classes, *(row.label for row in rows)]))
+    taken = {gist(row.label) for row in rows}
+    names = [] if table.classes else names
     if (new := [name for name in names if gist(name) not in taken]) or rows:
         table.change(rows, [*table.classes, *new])

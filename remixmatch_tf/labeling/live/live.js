@@ -23,7 +23,7 @@ async function change(route, body) {
   changes++;
   state = await ask(route, body);
   const changed = new Map(state.changed?.map((image) => [image.id, image]));
-  for (const image of source.questions) {
+  for (const image of [...source.questions, ...review.images]) {
     const { label, role } = changed.get(image.id) ?? image;
     Object.assign(image, { label, role: role || (image.isAudit ? "audit" : "") });
   }
@@ -56,9 +56,18 @@ const source = {
   picture: (image, isSmall) => `picture?id=${image.id}&small=${isSmall}`,
   answered: () => ask("review"),
   split: (name) => ask(`split?name=${encodeURIComponent(name)}`),
-  answer: (images, answer) => change("answer", { ids: images.map(({ id }) => id), ...answer }),
+  async answer(images, answer) {
+    const seen = images.map(({ label }) => label);
+    await change("answer", { ids: images.map(({ id }) => id), seen, ...answer });
+    if (state.isOutdated) throw new Error("It has been answered elsewhere meanwhile. Look again.");
+  },
   rename: (old, name) => change("rename", { old, new: name }),
-  undo: () => change("undo", {}),
+  async undo() {
+    const ids = await change("undo", {});
+    const isNew = ids.length === 1 && !source.questions.some(({ id }) => id === ids[0]);
+    if (isNew) source.questions.push(state.changed[0]); // it was answered before a reload
+    return ids;
+  },
   nextOpen(from) {
     const count = source.questions.length;
     const found = source.questions.findIndex((image, place) => place >= from && !isAnswered(image));
@@ -75,9 +84,13 @@ const source = {
 
 function accuracyInWords() {
   const { value, low, high, images } = state.accuracy ?? {};
-  return images
-    ? `Right on ${value.toFixed(0)}% of ${images} audit images (very likely ${low.toFixed(0)} to ${high.toFixed(0)}%).`
-    : "Accuracy is not measured yet. That takes ten audit images.";
+  if (!images) {
+    return state.audit.length ? "Accuracy is not measured yet. That takes ten audit images."
+      : "The heap has too few images to measure accuracy on.";
+  }
+  const range = `very likely ${low.toFixed(0)} to ${high.toFixed(0)}%`;
+  const skipped = state.skippedAudits ? ` That leaves out ${state.skippedAudits} that you skipped.` : "";
+  return `Right on ${value.toFixed(0)}% of ${images} audit images (${range}).${skipped}`;
 }
 
 function showState() {
@@ -106,11 +119,18 @@ async function poll() {
 // Confirming a screenful of one class's guesses
 
 const screenful = { name: "", images: [], wrong: new Set() };
+const takenOut = new Set(); // they wait under Label, and must not be offered in a screenful again
 
 async function fill(name) {
-  const images = name ? await ask(`screenful?name=${encodeURIComponent(name)}`) : [];
+  const found = name ? await ask(`screenful?name=${encodeURIComponent(name)}`) : [];
+  const images = found.filter(({ id }) => !takenOut.has(id));
   Object.assign(screenful, { name, images, wrong: new Set() });
-  element("screenful").replaceChildren(...images.map((image) => tile(image, screenful.wrong)));
+  element("screenful").replaceChildren(...images.map((image) => tile(image, screenful.wrong, "eager")));
+}
+
+async function refill(error) {
+  if (state.isOutdated) await fill(screenful.name);
+  throw error;
 }
 
 const confirmed = () => screenful.images.filter((image) => !screenful.wrong.has(image.id));
@@ -122,7 +142,8 @@ views.set("confirm", {
     attempt(async () => {
       const { name, images, wrong } = screenful;
       const count = confirmed().length;
-      if (count) await source.answer(confirmed(), { label: name, role: "" });
+      if (count) await source.answer(confirmed(), { label: name, role: "" }).catch(refill);
+      for (const id of wrong) takenOut.add(id);
       // The model is wrong about those that were taken out, so they are the best ones to label.
       const asked = new Set(source.questions.slice(position).map(({ id }) => id));
       const rest = images.filter(({ id }) => wrong.has(id) && !asked.has(id));

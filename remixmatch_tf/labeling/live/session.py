@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import threading
 import traceback
@@ -69,13 +70,15 @@ class Session:
         self._pool_size = pool_size
         # These are never picked or confirmed, which would leave the audit a biased rest.
         self._reserved = min(_MOST_AUDITED, int(_MOST_AUDITED_SHARE * pool_size))
+        self._reserved *= self._reserved >= _FEWEST_TO_SCORE
         self._lock, self._history = threading.RLock(), list[tuple[list[Row], list[str]]]()
         self._must_read, self._must_fit = threading.Event(), threading.Event()
         self._has_fitted, self._is_over = threading.Condition(), False
         self.version = 0
         """It rises with every change of the answers."""
         self.fit: Fit | None = None
-        self.trouble = ""
+        self.troubles: dict[str, str] = {}
+        """What last went wrong in each of the two threads."""
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
@@ -127,8 +130,9 @@ class Session:
             self.refresh()
             own = [row for row in self.table.rows.values() if old and row.label == old]
             classes = self.table.classes
-            names = [new if name == old and new not in classes else name for name in classes]
-            names = [name for name in [*names, new] if name not in ("", old) or name == new != ""]
+            names = [name for name in classes if name != old]
+            if new and new not in names:
+                names.insert(classes.index(old) if old in classes else len(names), new)
             return self._change([dataclasses.replace(row, label=new) for row in own], names)
 
     def undo(self) -> list[int]:
@@ -154,16 +158,19 @@ class Session:
         waiting = [self.places[x] for x, row in rows if row.role == AUDIT and x in self.places]
         return self._first_open(waiting, range(self._reserved), role=AUDIT)
 
+    def skipped_audits(self) -> int:
+        return sum(self.row(place).role == SKIP for place in range(self._reserved))
+
     def is_for_audit(self, place: int) -> bool:
         return self._role_with_label(place) == AUDIT
 
     def _first_open(self, first: Sequence[int], rest: range, role: str) -> list[int]:
         found: dict[int, None] = {}
-        for place in (x for each in (first, rest) for x in each):
+        for place in itertools.chain(first, rest):
             row, is_copy = self.row(place), self.heap.first_copy[place] != place
-            is_usable = row.role or not is_copy
-            if not row.label and row.role in ("", role) and is_usable:
-                found |= {} if self.heap.is_unreadable[place] else {place: None}
+            is_usable = not self.heap.is_unreadable[place] and (row.role or not is_copy)
+            if is_usable and not row.label and row.role in ("", role):
+                found[place] = None
             if len(found) == _QUEUED:
                 break
         return list(found)
@@ -200,10 +207,13 @@ class Session:
             try:
                 with quietly():
                     job()
+                if job == self._refit:
+                    self.troubles.pop(job.__name__, None)
             except Exception as error:
-                if str(error) != self.trouble:
+                if str(error) != self.troubles.get(job.__name__):
                     warn(str(error) if isinstance(error, UserError) else traceback.format_exc())
-                self.trouble = str(error)
+                    is_due.set()  # the reader goes on without a guide that has failed
+                self.troubles[job.__name__] = str(error)
 
     def _read(self) -> None:
         while not self._is_over:
