@@ -1,5 +1,7 @@
 """Keeps what a run's exports and `evaluate` need to know of its own images."""
 
+import math
+
 import numpy as np
 import tensorflow as tf
 
@@ -11,9 +13,9 @@ from remixmatch_tf.runs import learnt
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.own_sample import OwnSample, most_images
 from remixmatch_tf.serving.familiarity import appearance
-from remixmatch_tf.support.machine import eval_batch
 
 _MOST_OTHERS = 300  # of the examples of "none of these", and again of their like
+_BATCH_BYTES = 2**24
 
 
 def keep(
@@ -61,7 +63,6 @@ def draw_sample(data: Data, inputs: Data, pool: Pool) -> OwnSample | None:
 
 
 def appearances_of(images: Images) -> np.ndarray:
-    height, width, channels = images.shape[1:]
     with tf.device("CPU:0"):
-        parts = batches(images, eval_batch((height, width, channels)))
+        parts = batches(images, _BATCH_BYTES // math.prod(images.shape[1:]) + 1)
         return np.concatenate([appearance(tf.constant(part)) for part in parts])
