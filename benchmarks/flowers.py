@@ -66,7 +66,7 @@ def main() -> None:
         run, cache = folder / "run", (options.cache or folder / "cache").resolve()
         if not (run / "report.html").exists():
             data = [*split_flags(options, split, folder, cache), f"--cache_dir={cache}"]
-            timed_training(["--preset=photos", "--time_budget=5m", *data, *flags], run)
+            timed_training(["--preset=photos", *data, *flags], run)
         files = [each / "stats" / "accuracy.json" for each in (run, run / "labels_only")]
         share = json.loads((folder / "share.json").read_text())
         scores.append([share * json.loads(file.read_text())["last01"] for file in files])

@@ -1,7 +1,7 @@
 """Writes the tutorial's images into the working directory, from the digits in the package.
 
 `heap` is what a new user has: unequal classes, some junk, and no labels. `new` stands for the
-images that arrive later. The true labels go to `answers.json`, which only answer.py reads.
+images that arrive later. The true labels go to `answers.json`, for scripts that stand in for you.
 """
 
 import json

@@ -1,35 +1,32 @@
 import csv
-import os
+import json
 import runpy
 import shlex
-import sys
+from pathlib import Path
 
 import pytest
+from servers import Client, eventually, in_process
 from tiny import ROOT
 
 
 @pytest.mark.slow
-def test_the_tutorial_s_commands_run_with_a_tiny_backbone(command, backbone, tmp_path, monkeypatch):
-    """docs/tutorial_pictures.py runs them with the real one, and also starts the server."""
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (tmp_path / "experiments/tutorial").mkdir(parents=True)
-    os.chdir(tmp_path / "experiments/tutorial")
-    smaller = {
-        "suggest": ["--backbone="],
-        "train": [f"--backbone={backbone}", "--image_size=16", "--train_steps=60", "--folds=0"],
-    }
-    printed = {}
-    for line in "".join(runpy.run_path(ROOT / "docs/tutorial_pictures.py")["commands"]()).split(
-        "\n"
-    ):
-        if line.startswith("python "):
-            monkeypatch.setattr(sys, "argv", shlex.split(line)[1:])
-            runpy.run_path(sys.argv[0], run_name="__main__")
-        elif line.startswith("remixmatch "):
-            name, *flags = shlex.split(line)[1:]
-            printed[name] = command(name, *flags, *smaller.get(name, [])).out
-    assert "audit images" in printed["train"]
-    assert "runs/second" in printed["summarize"]
-    assert "On the same" in printed["evaluate"]
-    blank, *digits = csv.DictReader(printed["predict"].splitlines())
+def test_the_tutorial_s_commands_run_with_a_tiny_backbone(command, backbone):
+    """docs/tutorial_pictures.py runs them with the real one, and in a browser."""
+    blocks = runpy.run_path(ROOT / "docs/tutorial_pictures.py")["commands"]()
+    label, train, predict, serve = (shlex.split(block)[1:] for block in blocks[1:5])
+    runpy.run_path(ROOT / "examples/tutorial/make_heap.py", run_name="__main__")
+    truth, tiny = json.loads(Path("answers.json").read_text()), f"--backbone={backbone}"
+    with in_process(*label, tiny, "--noopen") as (_, address), Client(address) as client:
+        for kind in ["questions", "audit"] * 25:
+            image = client.get("state").json()[kind][0]
+            name = truth[Path(image["path"]).name]
+            client.post(
+                "answer", json={"ids": [image["id"]], "label": name, "role": "other" * (not name)}
+            )
+    assert "audit images" in command(*train, tiny).out
+    blank, *digits = csv.DictReader(command(*predict).out.splitlines())
     assert (blank["path"], blank["label"], len(digits)) == ("new/blank.png", "", 5)
+    assert Path("sorted/no_label/blank.png").is_symlink()
+    with in_process(*serve) as (_, address), Client(address.partition("/v1")[0]) as client:
+        answer = eventually(lambda: client.post("/predict", data=Path("new/one.png").read_bytes()))
+    assert answer.json()["guess"] == digits[1]["guess"]
