@@ -51,7 +51,7 @@ def test_every_place_in_a_pool_is_as_likely_to_be_audited(tmp_path):
     tenths = collections.Counter()
     for camera in range(100):
         paths = [tmp_path / f"{camera}_{number:03}.jpg" for number in range(100)]
-        tenths.update(paths.index(x) // 10 for x in audit._shuffled(paths, tmp_path)[:20])
+        tenths.update(paths.index(x) // 10 for x in audit.in_random_order(paths, tmp_path)[:20])
     assert all(160 < tenths[tenth] < 240 for tenth in range(10))  # 200, give or take 3 deviations
 
 

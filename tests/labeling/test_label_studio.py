@@ -116,7 +116,7 @@ def test_tasks_come_back_as_the_table(command, pool, tmp_path_factory):
     flags = ["--images=pool", "--labeled=old.csv", "--backbone=", "--count=2", "--audit=1"]
     assert "Import to_label.tasks.json" in command("suggest", *flags, "--label_studio").out
     choices = ElementTree.parse("to_label.config.xml").findall("Choices[@name='choice']/Choice")
-    assert [x.get("alias", x.get("value")) for x in choices] == ["$5", "'=a<b>"]
+    assert [x.get("alias", x.get("value")) for x in choices] == ["'=a<b>", "$5"]
 
     expected = read("to_label.csv")
     export = shutil.copy("to_label.tasks.json", tmp_path_factory.mktemp("Downloads"))

@@ -107,5 +107,5 @@ def test_names_alone_find_a_candidate_for_every_class(backbone, siglip, photos, 
         assert [row["label"] for row in csv.DictReader(table)] == [""] * 3  # a guess is no label
     page = (tmp_path / "t.html").read_text("utf-8")
     content = json.loads(page.split('type="application/json">')[1].split("</script>")[0])
-    assert content["classes"] == ["green", "NG3", "red"]
+    assert content["classes"] == ["red", "green", "NG3"]
     assert all(each["guess"] in content["classes"] for each in content["questions"])

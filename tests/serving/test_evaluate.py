@@ -19,6 +19,8 @@ def test_folders_are_matched_to_classes_by_name(predictor, save_plain, tmp_path)
     assert (result.count, result.accuracy) == (3, 200 / 3)
     assert result.recall == {"grün": 100, "青": 50}
     assert str(result).splitlines() == [
+        "Mistakes:",
+        f"  {tmp_path / '青' / '2.png'}: 青, taken for grün",
         " recall  images  class",
         "100.00%       1  grün",
         " 50.00%       2  青",

@@ -32,7 +32,8 @@ def test_a_nested_folder_becomes_a_csv_that_spreadsheets_read(predictor, save_pl
         ["pool/deep/空.png", "青", SURE, "青"],
     ]
     assert Path("labels.csv").read_bytes().startswith(b"\xef\xbb\xbf")
-    assert str(summary) == "Labelled 2 of 2 images in labels.csv."
+    assert summary.counts == {"=red": 0, "grün": 1, "青": 1}
+    assert "2 of 2 images in labels.csv" in str(summary)
 
 
 def test_without_an_output_only_the_csv_is_printed(predictor, save_plain, capsys):

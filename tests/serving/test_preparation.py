@@ -1,8 +1,10 @@
 """Every command and export reads files as training did."""
 
+import base64
 import csv
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from tiny import NETWORK
 import remixmatch_tf as rm
 from remixmatch_tf.config.defaults import configure
 from remixmatch_tf.job import self_training
-from remixmatch_tf.labeling import page, suggest
+from remixmatch_tf.labeling import suggest
 
 READING = {"image_size": 8, "framing": "pad"}
 TRAINING = {"train_steps": 30, "batch": 8, "ema": 0.5, "bn_momentum": 0.5, "lr": 0.02, **NETWORK}
@@ -116,15 +118,14 @@ def test_suggest_sees_and_shows_the_training_pixels(has_model, job, monkeypatch)
     result, paths, pixels = job
     shutil.copytree(paths[0].parent, "pool")
     Image.fromarray(strip(True, 99)).save("pool/new.png")
-    seen, shown = [], []
-    find_open, embed = suggest._open_candidates, page._base64
+    seen, find_open = [], suggest._open_candidates
     monkeypatch.setattr(suggest, "_PIXEL_SIDE", 8)
     monkeypatch.setattr(suggest, "_open_candidates", lambda *x: seen.append(x) or find_open(*x))
-    monkeypatch.setattr(page, "_base64", lambda x: shown.append(x) or embed(x))
     flags = {"model": result.run_dir} if has_model else {"backbone": "", "framing": "pad"}
     [path] = rm.suggest("pool", "ask.csv", 1, cache_dir="cache", **flags)
     np.testing.assert_array_equal(seen[0][1][0][..., :1], pixels[0])
-    picture = tf.io.decode_png(shown[0])[..., 0]
+    shown = re.search(r"data:image/png;base64,([^\"]+)", Path("ask.html").read_text("utf-8"))
+    picture = tf.io.decode_png(base64.b64decode(shown[1]))[..., 0]
     np.testing.assert_array_equal(picture, np.asarray(Image.open(path)) // 16)
 
 
