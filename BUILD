@@ -11,6 +11,7 @@ py_library(
         "remixmatch_tf/**/*.css",
         "remixmatch_tf/**/*.html",
         "remixmatch_tf/**/*.js",
+        "remixmatch_tf/**/*.json",
     ]),
     imports = ["."],
     visibility = ["//visibility:public"],
@@ -43,6 +44,7 @@ py_binary(
         data = glob([
             "benchmarks/**/*.py",
             "docs/*.*",
+            "examples/**/*.py",
             "tests/golden/**",
         ]) + [
             "pyproject.toml",

@@ -5,15 +5,22 @@ share a cache, so only the first computes features. Other flags go to the preset
 """
 
 import argparse
+import csv
 import json
 from pathlib import Path
 
 import numpy as np
 from few_labels_protocol import sample_set
-from flowers import write_table
 from mnist5k import timed_training
 
 TEST_SHARE = 0.2
+
+
+def write_table(table: Path, paths: list[Path]) -> Path:
+    table.parent.mkdir(parents=True, exist_ok=True)
+    with table.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows([("path", "label"), *((x, x.parent.name) for x in paths)])
+    return table
 
 
 def split_flags(options: argparse.Namespace, split: int, folder: Path) -> list[str]:

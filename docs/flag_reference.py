@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from remixmatch_tf.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
-from remixmatch_tf.cli.describe import meaning, spelled
+from remixmatch_tf.cli.describe import entry, spelled
 from remixmatch_tf.cli.help import TRAIN_GROUPS, default_values, summary
 from remixmatch_tf.cli.label import Label
 from remixmatch_tf.cli.models import Evaluate, Export, Predict, Serve
@@ -17,12 +17,10 @@ PAGE = Path(__file__).with_name("flags.md")
 
 
 def table(group: type[Settings], defaults: dict) -> str:
-    rows = [
-        f"| `{spelled(flag, defaults.get(name, flag.default))}` | "
-        + meaning(flag).replace("<", r"\<")
-        + " |"
-        for name, flag in group.flags().items()
+    entries = [
+        entry(flag, defaults.get(name, flag.default)) for name, flag in group.flags().items()
     ]
+    rows = [f"| `{usage}` | " + meaning.replace("<", r"\<") + " |" for usage, meaning in entries]
     return "\n".join(["| Flag and default | Meaning |", "|---|---|", *rows])
 
 

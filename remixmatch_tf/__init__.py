@@ -1,6 +1,6 @@
 """Semi-supervised image classification in TensorFlow and Keras 3.
 
-The names in `__all__` are the public API, with `remixmatch_tf.losses` for new algorithms.
+The names in `__all__` are the public API, with the modules `algorithms` and `losses`.
 """
 
 import importlib
@@ -11,7 +11,7 @@ from remixmatch_tf.support import startup
 startup.prepare_environment()
 
 if TYPE_CHECKING:
-    from remixmatch_tf.algorithms.base import Algorithm, Batch, Context, Loss, Network, Views
+    from remixmatch_tf.algorithms.base import Algorithm, Batch, Context, Loss, Network, Sizes, Views
     from remixmatch_tf.api import evaluate, export, load_data, load_model, predict, suggest, train
     from remixmatch_tf.cli.train import read_flags
     from remixmatch_tf.datasets.arrays import Data
@@ -20,17 +20,23 @@ if TYPE_CHECKING:
     from remixmatch_tf.judging.conclusion import Result
     from remixmatch_tf.reporting.table import summarize
     from remixmatch_tf.support.errors import UserError
+    from remixmatch_tf.support.settings import setting
+    from remixmatch_tf.support.signals import Stopped
+    from remixmatch_tf.training.callbacks import Evaluation
 
 __all__ = [
     "Algorithm",
     "Batch",
     "Context",
     "Data",
+    "Evaluation",
     "GraphClassifier",
     "Guide",
     "Loss",
     "Network",
     "Result",
+    "Sizes",
+    "Stopped",
     "UserError",
     "Views",
     "evaluate",
@@ -39,6 +45,7 @@ __all__ = [
     "load_model",
     "predict",
     "read_flags",
+    "setting",
     "suggest",
     "summarize",
     "train",
@@ -49,11 +56,14 @@ _HOMES = {
     "Batch": "algorithms.base",
     "Context": "algorithms.base",
     "Data": "datasets.arrays",
+    "Evaluation": "training.callbacks",
     "GraphClassifier": "graph.estimator",
     "Guide": "graph.guide",
     "Loss": "algorithms.base",
     "Network": "algorithms.base",
     "Result": "judging.conclusion",
+    "Sizes": "algorithms.base",
+    "Stopped": "support.signals",
     "UserError": "support.errors",
     "Views": "algorithms.base",
     "evaluate": "api",
@@ -62,13 +72,14 @@ _HOMES = {
     "load_model": "api",
     "predict": "api",
     "read_flags": "cli.train",
+    "setting": "support.settings",
     "suggest": "api",
     "summarize": "reporting.table",
     "train": "api",
 }
 """The module that defines each public name."""
 
-_WITHOUT_TENSORFLOW = ("GraphClassifier", "Guide", "UserError", "summarize")
+_WITHOUT_TENSORFLOW = ("GraphClassifier", "Guide", "Stopped", "UserError", "setting", "summarize")
 
 
 def __getattr__(name: str) -> Any:

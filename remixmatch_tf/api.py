@@ -42,6 +42,7 @@ from remixmatch_tf.support.settings import Assignment
 from remixmatch_tf.tables.hints import Hints
 from remixmatch_tf.tables.label_table import AUDIT, TEST
 from remixmatch_tf.tables.listing import list_labeled
+from remixmatch_tf.training.callbacks import Callback
 
 AnyPath = str | os.PathLike[str]
 
@@ -69,6 +70,7 @@ def train(
     from_flagfiles: Mapping[str, Any] | None = None,
     data: Data | None = None,
     network: keras.Model | ModelMaker | None = None,
+    callbacks: Callback | Iterable[Callback] = (),
     quiet: bool = False,
     **flags: Any,
 ) -> Result:
@@ -84,11 +86,16 @@ def train(
         data: Your own images, as a `Data`, instead of `dataset`.
         network: Your own Keras model instead of `arch`, or a function that makes one from the
             image shape and the number of classes. It takes images in [-1, 1] and returns logits.
+        callbacks: Functions that are given each `Evaluation`. One that returns True ends the
+            training, and the model is exported as it then is.
         quiet: Print no progress.
         **flags: Settings by their flags' names, such as `batch=32`. `read_flags` gives a preset's.
     """
     started = time.monotonic()
     _check_kinds(method if method is not None else algorithm, data, network, flags)
+    listeners = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    if not all(map(callable, listeners)):
+        raise UserError("`callbacks` must be functions that take an Evaluation, such as [print].")
     replaced: set[str] = set()
     if data is not None:
         flags, replaced = _without_loading_flags(flags, data), {"dataset"}
@@ -109,7 +116,7 @@ def train(
     for notice in resolved.dropped + resolved.notices:
         warn(notice)
     with quietly(quiet):
-        return run_job(resolved.config, started, data, network)
+        return run_job(resolved.config, started, data, network, listeners)
 
 
 def load_data(dataset: str = "", **flags: Any) -> Data:
@@ -286,7 +293,7 @@ def _without_loading_flags(flags: dict[str, Any], data: Data) -> dict[str, Any]:
         if name in names and value and (name, value) not in met and not is_recorded:
             raise UserError(
                 f"{name}={value!r} says how to load images, and those in `data` are used as they "
-                "are. Drop it, or apply it as you make the data, as `load_data` does."
+                "are. Drop it, or apply it with `load_data` or `data.with_protocol`."
             )
     return {name: value for name, value in flags.items() if name not in names}
 

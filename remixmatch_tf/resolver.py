@@ -15,10 +15,11 @@ from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.backbones.resolution import affords_guide
 from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.config import defaults
-from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
+from remixmatch_tf.config.config import LENGTH_FLAGS, Config
 from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.job.features import SHARE_BEFORE_TUNING
+from remixmatch_tf.networks.own_architecture import architecture_kind
 from remixmatch_tf.optim.optimizer import Optimizer
 from remixmatch_tf.runs import resume
 from remixmatch_tf.runs.folder import RunFolder
@@ -46,7 +47,7 @@ def resolve(assignments: Sequence[Assignment], has_pool: bool | None = None) -> 
     algorithms = [each.value for each in assignments if each.name == "algorithm"]
     algorithm = algorithms[-1] if algorithms else DEFAULT_ALGORITHM
     latest = _latest([each for each in assignments if each.name != "algorithm"])
-    ignored = _of_other_algorithms(latest, algorithm)
+    ignored = _of_other_algorithms(latest, algorithms or [algorithm])
     given = {name: each for name, each in latest.items() if name not in ignored}
     flags = {name: each.value for name, each in given.items()}
     if "grey" in given and given["grey"].is_from_preset:
@@ -132,14 +133,25 @@ def _is_amount_of_other_images(latest: dict[str, Assignment]) -> bool:
     return any(latest[x].source != source for x in ("labeled", "unlabeled") if x in latest)
 
 
-def _of_other_algorithms(latest: dict[str, Assignment], algorithm: str | Algorithm) -> list[str]:
-    """A typed one is refused, unless the algorithm is a baseline for the one that has it."""
-    kind = defaults.algorithm_named(algorithm) if isinstance(algorithm, str) else type(algorithm)
-    usable = kind.flags() | SHARED_FLAGS
-    foreign = [name for name in latest if name not in usable and defaults.owners(name)]
-    for name in foreign:
-        if not (latest[name].source or _is_labels_only(algorithm) or name in _HARMLESS_ELSEWHERE):
+def _of_other_algorithms(
+    latest: dict[str, Assignment], algorithms: Sequence[str | Algorithm]
+) -> list[str]:
+    """The flags of algorithms and networks that were not chosen.
+
+    A typed one is refused, unless the algorithm is a baseline for the one that has it.
+    """
+    *displaced, kind = (
+        defaults.algorithm_named(each) if isinstance(each, str) else type(each)
+        for each in algorithms
+    )
+    network = architecture_kind(latest["arch"].value if "arch" in latest else "")
+    usable, foreign = defaults.flags_of(kind, network), []
+    for name in (name for name in latest if name not in usable):
+        is_owned = defaults.owners(name) or any(name in each.flags() for each in displaced)
+        is_baseline = is_owned and _is_labels_only(algorithms[-1])
+        if not (latest[name].source or is_baseline or name in _HARMLESS_ELSEWHERE):
             raise UserError(defaults.foreign_flag_message(name, kind))
+        foreign.append(name)
     return foreign
 
 
@@ -180,6 +192,6 @@ def _idle(config: Config, given: dict[str, Assignment]) -> list[str]:
     """A notice of the flags that have no effect."""
     idle = config.idle_flags() - set(() if config.fits_head else LENGTH_FLAGS)
     # A flagfile may tune these for another mode or algorithm than the one that was chosen after it.
-    tuned = given if config.fits_head else Transfer.flags()
+    tuned = given if config.fits_head else {*Transfer.flags(), *config.architecture.idle_flags()}
     unused = [x for x, each in given.items() if x in idle and not (each.source and x in tuned)]
     return [f"With these settings, nothing depends on {listed(unused)}."] if unused else []

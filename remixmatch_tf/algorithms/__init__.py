@@ -1,4 +1,4 @@
-"""The built-in algorithms, by the names that --algorithm takes."""
+"""The built-in algorithms, by the names that --algorithm takes. Their classes are public."""
 
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.fixmatch import FixMatch

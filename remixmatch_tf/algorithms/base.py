@@ -130,6 +130,8 @@ class Sizes:
     """Labelled images in one update, over all replicas."""
     labels: np.ndarray
     """The class number of each labelled image."""
+    embedding: int = 0
+    """The width of `Outputs.embedding`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -224,6 +226,18 @@ class Algorithm(Settings, abc.ABC):
     """Further defaults, each of which applies under one value of --strong."""
     keeps_pool_labels: ClassVar[bool] = False
     """If true, the state has the bank `pool_labels`: a class for each pool image, at first -1."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, flag in self.flags().items():
+            # Python would silently go on with the inherited default.
+            written = getattr(type(self), name, None)
+            if isinstance(written, int | float | str) and written != flag.default:
+                raise UserError(
+                    f"{type(self).__name__} sets {name}, but not as a field. Give it a type, as in "
+                    f"`{name}: float = 0.5`, and put @dataclasses.dataclass(frozen=True, "
+                    "kw_only=True) above the class."
+                )
 
     @abc.abstractmethod
     def views(self) -> Views:

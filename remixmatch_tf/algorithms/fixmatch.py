@@ -53,6 +53,15 @@ class FixMatch(AligningAlgorithm):
     def views(self) -> Views:
         return Views(2, self.uratio)
 
+    def threshold(self, guess: tf.Tensor, context: Context) -> tf.Tensor | float:
+        """Returns the probability that a guess needs: one number, or one for each image."""
+        return self.confidence
+
+    def unlabeled_loss(self, guess: tf.Tensor, mask: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        """Returns the loss of the strong view's logits, before its weight --wu."""
+        target = guess if self.soft_labels else hard_labels(guess)
+        return tf.reduce_mean(mask * cross_entropy(target, logits))  # equation 4
+
     def loss(self, net: Network, batch: Batch, context: Context) -> Loss:
         live = self.guess_from == "live"
         logits = logits_of_each(net, [batch.images, *(batch.views if live else batch.views[1:])])
@@ -64,11 +73,10 @@ class FixMatch(AligningAlgorithm):
         weak, state = self.aligned(weak, context.state, batch.whole)
 
         guess = tf.nn.softmax(weak / self.T)
-        target = guess if self.soft_labels else hard_labels(guess)
         certainty = tf.reduce_max(tf.nn.softmax(weak) if self.soft_labels else guess, -1)
-        mask = tf.cast(certainty >= self.confidence, tf.float32)
+        mask = tf.cast(certainty >= self.threshold(guess, context), tf.float32)
 
         labeled = tf.reduce_mean(cross_entropy(batch.labels, logits[0]))  # equation 3
-        unlabeled = tf.reduce_mean(mask * cross_entropy(target, logits[-1]))  # equation 4
+        unlabeled = self.unlabeled_loss(guess, mask, logits[-1])
         metrics = {"losses/xe": labeled, "losses/xeu": unlabeled}
         return Loss(labeled + self.wu * unlabeled, metrics, state, guess, mask)

@@ -9,11 +9,13 @@ from remixmatch_tf.augment.autoaugment import AutoAugment
 from remixmatch_tf.augment.ctaugment import VARIANTS, CTAugment
 from remixmatch_tf.augment.jitter import Jitter
 from remixmatch_tf.augment.ops import RECOLOURINGS
+from remixmatch_tf.augment.own_policy import OwnPolicy
 from remixmatch_tf.augment.randaugment import RandAugment
+from remixmatch_tf.support import own_code
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.settings import Settings, setting
 
-Policy = CTAugment | RandAugment | AutoAugment | Jitter
+Policy = CTAugment | RandAugment | AutoAugment | Jitter | OwnPolicy
 
 _WEAK_FIELDS = ("x", "m", "d")
 _CUTOUT_PIXELS = 16  # the original's rac and aac, at any image size
@@ -77,6 +79,7 @@ class Augmentation(Settings):
         "none",
         "The policy that augments strong views.",
         choices=("cta", "randaugment", "autoaugment", "none"),
+        own="FILE.py:function",
     )
     strong_labeled: bool = setting(True, "Apply the strong policy to labelled images too.")
     anchoring: str = setting(
@@ -226,6 +229,8 @@ class Augmentation(Settings):
         return Treatment(bool(self.flip), self.shift or 0, wrap=self.wrap)
 
     def _default_policy(self, table: str, cutout: bool) -> Policy | None:
+        if own_code.is_source(self.strong):
+            return OwnPolicy.of(self.strong, cutout)
         if self.strong == "cta" and self.adepth:
             return CTAugment(self.adepth, self.ath, self.adecay, self.cta_variant)
         field = {"randaugment": "ra", "autoaugment": "aa"}.get(self.strong)

@@ -92,6 +92,14 @@ class Backbone(keras.layers.Layer):
         tuned = [layer for block in blocks[-count:] for layer in block]
         _freeze_all_but(self.published, {id(layer) for layer in tuned})
 
+    def depths(self) -> dict[int, int]:
+        """Returns how far each weight, by its id, is from the head. The last block is at 1."""
+        blocks = self.reader.blocks()
+        depths = dict.fromkeys(map(id, self.weights), len(blocks) + 1)
+        for depth, block in enumerate(reversed(blocks), 1):
+            depths |= {id(weight): depth for layer in block for weight in layer.weights}
+        return depths
+
     def _hash(self) -> str:
         digest = hashlib.sha256(self._scale.tobytes() + self._offset.tobytes())
         digest.update(POLICIES.get(self.precision, "").encode())

@@ -44,6 +44,13 @@ class Transfer(Settings):
         0, "Fine-tune only this many of the last blocks. 0 tunes every layer.", at_least=0
     )
     backbone_lr: float = setting(0.002, "Fine-tune the backbone at this share of --lr.", above=0)
+    layer_decay: float = setting(
+        1.0,
+        "Multiply the backbone's learning rate by this once more for each block, from the last one "
+        "back to the first.",
+        above=0,
+        at_most=1,
+    )
     cached_views: int | None = setting(
         None,
         "Store this many augmented views of each image. The default is what time allows.",
@@ -83,7 +90,7 @@ class Transfer(Settings):
         if not self.guide:
             idle.add("describe")
         if self.backbone_mode != "finetune":
-            idle |= {"backbone_lr", "tuned_blocks"}
+            idle |= {"backbone_lr", "layer_decay", "tuned_blocks"}
         if self.is_cached:
             return idle
         return idle | {*CACHE_SIZE_FLAGS, "labeled_views", "neighbors", "neighbor_search"}

@@ -12,7 +12,8 @@ from remixmatch_tf.runs import migrate
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.places import PATH_FLAGS, RUN
 from remixmatch_tf.support.errors import UserError, did_you_mean
-from remixmatch_tf.support.settings import Assignment, Flag
+from remixmatch_tf.support.meant_flags import meant_flags
+from remixmatch_tf.support.settings import Assignment, Flag, Spec
 
 _PARSERS: dict[type, tuple[Any, str]] = {
     bool: (absl_flags.BooleanParser(), "true or false"),
@@ -20,6 +21,7 @@ _PARSERS: dict[type, tuple[Any, str]] = {
     float: (absl_flags.FloatParser(), "a number"),
     str: (absl_flags.ArgumentParser(), "text"),
 }
+_INCLUDING = {name: Flag(name, str, "", Spec()) for name in ("flagfile", "preset")}
 _LARGEST_FLAGFILE = 2**20
 _DEEPEST_NESTING = 100
 
@@ -59,7 +61,7 @@ def expand(words: Sequence[str], within: tuple[Path, ...] = ()) -> list[Argument
     """
     expanded = []
     for argument in _paired(words, within[-1] if within else None):
-        if argument.name not in ("flagfile", "preset"):
+        if argument.name not in _INCLUDING:
             expanded.append(argument)
             continue
         path = _locate(argument)
@@ -101,8 +103,10 @@ def parse(arguments: Sequence[Argument], flags: Mapping[str, Flag]) -> list[Assi
         if name not in flags and name[2:] in flags and name.startswith("no") and text is None:
             name, text = name[2:], "false" if flags[name[2:]].kind is bool else None
         if name not in flags:
-            hint = did_you_mean(name, [*flags, "flagfile", "preset"], "--") or " See --help."
+            hint = meant_flags(name, {**_INCLUDING, **flags}) or " See --help."
             raise UserError(f"There is no flag --{name}{argument.place}.{hint}")
+        if not flags[name].is_typable:
+            raise UserError(f"--{name} is no number, text or switch. Set it in its class instead.")
         if text is None and flags[name].kind is not bool:
             raise UserError(f"--{name}{argument.place} needs a value. Write --{name}=VALUE.")
         parser, described = _PARSERS[flags[name].kind]

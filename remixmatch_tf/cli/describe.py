@@ -15,19 +15,30 @@ def describe(
     group: type[Settings], defaults: Mapping[str, Any] | None = None, omitted: Container[str] = ()
 ) -> str:
     """A paragraph for each of the group's flags. `defaults` overrides the values shown."""
+    shown = [
+        flag for flag in group.flags().values() if flag.is_typable and flag.name not in omitted
+    ]
+    entries = [entry(flag, (defaults or {}).get(flag.name, flag.default)) for flag in shown]
     return "\n".join(
         textwrap.fill(
-            meaning(flag),
+            meaning or "It has no description.",
             WIDTH,
-            initial_indent=f"  {spelled(flag, (defaults or {}).get(name, flag.default))}  ".ljust(
-                _HELP_COLUMN
-            ),
+            initial_indent=f"  {usage}  ".ljust(_HELP_COLUMN),
             subsequent_indent=" " * _HELP_COLUMN,
             break_on_hyphens=False,
         )
-        for name, flag in group.flags().items()
-        if name not in omitted
+        for usage, meaning in entries
     )
+
+
+def entry(flag: Flag, default: Any) -> tuple[str, str]:
+    """The flag with its default, and its meaning. A switch is shown as its text describes it."""
+    text = flag.spec.help
+    if flag.kind is bool:
+        usage = f"--{flag.name}" if default is False else f"--[no]{flag.name}"
+        return usage, f"{text} It is on by default.".strip() if default else text
+    choices = ", ".join(flag.spec.options())
+    return spelled(flag, default), f"{text} One of {choices}." if choices else text
 
 
 def spelled(flag: Flag, value: Any) -> str:
@@ -37,10 +48,3 @@ def spelled(flag: Flag, value: Any) -> str:
             return f"--[no]{flag.name}"
         return f"--{flag.name}" if value else f"--no{flag.name}"
     return f"--{flag.name}={'' if value is None else value}"
-
-
-def meaning(flag: Flag) -> str:
-    """The flag's help text, followed by its choices if it has any."""
-    if choices := ", ".join(map(str, flag.spec.choices)):
-        return f"{flag.spec.help} One of {choices}."
-    return flag.spec.help

@@ -11,7 +11,9 @@ from remixmatch_tf.augment.plan import Augmentation
 from remixmatch_tf.cli.arguments import presets
 from remixmatch_tf.cli.describe import WIDTH, describe, spelled
 from remixmatch_tf.config.config import GROUPS
-from remixmatch_tf.config.defaults import configure
+from remixmatch_tf.config.defaults import algorithm_named, configure
+from remixmatch_tf.networks.architecture import Architecture
+from remixmatch_tf.networks.own_architecture import OwnArchitecture, architecture_kind
 from remixmatch_tf.optim.optimizer import Optimizer
 from remixmatch_tf.support.settings import Settings, setting
 
@@ -24,17 +26,20 @@ class TrainCommand(Settings):
 
     flagfile: str = setting("", "Read flags from this file, which has one on each line.")
     preset: str = setting("", "Read one of the flagfiles that come with the package.")
-    algorithm: str = setting(DEFAULT_ALGORITHM, "The semi-supervised method to train with.")
+    algorithm: str = setting(
+        DEFAULT_ALGORITHM, "The semi-supervised method to train with, or your own as FILE.py:Class."
+    )
     dry_run: bool = setting(False, "Check the flags and print the settings, without training.")
     eval_ckpt: str = setting("", "Evaluate this checkpoint instead of training.")
 
 
 TRAIN_GROUPS: tuple[type[Settings], ...] = (TrainCommand, *GROUPS)
 _FOR_TUNING = {
-    *Optimizer.flags(),
-    *Augmentation.flags(),
+    *(Optimizer.flags().keys() - {"optimizer", "lr", "wd", "ema"}),
+    *(Augmentation.flags().keys() - {"strong"}),
     *(
         "backbone_lr",
+        "layer_decay",
         "cached_views",
         "labeled_views",
         "cached_pool",
@@ -49,7 +54,7 @@ _FOR_TUNING = {
 }
 
 
-def train_help(algorithm: str | None, is_full: bool = False) -> str:
+def train_help(algorithm: str | None, is_full: bool = False, arch: str = "") -> str:
     """The short form explains the flags that most runs need, and only lists the others."""
     chosen = algorithm or DEFAULT_ALGORITHM
     defaults = default_values(chosen)
@@ -59,11 +64,14 @@ def train_help(algorithm: str | None, is_full: bool = False) -> str:
         "add --algorithm=NAME to see another's. --helpfull explains every flag."
     ]
     for group in TRAIN_GROUPS:
+        group = architecture_kind(arch) if group is Architecture else group
+        if issubclass(group, OwnArchitecture):
+            defaults = {x: defaults[x] for x in defaults if x not in group.flags()}
         listed = [name for name in group.flags() if name in _FOR_TUNING and not is_full]
         parts = describe(group, defaults, listed), _indented(_listed(group, defaults, listed))
         sections.append("\n".join(filter(None, [group.heading, *parts])))
     title = textwrap.fill(f"{chosen}: {summary(chosen)}", WIDTH)
-    sections.append(f"{title}\n{describe(ALGORITHMS[chosen], defaults)}")
+    sections.append(f"{title}\n{describe(algorithm_named(chosen), defaults)}")
     others = [name for name in ALGORITHMS if name != chosen]
     if is_full:
         others = [f"{name}\n{describe(ALGORITHMS[name])}" for name in others]
@@ -85,7 +93,7 @@ def default_values(algorithm: str) -> Mapping[str, Any]:
 
 
 def summary(algorithm: str) -> str:
-    return (inspect.getdoc(ALGORITHMS[algorithm]) or "").splitlines()[0]
+    return (inspect.getdoc(algorithm_named(algorithm)) or "").partition("\n")[0]
 
 
 def _listed(group: type[Settings], defaults: Mapping[str, Any], names: Iterable[str]) -> str:

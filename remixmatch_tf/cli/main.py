@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import gc
 import importlib
-import importlib.metadata
 import logging
 import os
 import signal
@@ -17,6 +16,7 @@ from remixmatch_tf.support.console import discard_output, warn
 from remixmatch_tf.support.errors import UserError, did_you_mean
 from remixmatch_tf.support.signals import ending_even_if_stuck
 from remixmatch_tf.support.startup import load_tensorflow_quietly, loading_libraries
+from remixmatch_tf.support.versions import versions
 
 # Command: (its module in this package, whether that needs TensorFlow, what it does).
 _COMMANDS = {
@@ -38,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if name in ("-h", "--help", "help"):
             print(_usage())
+        elif "--version" in (name, *words):
+            print(", ".join(f"{package} {number}" for package, number in versions().items()))
         elif name in _COMMANDS:
             with ending_even_if_stuck():
                 _run(name, expand(words))
@@ -93,5 +95,6 @@ def _usage() -> str:
     commands = "\n".join(f"  {name:11}{about}" for name, (_, _, about) in _COMMANDS.items())
     return (
         f"Semi-supervised image classification.\n\nUsage: remixmatch COMMAND [FLAGS]\n\n{commands}"
-        "\n\nStart with `remixmatch train --preset=quickstart`. Each command takes --help."
+        "\n\nStart with `remixmatch train --preset=quickstart`. Each command takes --help, and "
+        "--version."
     )

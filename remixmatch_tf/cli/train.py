@@ -12,9 +12,11 @@ from remixmatch_tf.cli.arguments import Argument, expand, parse, wants_help
 from remixmatch_tf.cli.command import read_command
 from remixmatch_tf.cli.help import TrainCommand, train_help
 from remixmatch_tf.config.config import LENGTH_FLAGS, SHARED_FLAGS, Config
+from remixmatch_tf.config.defaults import algorithm_named
 from remixmatch_tf.config.loading import with_image_size
 from remixmatch_tf.job.single_checkpoint import evaluate_checkpoint
 from remixmatch_tf.job.start import run_job
+from remixmatch_tf.networks.own_architecture import architecture_kind
 from remixmatch_tf.reporting.preview import check_output, draw_preview
 from remixmatch_tf.runs.records import flagfile_text
 from remixmatch_tf.support.console import say, warn
@@ -52,9 +54,9 @@ class Resolved(resolver.Resolved):
 
 def train(arguments: Sequence[Argument], started: float) -> None:
     if wants_help(arguments):
-        named = [each.text or "" for each in arguments if each.name == "algorithm"]
+        named = {each.name: each.text or "" for each in arguments}
         is_full = any(each.name == "helpfull" for each in arguments)
-        print(train_help(named[-1] if named else None, is_full))
+        print(train_help(named.get("algorithm"), is_full, named.get("arch", "")))
         return
     resolved = resolve(arguments)
     for notice in resolved.dropped + resolved.notices:
@@ -71,6 +73,8 @@ def train(arguments: Sequence[Argument], started: float) -> None:
         result = run_job(resolved.config, started)
         if result.flops is not None:
             print(f"Training compute: {flops.described(result.flops)}")
+        if result.valid_accuracy is not None:
+            print(f"Validation accuracy: {result.valid_accuracy:.2f}%")
         if result.accuracy is not None:
             print(f"Test accuracy: {result.accuracy:.2f}%")
         if result.mean_recall is not None and resolved.config.reports_recall:
@@ -105,7 +109,7 @@ def read_flags(*words: str) -> dict[str, Any]:
 
 def resolve(arguments: Sequence[Argument]) -> Resolved:
     """Checks the flags and fills in the defaults, without touching any data."""
-    assignments = parse(arguments, _all_flags())
+    assignments = parse(arguments, _all_flags(arguments))
     values = {each.name: each.value for each in assignments}
     own = {*TrainCommand.flags(), *OLD_PIPELINE_FLAGS} - {"algorithm"}
     found = resolver.resolve([each for each in assignments if each.name not in own])
@@ -114,11 +118,16 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
     return Resolved(found.config, found.flags, dropped, found.notices, TrainCommand.pick(values))
 
 
-def _all_flags() -> dict[str, Flag]:
-    flags = {name: Flag(name, int, 0, Spec()) for name in OLD_PIPELINE_FLAGS}
-    for kind in ALGORITHMS.values():
-        flags |= kind.flags()
-    return flags | SHARED_FLAGS | TrainCommand.flags()
+def _all_flags(arguments: Sequence[Argument]) -> dict[str, Flag]:
+    """Those of every built-in algorithm, and of the user's code that the arguments name."""
+    own = {name: Flag(name, int, 0, Spec()) for name in OLD_PIPELINE_FLAGS} | TrainCommand.flags()
+    groups: list[type[Settings]] = [*ALGORITHMS.values()]
+    groups += [algorithm_named(x.text) for x in arguments if x.name == "algorithm" and x.text]
+    groups += [architecture_kind(x.text) for x in arguments if x.name == "arch"]
+    flags = SHARED_FLAGS | {name: flag for group in groups for name, flag in group.flags().items()}
+    if clash := flags.keys() & own.keys():
+        raise UserError(f"Your code has a setting {min(clash)}, and so does train. Rename yours.")
+    return flags | own
 
 
 def _old_pipeline(values: dict[str, Any], config: Config) -> list[str]:

@@ -25,7 +25,9 @@ from remixmatch_tf.datasets.named.protocol import spelled_classes
 from remixmatch_tf.images.preparation import AUTO, FULL
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.optim.optimizer import Optimizer
+from remixmatch_tf.support import own_code
 from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.own_code import CODE_FLAGS
 from remixmatch_tf.support.settings import Flag, Settings
 
 GROUPS: tuple[type[Settings], ...] = (
@@ -209,11 +211,13 @@ class Config:
         )
 
     def flags(self) -> dict[str, Flag]:
-        return self.algorithm.flags() | SHARED_FLAGS
+        return self.algorithm.flags() | SHARED_FLAGS | self.architecture.flags()
 
     def values(self) -> dict[str, Any]:
         """The flags that have a value and bear on this run."""
-        values: dict[str, Any] = {"algorithm": self.algorithm_name}
+        name = self.algorithm_name
+        source = "" if name in ALGORITHMS else own_code.source_of(type(self.algorithm))
+        values: dict[str, Any] = {"algorithm": source or name}
         for field in dataclasses.fields(self):
             values |= getattr(self, field.name).values()
         idle = self.idle_flags()
@@ -222,16 +226,24 @@ class Config:
         }
 
     def result_values(self) -> dict[str, Any]:
-        """The flags that decide what the run learns."""
+        """The flags that decide what the run learns. Own code goes by its name, not its file."""
         neutral = {name for name, flag in self.flags().items() if flag.spec.neutral}
         # The data's fingerprint covers what these give, so runs with the same pixels stay alike.
         if self.data.value_range in (AUTO, FULL):
             neutral.add("value_range")
-        return {name: value for name, value in self.values().items() if name not in neutral}
+        values = {name: value for name, value in self.values().items() if name not in neutral}
+        return values | {x: own_code.name_of(values[x]) for x in CODE_FLAGS if x in values}
+
+    def code(self) -> list[Any]:
+        """The algorithm's class, and any functions that the flags name."""
+        values = self.values()
+        named = [flag for flag in ("arch", "strong") if own_code.is_source(values.get(flag))]
+        return [type(self.algorithm), *(own_code.load(values[flag], flag) for flag in named)]
 
     def idle_flags(self) -> set[str]:
         """Flags that the other settings leave without effect."""
         idle = self.optimizer.idle_flags() | self.transfer.idle_flags()
+        idle |= self.architecture.idle_flags()
         idle |= self.algorithm.idle_flags() | self.self_training.idle_flags()
         if self.has_graph_teacher and self.transfer.backbone:
             idle = (idle | _BLEND_FLAGS | _VIEW_FLAGS) - {"cached_pool"}
@@ -239,10 +251,6 @@ class Config:
             idle |= {"guide", "describe"}
         if self.augmentation.strong != "cta":
             idle |= _CTA_FLAGS
-        if self.architecture.arch not in ("resnet", "shake"):
-            idle.add("repeat")
-        if self.architecture.arch == "resnet50":
-            idle |= {"filters", "scales"}
         length = next(name for name in reversed(LENGTH_FLAGS) if getattr(self.schedule, name))
         idle |= set(LENGTH_FLAGS) - {length}
         if self.fits_head:

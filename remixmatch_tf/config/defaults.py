@@ -15,9 +15,14 @@ from remixmatch_tf.config.options import LATEST, SelfTraining
 from remixmatch_tf.datasets.load import DEFAULT_DATA_DIR, OWN_IMAGES
 from remixmatch_tf.datasets.named.names import DatasetName
 from remixmatch_tf.images.preparation import WHOLE_PICTURE
+from remixmatch_tf.networks.architecture import Architecture
+from remixmatch_tf.networks.own_architecture import architecture_kind
 from remixmatch_tf.optim.optimizer import RECIPES
+from remixmatch_tf.support import own_code
 from remixmatch_tf.support.errors import UserError, did_you_mean
 from remixmatch_tf.support.machine import has_gpu, suited_precision
+from remixmatch_tf.support.meant_flags import meant_flags
+from remixmatch_tf.support.settings import Flag
 
 FOR_OWN_IMAGES = {"framing": WHOLE_PICTURE, "flip": False, "color_ops": False, "wrap": True}
 """Defaults for a user's own images, whose class may lie at an edge, in a direction or in colour."""
@@ -38,9 +43,8 @@ def configure(
     `compared_with`, so that the two runs differ in nothing else.
     """
     kind = type(algorithm) if isinstance(algorithm, Algorithm) else algorithm_named(algorithm)
-    known = kind.flags() | SHARED_FLAGS
-    if clash := kind.flags().keys() & SHARED_FLAGS.keys():
-        raise UserError(f"{kind.__name__} has a field {min(clash)}, a shared flag. Rename it.")
+    network = architecture_kind(flags.get("arch"))
+    known = flags_of(kind, network)
     for name in flags.keys() - known.keys():
         raise UserError(foreign_flag_message(name, kind))
     given = _latest({name: known[name].checked(value) for name, value in flags.items()})
@@ -71,17 +75,41 @@ def configure(
     if values.get("dataset"):
         DatasetName.parse(values["dataset"])
     values |= _absolute_paths(values)
-    groups: list[Any] = [group.pick(values) for group in GROUPS]
+    groups: list[Any] = [(network if x is Architecture else x).pick(values) for x in GROUPS]
     return Config(kind.pick(values), *groups)
 
 
+def flags_of(kind: type[Algorithm], network: type[Architecture]) -> dict[str, Flag]:
+    """All that a run with this algorithm and network takes."""
+    own = network.flags().keys() - Architecture.flags().keys()
+    if clash := kind.flags().keys() & SHARED_FLAGS.keys():
+        raise UserError(f"{kind.__name__} has a field {min(clash)}, a shared flag. Rename it.")
+    if clash := own & (kind.flags() | SHARED_FLAGS).keys():
+        raise UserError(f"--arch has a parameter {min(clash)}, which is another flag. Rename it.")
+    return kind.flags() | SHARED_FLAGS | network.flags()
+
+
 def algorithm_named(name: str) -> type[Algorithm]:
+    if own_code.is_source(name):
+        return _checked_algorithm(own_code.load(name, "algorithm"))
     if name not in ALGORITHMS:
         raise UserError(
-            f"--algorithm={name}: must be one of {', '.join(ALGORITHMS)}."
+            f"--algorithm={name}: must be one of {', '.join(ALGORITHMS)}, or FILE.py:Class."
             f"{did_you_mean(str(name), ALGORITHMS)}"
         )
     return ALGORITHMS[name]
+
+
+def _checked_algorithm(kind: Any) -> type[Algorithm]:
+    if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
+        raise UserError(f"--algorithm: {kind.__name__} must be a subclass of rm.Algorithm.")
+    try:
+        kind()
+    except TypeError as error:
+        raise UserError(
+            f"--algorithm: {error}. Define views() and loss(), and give every field a default."
+        ) from error
+    return kind
 
 
 def owners(flag: str) -> list[str]:
@@ -90,7 +118,7 @@ def owners(flag: str) -> list[str]:
 
 def foreign_flag_message(name: str, kind: type[Algorithm]) -> str:
     if not owners(name):
-        return f"There is no flag --{name}.{did_you_mean(name, kind.flags() | SHARED_FLAGS, '--')}"
+        return f"There is no flag --{name}.{meant_flags(name, kind.flags() | SHARED_FLAGS)}"
     return (
         f"--{name} belongs to {', '.join(owners(name))}, not to {name_of(kind)}. "
         f"Drop it, or choose --algorithm={owners(name)[0]}."

@@ -129,7 +129,11 @@ class RunOptions(Settings):
         "", "Give the run a short name, in this subfolder of --train_dir.", neutral=True
     )
     rerun: str = setting("", "A name that sets a repeat apart from a run with the same flags.")
-    run_dir: str = setting("", "Use exactly this folder for the run.", neutral=True)
+    run_dir: str = setting(
+        "",
+        "Train or resume in exactly this folder. Without it, the same command also resumes.",
+        neutral=True,
+    )
     extend: bool = setting(False, "Allow a run to resume with another length.", neutral=True)
     compare: bool = setting(
         False, "Also train on the labels alone, and report whether the pool helped.", neutral=True

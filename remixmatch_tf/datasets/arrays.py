@@ -36,16 +36,20 @@ class Data(Parts):
         valid: tuple[Any, Any] | None = None,
         test: tuple[Any, Any] | None = None,
         class_names: Sequence[str] | None = None,
+        hidden_labels: Any = None,
+        name: str = "",
     ) -> "Data":
         """Checks and wraps your arrays, or lists of Pillow images; uint8 arrays are not copied.
 
         Images have values from 0 to 255, and are shaped (N, height, width) or (N, height, width,
         1 or 3). Labels are names, or numbers from 0. `valid` and `test` are (images, labels).
+        `hidden_labels` are the true classes of `unlabeled`, which nothing learns from.
+        `name` is what tables call the data.
         """
         from remixmatch_tf.datasets import given
 
-        pairs = given.pairs(images, labels, unlabeled, valid, test)
-        return cls(**vars(given.from_arrays(pairs, class_names)))
+        pairs = given.pairs(images, labels, unlabeled, hidden_labels, valid, test)
+        return cls._named(given.from_arrays(pairs, class_names), name)
 
     @classmethod
     def from_files(
@@ -57,6 +61,8 @@ class Data(Parts):
         valid: tuple[Any, Any] | None = None,
         test: tuple[Any, Any] | None = None,
         class_names: Sequence[str] | None = None,
+        hidden_labels: Any = None,
+        name: str = "",
         image_size: int = 0,
         channels: int = 0,
         framing: str = WHOLE_PICTURE,
@@ -71,8 +77,8 @@ class Data(Parts):
 
         shaping = {"image_size": image_size, "channels": channels, "framing": framing}
         flags = given.image_flags(**shaping, value_range=value_range, bands=bands)
-        pairs = given.pairs(paths, labels, unlabeled, valid, test)
-        return cls(**vars(given.from_files(pairs, class_names, flags)))
+        pairs = given.pairs(paths, labels, unlabeled, hidden_labels, valid, test)
+        return cls._named(given.from_files(pairs, class_names, flags), name)
 
     @classmethod
     def from_dataset(
@@ -83,6 +89,7 @@ class Data(Parts):
         valid: Any = None,
         test: Any = None,
         class_names: Sequence[str] | None = None,
+        name: str = "",
         image_size: int = 0,
         framing: str = WHOLE_PICTURE,
     ) -> "Data":
@@ -95,7 +102,30 @@ class Data(Parts):
 
         parts = {"labeled": labeled, "unlabeled": unlabeled, "valid": valid, "test": test}
         flags = given.image_flags(image_size=image_size, framing=framing)
-        return cls(**vars(given.from_datasets(parts, class_names, flags)))
+        return cls._named(given.from_datasets(parts, class_names, flags), name)
+
+    @classmethod
+    def _named(cls, parts: Parts, name: str) -> "Data":
+        return cls(**vars(dataclasses.replace(parts, name=str(name))))
+
+    def with_protocol(
+        self,
+        *,
+        label_skew: float | str = "",
+        pool_skew: float | str = "",
+        pool_largest: int = 0,
+        known_classes: Any = "",
+        seed: int = 0,
+    ) -> "Data":
+        """A copy with long tails or unknown classes, as the flags of these names give a --dataset.
+
+        Images are only left out, so `label_skew` keeps the longest tail that the labels allow.
+        `pool_skew` needs `hidden_labels`. `seed` decides which images stay.
+        """
+        from remixmatch_tf.datasets import given_protocol
+
+        protocol = given_protocol.checked(label_skew, pool_skew, pool_largest, known_classes)
+        return type(self)(**vars(given_protocol.applied(self, protocol, seed)))
 
     def with_labeled(self, rows: np.ndarray) -> "Data":
         """A copy whose labelled part has only these rows."""

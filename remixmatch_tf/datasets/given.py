@@ -20,21 +20,21 @@ from remixmatch_tf.support.settings import Flag, Spec
 from remixmatch_tf.tables.listing import skipped_warning
 
 Pairs = dict[str, tuple[Any, Any]]
-"""The images and the labels of each part of a `Data`. The pool's labels are None."""
+"""The images and the labels of each part of a `Data`. The pool's labels may be None."""
 
 _FOR_PATHS = "Give files to Data.from_files, or a folder or a CSV file to train(labeled=...)."
 _BATCH_SIZE = 256
 _MOST_DATASET_BYTES = 2**33  # an endless dataset cannot always be told from a long one
 
 
-def pairs(images: Any, labels: Any, unlabeled: Any, valid: Any, test: Any) -> Pairs:
+def pairs(images: Any, labels: Any, unlabeled: Any, hidden: Any, valid: Any, test: Any) -> Pairs:
     held_out = {"valid": valid, "test": test}
     for name, pair in held_out.items():
         if pair is not None and (not isinstance(pair, tuple | list) or len(pair) != 2):
             raise UserError(f"`{name}` is not a pair. Pass {name}=(images, labels).")
     return {
         "labeled": (images, labels),
-        "unlabeled": ([] if unlabeled is None else unlabeled, None),
+        "unlabeled": ([] if unlabeled is None else unlabeled, hidden),
         **{name: pair or ([], []) for name, pair in held_out.items()},
     }
 
@@ -63,7 +63,7 @@ def from_files(given: Pairs, class_names: Any, flags: ImageFlags) -> Parts:
     training, held_out = [paths["labeled"], paths["unlabeled"]], [paths["valid"], paths["test"]]
     preparation, warnings = choice.choose(flags, training, held_out)
     images = {part: image_files.read_images(paths[part], preparation) for part in labels}
-    pool = paths["unlabeled"]
+    pool = [] if "unlabeled" in labels else paths["unlabeled"]
     if batches := list(image_files.read_batches(pool, preparation, _BATCH_SIZE, len(pool))):
         images["unlabeled"] = np.concatenate([batch.images for batch in batches])
         paths["unlabeled"] = [path for batch in batches for path in batch.paths]
@@ -81,6 +81,7 @@ def from_datasets(given: Mapping[str, Any], class_names: Any, flags: ImageFlags)
         part: ([], []) if dataset is None else _read_dataset(dataset, part, flags)
         for part, dataset in given.items()
     }
+    parts["unlabeled"] = parts["unlabeled"][0], None
     own_names = {part: getattr(dataset, "class_names", None) for part, dataset in given.items()}
     for part in ("labeled", "valid", "test"):
         # Keras numbers each folder's classes by itself, so a missing class shifts the others.
@@ -106,19 +107,21 @@ def as_paths(given: Any, name: str) -> list[Path]:
 
 
 def _argument(part: str, for_labeled: str) -> str:
+    if (part, for_labeled) == ("unlabeled", "labels"):
+        return "hidden_labels"
     return for_labeled if part == "labeled" else part
 
 
 def _labels(
     given: Pairs, counts: Mapping[str, int], class_names: Any
 ) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
-    """The class numbers of each part but the pool, and the classes' names."""
+    """The class numbers of each part that has labels, and the classes' names."""
     if not counts["labeled"]:
         raise UserError("`images` is empty. Pass at least one labelled image per class.")
     labels = {
         part: given_labels.as_labels(own, counts[part], _argument(part, "labels"))
         for part, (_, own) in given.items()
-        if part != "unlabeled"
+        if part != "unlabeled" or own is not None
     }
     for part, own in labels.items():
         has_no_order = class_names is None and labels["labeled"].dtype.kind == "U"

@@ -34,8 +34,8 @@ class DataOptions(Settings):
 
     dataset: str = setting(
         "cifar10.3@250-5000",
-        "A data set and its split, as <set>.<seed>@<labels>-<validation images>. Leave out "
-        ".<seed>@<labels> to use all its labels.",
+        "A data set, its split and its number of labels, as <set>.<seed>@<labels>-<validation "
+        "images>. Leave out .<seed>@<labels> to use all its labels.",
     )
     label_skew: str = setting(
         "",

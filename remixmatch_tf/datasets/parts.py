@@ -81,11 +81,18 @@ class Parts:
     """Examples of "none of these". The model learns to give their like no label."""
     descriptions: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
     """A sentence for each of the classes that --describe explains."""
+    name: str = dataclasses.field(default="", repr=False)
+    """What tables call these images. Runs on data of one name count as its splits."""
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
         height, width, channels = self.labeled.images.shape[1:]
         return height, width, channels
+
+    @property
+    def has_valid(self) -> bool:
+        """Holding out one image is how the original's data set names ask for no validation."""
+        return len(self.valid) > 1
 
     def label_counts(self) -> np.ndarray:
         return np.bincount(self.labeled.labels, minlength=len(self.class_names))

@@ -1,6 +1,7 @@
 """The training job. `_train` lists its stages, and `_lead` repeats them for each round."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import keras
@@ -25,11 +26,14 @@ from remixmatch_tf.runs.resume import begun_channels
 from remixmatch_tf.support.console import quietly, say
 from remixmatch_tf.training import flops
 from remixmatch_tf.training.budget import compute
+from remixmatch_tf.training.callbacks import Callback
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed import workers
 from remixmatch_tf.training.distributed.cluster import Cluster, explaining_losses
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.memory import explaining_memory
+
+_SHARED_FIGURES = ("accuracy", "valid_accuracy", "flops")
 
 
 def run_training_job(
@@ -38,12 +42,13 @@ def run_training_job(
     network: keras.Model | ModelMaker | None,
     devices: Devices,
     started: float,
+    callbacks: Sequence[Callback],
 ) -> Result:
     """Among several workers, the chief does the job and the others only mirror its trainer."""
     if not (cluster := devices.cluster):
         config, screening = loading.load(config, data, begun_channels(config))
         task = Task.of(config, screening.data, network)
-        return _lead(config, task, screening, devices, None, started)
+        return _lead(config, task, screening, devices, None, started, callbacks)
     with contextlib.ExitStack() as stack:
         stack.enter_context(explaining_losses())
         with workers.preparing_together(cluster) as ready, quietly(cluster.rank > 0):
@@ -55,9 +60,9 @@ def run_training_job(
         orders = workers.Orders(cluster)
         stack.enter_context(orders.until_the_end())
         stack.enter_context(explaining_memory())  # so that the others hear of it too
-        result = _lead(config, task, screening, devices, orders, started)
-        orders.outcome = {"run_dir": str(result.run_dir), "accuracy": result.accuracy}
-        orders.outcome["flops"] = result.flops
+        result = _lead(config, task, screening, devices, orders, started, callbacks)
+        orders.outcome = {name: getattr(result, name) for name in _SHARED_FIGURES}
+        orders.outcome["run_dir"] = str(result.run_dir)
         return result
 
 
@@ -68,6 +73,7 @@ def _lead(
     devices: Devices,
     orders: workers.Orders | None,
     started: float,
+    callbacks: Sequence[Callback],
 ) -> Result:
     record = record_of(config, screening, task.classifier, task.is_own_network)
 
@@ -78,11 +84,16 @@ def _lead(
         for number in self_training.rounds_to_train(run):
             with self_training.earlier_round(run, task, screening, number) as earlier:
                 conclude(_train(earlier, task, screening, devices, orders), advises=False)
-        return finish(_train(run, task, screening, devices, orders))
+        return finish(_train(run, task, screening, devices, orders, callbacks))
 
 
 def _train(
-    run: Run, task: Task, screening: Screening, devices: Devices, orders: workers.Orders | None
+    run: Run,
+    task: Task,
+    screening: Screening,
+    devices: Devices,
+    orders: workers.Orders | None,
+    callbacks: Sequence[Callback] = (),
 ) -> Outcome:
     """Each stage skips what an earlier start has done."""
     task = self_training.with_teacher_labels(run, task)
@@ -104,7 +115,7 @@ def _train(
     run, costs = length.planned(run, task, costs, trainer.updates)
     run.describe()
     announcements.introduce(run, task, trainer, is_replanned=bool(costs))
-    run = run.train(task, trainer, costs)
+    run = run.train(task, trainer, costs, callbacks)
 
     model = Model.load(run.folder, task.classifier, task.inputs, out_of_fold)
     return Outcome(
@@ -116,12 +127,12 @@ def _train(
         model=model,
         labels_only=alone,
         pool_used=len(task.inputs.unlabeled) if config.plan.views else task.taught_images,
-        facts=_facts(run, task, model),
+        facts=_facts(run, task, model, trainer.updates),
         why_labels_only=task.graph.why_labels_only() if task.graph else "",
     )
 
 
-def _facts(run: Run, task: Task, model: Model) -> dict[str, str]:
+def _facts(run: Run, task: Task, model: Model, updates: int) -> dict[str, str]:
     config, spent = run.config, compute.spent_by(run.folder)
     compared = f"; labels only: {run.state.side_updates:,}" if config.has_baseline else ""
     exported = "the last update's"
@@ -131,7 +142,7 @@ def _facts(run: Run, task: Task, model: Model) -> dict[str, str]:
         exported += " by mean recall" if config.run.select_by == "mean_recall" else ""
     return {
         **(task.graph.facts() if task.graph else {}),
-        "Updates": f"{config.schedule.updates:,}{compared}",
+        "Updates": f"{updates:,}{compared}",
         **({"Training compute": flops.described(spent)} if spent else {}),
         "Exported weights": exported,
     }
@@ -141,4 +152,5 @@ def _follow(config: Config, task: Task, devices: Devices, cluster: Cluster) -> R
     say(f"Worker {cluster.rank} of {cluster.size} is ready. The chief, 0, reports and writes.")
     outcome, trainer = workers.follow(cluster, lambda: task.trainer(config, devices))
     folder, model = RunFolder(Path(outcome["run_dir"])), task.classifier.adopt(trainer.state())
-    return Result(folder.path, folder.export, outcome["accuracy"], model, flops=outcome["flops"])
+    figures = {name: outcome[name] for name in _SHARED_FIGURES}
+    return Result(folder.path, folder.export, model=model, **figures)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
@@ -20,6 +20,7 @@ from remixmatch_tf.training import loop
 from remixmatch_tf.training.budget import compute
 from remixmatch_tf.training.budget.costs import Costs
 from remixmatch_tf.training.budget.replanning import Replanner
+from remixmatch_tf.training.callbacks import Callback
 from remixmatch_tf.training.clock import Clock
 from remixmatch_tf.training.distributed.devices import Devices
 from remixmatch_tf.training.distributed.workers import Orders
@@ -120,7 +121,13 @@ class Run:
     def save_state(self) -> None:
         self.state.save(self.folder, self.clock.seconds())
 
-    def train(self, task: Task, trainer: Trainer, costs: Costs | None = None) -> Self:
+    def train(
+        self,
+        task: Task,
+        trainer: Trainer,
+        costs: Costs | None = None,
+        callbacks: Sequence[Callback] = (),
+    ) -> Self:
         """Does the updates that remain, if any. Returns the run with the length that it ended at.
 
         That length is planned anew on the way if the `costs` of its work are given.
@@ -147,7 +154,8 @@ class Run:
 
         with contextlib.closing(Board(folder.tf, config.plan, task.data)) as board:
             board.settings(folder.stored(self.record.settings))
-            monitor = Monitor(config, folder, task.evaluator(), board, history, flops_after)
+            evaluator = task.evaluator()
+            monitor = Monitor(config, folder, evaluator, board, history, flops_after, callbacks)
             loop.train(trainer, config, folder.tf, clock, monitor, planner)
         return run
 

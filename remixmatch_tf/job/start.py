@@ -1,5 +1,7 @@
 """Sends a request to train to the job that suits it."""
 
+from collections.abc import Sequence
+
 import keras
 import tensorflow as tf
 
@@ -12,6 +14,7 @@ from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.photos.job import run_photos_job
 from remixmatch_tf.runs.resume import begun_channels
 from remixmatch_tf.support import signals
+from remixmatch_tf.training.callbacks import Callback
 from remixmatch_tf.training.distributed.devices import claim_devices
 from remixmatch_tf.training.distributed.memory import explaining_memory
 
@@ -21,6 +24,7 @@ def run_job(
     started: float,
     data: Data | None = None,
     network: keras.Model | ModelMaker | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> Result:
     """Makes a classifier, or resumes its run, and exports it.
 
@@ -33,4 +37,4 @@ def run_job(
     with signals.stopping_in_order(), explaining_memory():
         if config.fits_head:
             return run_photos_job(*loading.load(config, data, begun_channels(config)), started)
-        return run_training_job(config, data, network, devices, started)
+        return run_training_job(config, data, network, devices, started, callbacks)

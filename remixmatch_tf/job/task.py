@@ -14,6 +14,7 @@ from remixmatch_tf.datasets.survey.survey import Survey, survey_pool
 from remixmatch_tf.graph.labels_alone import head_moments
 from remixmatch_tf.judging.outcome import Pool
 from remixmatch_tf.networks.classifier import Classifier, ModelMaker
+from remixmatch_tf.networks.own_architecture import OwnArchitecture
 from remixmatch_tf.photos.fit import Fit
 from remixmatch_tf.runs import resume
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
@@ -35,7 +36,7 @@ class Task:
     classifier: Classifier
     data: Data
     is_own_network: bool = False
-    """A Python program supplied the model, in place of --arch."""
+    """The user's code made the model."""
     features: Features | None = None
     """The data's features, once they are computed, if the classifier is a head that reads them."""
     teacher_labels: TeacherLabels | None = None
@@ -49,9 +50,9 @@ class Task:
         if network is not None:
             return cls(Classifier(network, *task, seed, crop=crop), data, is_own_network=True)
         architecture, revision = config.architecture, resume.backbone_revision(config)
-        return cls(
-            build_classifier(architecture, config.transfer, *task, seed, crop, revision), data
-        )
+        classifier = build_classifier(architecture, config.transfer, *task, seed, crop, revision)
+        is_own = isinstance(architecture, OwnArchitecture) and not config.transfer.backbone
+        return cls(classifier, data, is_own)
 
     @property
     def inputs(self) -> Data:

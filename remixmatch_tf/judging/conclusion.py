@@ -8,7 +8,9 @@ import keras
 from remixmatch_tf.judging.outcome import Outcome
 from remixmatch_tf.judging.report import write_report
 from remixmatch_tf.judging.verdict import Verdict, judge
+from remixmatch_tf.reporting.trials import Kind
 from remixmatch_tf.serving.export import export_checkpoint, is_exported
+from remixmatch_tf.support.scores import Scores
 from remixmatch_tf.training.budget import compute
 
 
@@ -34,6 +36,9 @@ class Result:
     """In percent, how well the model tells the test images of unknown classes from the others."""
     flops: int | None = None
     """The FLOPs of the training updates, in all rounds; None if they could not be counted."""
+    valid_accuracy: float | None = None
+    """Like `accuracy`, on the validation images, if there are several. Tune by this one."""
+    valid_mean_recall: float | None = None
 
 
 def conclude(outcome: Outcome, advises: bool = True) -> Verdict:
@@ -52,6 +57,7 @@ def finish(outcome: Outcome) -> Result:
     Any later training of that classifier would start from those weights.
     """
     verdict, folder = conclude(outcome), outcome.model.folder
+    valid = verdict.scores(Kind.VALIDATION) if outcome.inputs.has_valid else Scores()
     return Result(
         run_dir=folder.path,
         export_dir=folder.export,
@@ -61,4 +67,6 @@ def finish(outcome: Outcome) -> Result:
         mean_recall=verdict.test.mean_recall,
         auroc=verdict.test.auroc,
         flops=compute.spent_by(folder),
+        valid_accuracy=valid.accuracy,
+        valid_mean_recall=valid.mean_recall,
     )

@@ -27,13 +27,16 @@ class Verdict:
     """The most trustworthy first."""
     harm: Trial | None = None
     """If this is the labels-only model, the trial in which it beat the one that used the pool."""
-    logged: Scores | None = None
-    """The test scores from the history, which spare a run without a report another pass."""
+    logged: dict[Kind, Scores] = dataclasses.field(default_factory=dict)
+    """The scores from the history, which spare a run without a report another pass."""
+
+    def scores(self, kind: Kind) -> Scores:
+        tried = (trial.scores for trial in self.trials if trial.kind is kind)
+        return next(tried, self.logged.get(kind)) or Scores()
 
     @property
     def test(self) -> Scores:
-        on_test = (trial.scores for trial in self.trials if trial.kind is Kind.TEST)
-        return next(on_test, self.logged) or Scores()
+        return self.scores(Kind.TEST)
 
 
 def judge(outcome: Outcome) -> Verdict:
@@ -51,7 +54,8 @@ def judge(outcome: Outcome) -> Verdict:
         own = dataclasses.replace(own, trials=trials)
     else:
         history = History(own.model.folder.stats, own.model.checkpoint.step)
-        own = dataclasses.replace(own, logged=history.last_test_scores())
+        logged = {kind: history.last_scores(PARTS[kind]) for kind in (Kind.TEST, Kind.VALIDATION)}
+        own = dataclasses.replace(own, logged=logged)
     harm = None if outcome.screening.data.is_named else _harm(own.trials)
     _store(own, outcome.inputs, pool_hurt=bool(harm))
     return dataclasses.replace(alone, harm=harm) if alone and harm else own

@@ -27,6 +27,7 @@ class Architecture(Settings):
         "resnet",
         "The kind of network to train.",
         choices=("resnet", "quick", "swift", "shake", "cnn13", "convnet", "resnet50"),
+        own="FILE.py:function",
     )
     filters: int = setting(32, "Number of channels in the network's first stage.", at_least=1)
     repeat: int = setting(4, "Number of blocks in each stage of resnet and shake.", at_least=1)
@@ -46,6 +47,10 @@ class Architecture(Settings):
         "0 leaves --bn_momentum as it is.",
         at_least=0,
     )
+
+    def idle_flags(self) -> set[str]:
+        idle = set() if self.arch in ("resnet", "shake") else {"repeat"}
+        return idle | ({"filters", "scales"} if self.arch == "resnet50" else set())
 
     def fitted(self, image_shape: tuple[int, int, int]) -> Self:
         """Returns a copy with the number of stages that suits these images, unless it is set."""

@@ -86,6 +86,7 @@ class Classifier:
             outputs = models.checked_outputs(self.model, sample, class_count)
             self._returns_dict = isinstance(outputs, Mapping)
             self._embedder, embedding = models.with_embedding(self.model, sample, outputs)
+            self.embedding_width = 0 if embedding is None else embedding.shape[-1]
             feature_map = None
             if any(isinstance(head, OnFeatureMap) for head in heads.values()):
                 if backbone and not backbone.trainable:
@@ -140,11 +141,13 @@ class Classifier:
         layers = layers_in([*self.model.layers, *self.heads.layers.values()])
         return any(layer.compute_dtype == "float16" for layer in layers)
 
-    def rate_factors(self, for_backbone: float) -> tf.Tensor | float:
+    def rate_factors(self, for_backbone: float, layer_decay: float) -> tf.Tensor | float:
         """Returns the factor of each weight's learning rate."""
-        slow = {id(each) for each in self.backbone.trainable_weights} if self.backbone else set()
-        factors = [for_backbone if id(each) in slow else 1.0 for each in self._trainable]
-        return self.weights.spread(factors) if slow else 1.0
+        if not (self.backbone and self.backbone.trainable_weights):
+            return 1.0
+        depths = self.backbone.depths()
+        slow = {weight: for_backbone * layer_decay**depth for weight, depth in depths.items()}
+        return self.weights.spread([slow.get(id(each), 1.0) for each in self._trainable])
 
     def without_heads(self) -> "Classifier":
         """Returns a classifier of the same model and initial weights, with no heads."""

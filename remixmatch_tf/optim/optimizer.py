@@ -43,7 +43,8 @@ class Optimizer(Settings):
     )
     wd_mode: str = setting(
         "decay",
-        "decay shrinks the kernels by wd × lr at each update. l2 adds a penalty to the loss.",
+        "decay shrinks the kernels by wd × lr at each update, as AdamW does. l2 adds a penalty to "
+        "the loss.",
         choices=("decay", "l2"),
     )
     wd_span: float = setting(
@@ -68,6 +69,9 @@ class Optimizer(Settings):
         "--lr is meant for updates of this many images, and is scaled to the actual number. 0 "
         "leaves it as it is.",
         at_least=0,
+    )
+    clip_norm: float = setting(
+        0.0, "Clip the whole gradient to this norm. 0 leaves it as it is.", at_least=0
     )
     momentum: float = setting(0.9, "SGD's momentum.", at_least=0, below=1)
     nesterov: bool = setting(True, "Use Nesterov's form of SGD's momentum.")

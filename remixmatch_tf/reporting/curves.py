@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib
@@ -9,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from remixmatch_tf.reporting.results import Run
+from remixmatch_tf.reporting.results import PARTS, Run
 from remixmatch_tf.reporting.table import Cell, Table
 from remixmatch_tf.support import pictures
 from remixmatch_tf.support.errors import UserError
@@ -38,11 +39,15 @@ def plot_curves(table: Table, path: Path, x: str = "kimg") -> None:
         raise UserError(
             "--plot draws the runs of the papers' table, and there are none. Leave it out."
         )
+    save_plot(lambda: draw(table, x), path)
+
+
+def save_plot(drawn: Callable[[], Figure], path: Path) -> None:
     check_plot(path)
     # Names are users' text: a dollar sign is no formula, and the font may lack their script.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        pictures.save(draw(table, x), path, "plot", "--plot", dpi=120)
+        pictures.save(drawn(), path, "plot", "--plot", dpi=120)
 
 
 def draw(table: Table, x: str) -> Figure:
@@ -87,7 +92,7 @@ def _draw_panel(axes: Axes, table: Table, column: str, x: str) -> None:
     margin = max(0.05 * (max(later) - min(later)), 0.5)
     axes.set_ylim(max(min(later) - margin, -0.5), min(max(later) + margin, 100.5))
     axes.set_xlim(left=0)
-    axes.set(title=column, xlabel=_X_TITLES[x], ylabel=f"test {table.measure} (%)")
+    axes.set(title=column, xlabel=_X_TITLES[x], ylabel=f"{PARTS[table.on]} {table.measure} (%)")
     axes.grid(alpha=0.3)
     axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), fontsize="small", frameon=False)
 

@@ -1,4 +1,4 @@
-"""Lays out rows of text, the header first, for a terminal, a page or a spreadsheet."""
+"""Lays out rows of text, the header first, for a terminal, a page, a paper or a spreadsheet."""
 
 import csv
 import io
@@ -11,6 +11,12 @@ Grid = list[list[str]]
 
 # An underscore inside a word, as in w_match, is no markup.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[*"}  # at a row's start, these would be an option of \\
+    | {sign: f"${sign}$" for sign in "<>|"}
+    | {"\\": r"\textbackslash{}", "~": r"\~{}", "^": r"\^{}", "±": r"$\pm$"}
+)
 
 
 def as_text(grid: Grid) -> str:
@@ -20,6 +26,22 @@ def as_text(grid: Grid) -> str:
 def as_markdown(grid: Grid) -> str:
     escaped = [[escape_markdown(cell) for cell in row] for row in grid]
     return "\n".join(f"| {' | '.join(row)} |" for row in _aligned(escaped))
+
+
+def as_latex(grid: Grid) -> str:
+    """It needs the package booktabs."""
+    escaped = [[" ".join(cell.split()).translate(_LATEX) for cell in row] for row in grid]
+    header, _, *rows = (" & ".join(row) + r" \\" for row in _aligned(escaped))
+    opening = rf"\begin{{tabular}}{{l{'r' * (len(grid[0]) - 1)}}}"
+    lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines)
+
+
+def latex_comment(text: str) -> str:
+    return "\n".join(f"% {line}" for line in text.splitlines())
+
+
+LAYOUTS = {"text": as_text, "markdown": as_markdown, "latex": as_latex}
 
 
 def as_csv(grid: Grid) -> str:

@@ -1,4 +1,4 @@
-"""Collects the finished runs under a folder."""
+"""Collects the runs under some folders, with their scores on the test or validation images."""
 
 import dataclasses
 import hashlib
@@ -6,7 +6,7 @@ import json
 import math
 import os
 import statistics
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,9 @@ from remixmatch_tf.support.scores import Scores
 
 SCORED_REPORTS = 20
 """The papers score a run by the median of this many last test accuracies."""
+
+PARTS = {"valid": "validation", "test": "test"}
+"""What --on takes, and the word for it."""
 
 _SETTLED_SHARE = 0.1  # of a run; the papers' median covers 2% of theirs, or 5% on ImageNet
 _NOT_METHOD_SETTINGS = ("algorithm", "dataset", "seed", "rerun", *PROTOCOL_FLAGS)
@@ -36,7 +39,7 @@ class Task(NamedTuple):
 
 
 class Report(NamedTuple):
-    """One evaluation during training: when it happened, and the test scores in percent."""
+    """One evaluation during training: when it happened, and its scores in percent."""
 
     kimg: float
     seconds: float
@@ -46,26 +49,28 @@ class Report(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """A finished run, as far as the table needs to know it.
+    """A run, as far as the table needs to know it.
 
     `settings` leaves out the seeds, so repeats of one experiment have equal settings. `changed`
-    names those that differ from the algorithm's defaults. `last` is the value of --last.
+    names those that differ from the algorithm's defaults. `last` and `best` are those flags.
     `chosen` is the evaluation that did best on --valid, if the run had that.
     """
 
     algorithm: str
     task: Task
-    split: int | None
+    split: int | str | None
     settings: dict[str, Any]
     changed: frozenset[str]
     reports: tuple[Report, ...]
     last: int | None = None
     chosen: Report | None = None
+    best: bool = False
+    folder: Path = Path()
 
     @property
     def is_scored_as_chosen(self) -> bool:
         """Whether the score is that of the exported checkpoint, which validation chose."""
-        return self.chosen is not None and self.last is None
+        return self.chosen is not None and self.last is None and not self.best
 
     @property
     def scored_reports(self) -> int:
@@ -74,8 +79,8 @@ class Run:
         The papers' median smooths the noise of a run that has levelled off. In a short run it would
         reach back to where accuracy was still rising, and favour methods that start fast.
         """
-        if self.last is not None:
-            return self.last
+        if self.last is not None or self.best:
+            return self.last or 1
         window = self.reports[-SCORED_REPORTS:]
         is_settled = window[0].kimg >= (1 - _SETTLED_SHARE) * window[-1].kimg
         return SCORED_REPORTS if len(window) == SCORED_REPORTS and is_settled else 1
@@ -91,6 +96,8 @@ class Run:
 
     @property
     def _scored(self) -> tuple[Report, ...]:
+        if self.best:
+            return (max(self.reports, key=lambda report: report.accuracy),)
         if self.chosen and self.is_scored_as_chosen:
             return (self.chosen,)
         return self.reports[-self.scored_reports :]
@@ -106,44 +113,54 @@ class _LeftOutError(Exception):
     """Raised for a run that has no score. Its message says why."""
 
 
-class _NoTestSetError(_LeftOutError):
+class _NoScoresError(_LeftOutError):
     pass
 
 
-def collect(root: Path, listed: Collection[Path] = ()) -> tuple[list[Run], list[str]]:
-    """The runs that have a score, and a note for each of the others.
+def collect(
+    roots: Sequence[Path], on: str = "test", listed: Collection[Path] = (), finished: bool = True
+) -> tuple[list[Run], list[str]]:
+    """The runs that have a score `on` one of the `PARTS`, and a note for each of the others.
 
-    A run that is `listed` elsewhere, or lies inside one, gets no note for lacking a test set.
+    A run that is `listed` elsewhere, or lies inside one, gets no note for lacking that part.
     """
     runs: list[Run] = []
     notes: list[str] = []
-    for folder in run_folders(root, notes):
+    for folder in run_folders(roots, notes):
         try:
-            runs.append(_read(folder))
+            runs.append(_read(folder, on, finished))
         except _LeftOutError as reason:
             is_listed = folder in listed or folder.parent in listed
-            if not (is_listed and isinstance(reason, _NoTestSetError)):
+            if not (is_listed and isinstance(reason, _NoScoresError)):
                 notes.append(f"Left out {folder}: {reason}.")
         except (UserError, OSError, ValueError, LookupError, TypeError, AttributeError):
             notes.append(f"Left out {folder}: run.json or stats/history.json is damaged.")
     return runs, notes
 
 
-def run_folders(root: Path, notes: list[str]) -> Iterator[Path]:
+def usual_part(roots: Sequence[Path]) -> str:
+    """Validation, if every run can be compared on it, so that the test images choose nothing."""
+    validated = {run.folder for run in collect(roots, "valid")[0]}
+    is_possible = validated and validated >= {run.folder for run in collect(roots, "test")[0]}
+    return "valid" if is_possible else "test"
+
+
+def run_folders(roots: Sequence[Path], notes: list[str]) -> Iterator[Path]:
     def note(error: OSError) -> None:
         notes.append(f"Left out {error.filename}: {error.strerror}.")
 
     visited = set()  # a link such as `latest` must not count a run twice
-    for name, subfolders, _ in os.walk(root, onerror=note, followlinks=True):
-        folder = Path(name)
-        if folder.resolve() in visited:
-            subfolders.clear()
-            continue
-        visited.add(folder.resolve())
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if os.path.exists(folder / "run.json") or os.path.exists(folder / "stats/history.json"):
-            subfolders[:] = [name for name in subfolders if not name.startswith("round_")]
-            yield _under_its_own_name(folder, root)
+    for root in roots:
+        for name, subfolders, _ in os.walk(root, onerror=note, followlinks=True):
+            folder = Path(name)
+            if folder.resolve() in visited:
+                subfolders.clear()
+                continue
+            visited.add(folder.resolve())
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+            if os.path.exists(folder / "run.json") or os.path.exists(folder / "stats/history.json"):
+                subfolders[:] = [name for name in subfolders if not name.startswith("round_")]
+                yield _under_its_own_name(folder, root)
 
 
 def _under_its_own_name(folder: Path, root: Path) -> Path:
@@ -152,16 +169,18 @@ def _under_its_own_name(folder: Path, root: Path) -> Path:
     return root / real.relative_to(real_root) if real.is_relative_to(real_root) else folder
 
 
-def _read(folder: Path) -> Run:
+def _read(folder: Path, on: str, finished: bool) -> Run:
     record = _record(folder)
     path = folder / "stats" / "history.json"
     reports = _stored(path, history.FORMAT)["reports"] if path.exists() else []
     done, planned = reports[-1]["updates"] if reports else 0, record.updates
-    if done < planned:
+    if not done or (finished and done < planned):
         raise _LeftOutError(f"unfinished, at {done:,} of {planned:,} updates")
-    curve = tuple(_report(each) for each in reports if each["test"] is not None)
-    if not curve:
-        raise _NoTestSetError("it has no test set")
+    curve = tuple(_report(each, on) for each in reports if each.get(on) is not None)
+    dataset = record.settings["dataset"]
+    # Holding out one image is how the original's data set names ask for no validation.
+    if not curve or (on == "valid" and dataset and DatasetName.parse(dataset).valid < 2):
+        raise _NoScoresError(f"it has no {PARTS[on]} set")
     numbers = (x for each in curve for x in (*each[:3], *each.scores.beyond_accuracy().values()))
     if not all(map(math.isfinite, numbers)):
         raise _LeftOutError("its history has values that are not numbers")
@@ -169,10 +188,15 @@ def _read(folder: Path) -> Run:
     given = dict(record.settings)
     if given["teacher"]:
         given["teacher"] = _kind_of_teacher(Path(given["teacher"]))
+    if record.network_name:
+        given["arch"] = record.network_name
+    split: int | str | None
     if given["dataset"]:
         name = DatasetName.parse(given["dataset"])
         protocol = Protocol(**{flag: given[flag] for flag in PROTOCOL_FLAGS if flag in given})
         task, split = Task(name.set, name.labels, name.valid, protocol), name.seed
+    elif record.data_name:
+        task, split = Task(record.data_name, record.label_count, 0), record.data_fingerprint
     else:
         task, split = Task(f"own {record.data_fingerprint[:8]}", None, 0), None
     # One budget resolves to a slightly different number of updates each time.
@@ -190,18 +214,19 @@ def _read(folder: Path) -> Run:
     digests = {"code": record.code_digest, "weights": record.backbone_digest}
     settings |= {name: digest for name, digest in digests.items() if digest}
     changed = frozenset(record.changed).intersection(settings)
-    chosen = None
-    if not given["dataset"]:
-        chosen = _as_assessed(folder, _chosen(reports, given["select_by"]), curve[-1])
-    return Run(str(given["algorithm"]), task, split, settings, changed, curve, chosen=chosen)
+    chosen = None if dataset else _chosen(reports, given["select_by"], on)
+    if not dataset and on == "test":
+        chosen = _as_assessed(folder, chosen, curve[-1])
+    found = str(given["algorithm"]), task, split, settings, changed, curve
+    return Run(*found, chosen=chosen, folder=folder)
 
 
-def _report(stored: dict[str, Any]) -> Report:
+def _report(stored: dict[str, Any], on: str) -> Report:
     position = stored["step"] / 1024, float(stored["seconds"])
-    return Report(*position, float(stored["test"]), history.scores_on_test(stored))
+    return Report(*position, float(stored[on]), history.scores_on(stored, on))
 
 
-def _chosen(reports: list[dict[str, Any]], measure: str) -> Report | None:
+def _chosen(reports: list[dict[str, Any]], measure: str, on: str) -> Report | None:
     """The last of the evaluations that did best on the validation images, as training chose."""
     if reports[-1].get("valid") is None:
         return None
@@ -209,7 +234,7 @@ def _chosen(reports: list[dict[str, Any]], measure: str) -> Report | None:
     def merit(report: dict[str, Any]) -> float:
         return report["valid"] if measure == "accuracy" else report["scores"]["valid"][measure]
 
-    return _report(max(reversed(reports), key=merit))
+    return _report(max(reversed(reports), key=merit), on)
 
 
 def _as_assessed(path: Path, chosen: Report | None, last: Report) -> Report | None:
@@ -220,7 +245,7 @@ def _as_assessed(path: Path, chosen: Report | None, last: Report) -> Report | No
     if not assessment:
         return chosen
     if not (estimate := assessment.accuracy) or estimate.measured_on != "test":
-        raise _NoTestSetError("none of its test images is new to the model")
+        raise _NoScoresError("none of its test images is new to the model")
     if math.isclose(estimate.percent, logged.accuracy, abs_tol=0.001):
         return chosen
     return logged._replace(accuracy=estimate.percent, scores=Scores(estimate.percent))

@@ -7,17 +7,19 @@ import os
 import statistics
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from remixmatch_tf.datasets.named.protocol import Protocol
 from remixmatch_tf.reporting import grids, timeline
 from remixmatch_tf.reporting.methods import grouped, sort_into_methods
-from remixmatch_tf.reporting.results import SCORED_REPORTS, Run, Task, collect
+from remixmatch_tf.reporting.results import PARTS, SCORED_REPORTS, Run, Task, collect, usual_part
 from remixmatch_tf.support.console import counted
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.scores import TITLES
 
-FORMATS = ("text", "markdown", "csv")
+FORMATS = ("text", "markdown", "csv", "latex")
 
+_MEANING = "Mean ± sample standard deviation over splits, or over seeds if there is one split."
 _OTHER_MEASURES = tuple(name for name in TITLES if name != "accuracy")
 
 
@@ -82,6 +84,8 @@ class Table:
     notes: list[str]
     error: bool = False
     by_date: list[timeline.DatedRun] = dataclasses.field(default_factory=list)
+    on: str = "test"
+    """The images that the scores are of: `valid` or `test`."""
 
     @property
     def heading(self) -> str:
@@ -89,11 +93,14 @@ class Table:
         if not self.columns:
             return timeline.HEADING
         runs = [run for _, _, cell in self._cells() for run in cell.runs]
+        title = f"{PARTS[self.on].capitalize()} {self.measure} (%)"
+        if runs[0].best:
+            return f"{title}, at each run's best evaluation, which these same images chose."
         counts = collections.Counter(
             run.scored_reports for run in runs if not run.is_scored_as_chosen
         )
         if not counts:
-            return f"Test {self.measure} (%), at the checkpoint that each run's --valid chose."
+            return f"{title}, at the checkpoint that each run's --valid chose."
         if len(counts) > 1:
             scoring = (
                 f"the median of the last {SCORED_REPORTS} evaluations for "
@@ -106,7 +113,7 @@ class Table:
             scoring = f"the median of each run's last {max(counts)} evaluations"
         if counts.total() < len(runs):
             scoring += "; with --valid, at the checkpoint that it chose"
-        return f"Test {self.measure} (%), {scoring}."
+        return f"{title}, {scoring}."
 
     @property
     def measure(self) -> str:
@@ -126,26 +133,25 @@ class Table:
             return grids.as_csv(
                 self._records() if self.columns else timeline.as_records(self.by_date)
             )
-        grid, escaped = (
-            (grids.as_text, str) if format == "text" else (grids.as_markdown, grids.escape_markdown)
-        )
+        grid = grids.LAYOUTS[format]
+        said = grids.latex_comment if format == "latex" else str
         blocks = []
         if self.by_date:
-            blocks += [timeline.HEADING, grid(timeline.for_reading(self.by_date))]
+            blocks += [said(timeline.HEADING), grid(timeline.for_reading(self.by_date))]
         if self.columns:
-            blocks.append(
-                f"{self.heading}\n"
-                "Mean ± sample standard deviation over splits, or over seeds if there is one split."
-            )
-            blocks.append(grid(self._scores()))
+            blocks.append(said(f"{self.heading}\n{_MEANING}"))
+            blocks.append(grid(self._scores(with_counts=format != "latex")))
+        if self.columns and format == "latex":
+            blocks.append(said(grids.as_text(self._scores())))  # it has the counts of runs
         if len(others := self._other_measures()) > 1:
-            blocks.append("Other measures on the test images (%), of which higher is better.")
-            blocks.append(grid(others))
+            title = f"Other measures on the {PARTS[self.on]} images (%), of which higher is better."
+            blocks += [said(title), grid(others)]
         if len(spreads := self._spreads()) > 1:
-            blocks.append("Standard deviation between the splits' means, and pooled within splits.")
-            blocks.append(grid(spreads))
+            title = "Standard deviation between the splits' means, and pooled within splits."
+            blocks += [said(title), grid(spreads)]
         if self.notes:
-            blocks.append("\n".join(f"- {escaped(note)}" for note in self.notes))
+            escaped = grids.escape_markdown if format == "markdown" else str
+            blocks.append(said("\n".join(f"- {escaped(note)}" for note in self.notes)))
         return "\n\n".join(blocks) + "\n"
 
     def _cells(self) -> list[tuple[str, str, Cell]]:
@@ -156,20 +162,22 @@ class Table:
             if column in cells
         ]
 
-    def _scores(self) -> grids.Grid:
+    def _scores(self, with_counts: bool = True) -> grids.Grid:
         rows = [
-            [method, *(self._score(cells[name]) if name in cells else "" for name in self.columns)]
+            [method, *(self._score(cells.get(name), with_counts) for name in self.columns)]
             for method, cells in self.rows.items()
         ]
         return [["method", *self.columns], *rows]
 
-    def _score(self, cell: Cell) -> str:
+    def _score(self, cell: Cell | None, with_counts: bool) -> str:
+        if not cell:
+            return ""
         runs, splits = len(cell.runs), len(cell.splits)
         count = counted(runs, "run")
         if splits < runs:
             count += f", {counted(splits, 'split')}"
         deviation = "" if cell.deviation is None else f" ± {cell.deviation:.2f}"
-        return f"{self.measured(cell.mean):.2f}{deviation} ({count})"
+        return f"{self.measured(cell.mean):.2f}{deviation}" + (f" ({count})" if with_counts else "")
 
     def _other_measures(self) -> grids.Grid:
         def spelled(mean: float, deviation: float | None) -> str:
@@ -213,33 +221,44 @@ class Table:
 
 
 def summarize(
-    root: Path | str, error: bool = False, last: int | None = None, by_date: bool = False
+    root: Path | str | Iterable[Path | str],
+    error: bool = False,
+    last: int | None = None,
+    by_date: bool = False,
+    *,
+    on: str | None = None,
+    best: bool = False,
 ) -> Table:
-    """The table of the finished runs at any depth under `root`.
+    """The table of the finished runs at any depth under `root`, which is one folder or several.
 
+    Runs are scored `on` "valid" or "test". The default is "valid" if they all have such images.
     With `by_date`, it has only the list of the runs on own images.
 
-    A run's score is the median of its `last` test accuracies. By default that is 20 of them if
-    those all lie in the last tenth of the run, and otherwise only the final one. A run whose
-    --valid chose its checkpoint is by default scored there.
+    A run's score is the median of its `last` accuracies. By default that is 20 of them if those all
+    lie in the last tenth of the run, and otherwise only the final one. A run whose --valid chose
+    its checkpoint is by default scored there. With `best`, the score is its highest accuracy.
     """
-    if not isinstance(root, str | os.PathLike):
-        raise UserError(f"`root` is of the type {type(root).__name__}. Give the folder of runs.")
-    root = Path(root).expanduser()
+    roots = _folders(root)
     if last is not None and last < 1:
         raise UserError(f"--last={last} leaves no report to score. Give 1 or more.")
-    if not root.is_dir():
-        raise UserError(f"There is no folder {root}. Give the --train_dir that holds the runs.")
-    dated, unreadable = timeline.dated_runs(root)
-    runs, left_out = collect(root, {run.folder for run in dated})
+    if last and best:
+        raise UserError("--best and --last are two ways to score a run. Give one of them.")
+    if on not in (None, *PARTS):
+        raise UserError(f"--on={on}: must be one of {', '.join(PARTS)}.")
+    part = on or usual_part(roots)
+    dated, unreadable = timeline.dated_runs(roots)
+    runs, left_out = collect(roots, part, {run.folder for run in dated})
     left_out += unreadable
     if not dated and (by_date or not runs):
-        kind = "on your own images" if by_date else "with a test set or on your own images"
-        problem = f"{root} holds no finished run {kind}. Give the folder of such runs."
+        kind = (
+            "on your own images" if by_date else f"with a {PARTS[part]} set or on your own images"
+        )
+        places = " or ".join(map(str, roots))
+        problem = f"{places} holds no finished run {kind}. Give the folder of such runs."
         raise UserError("\n".join([problem, *left_out]))
     if by_date or not runs:
         return Table([], {}, left_out, error, dated)
-    runs = [dataclasses.replace(run, last=last) for run in runs]
+    runs = [dataclasses.replace(run, last=last, best=best) for run in runs]
     methods, notes = sort_into_methods(runs)
     titles = _titles({run.task for run in runs})
     rows = {
@@ -250,7 +269,19 @@ def summarize(
         for method in methods
     }
     notes = [*_too_early(rows), *_known_classes(titles), *notes, *left_out]
-    return Table(list(titles.values()), rows, notes, error, dated)
+    if part == "valid" and not on:
+        notes.append("Choose your settings by these figures. Then report them with --on=test.")
+    return Table(list(titles.values()), rows, notes, error, dated, part)
+
+
+def _folders(given: Any) -> list[Path]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not names or not all(isinstance(each, str | os.PathLike) for each in names):
+        raise UserError(f"`root` is of the type {type(given).__name__}. Give folders of runs.")
+    folders = [Path(each).expanduser() for each in names]
+    if gone := next((each for each in folders if not each.is_dir()), None):
+        raise UserError(f"There is no folder {gone}. Give the --train_dir that holds the runs.")
+    return folders
 
 
 def _too_early(rows: dict[str, dict[str, Cell]]) -> list[str]:

@@ -31,13 +31,13 @@ class DatedRun:
     labels_only: Estimate | None = None
 
 
-def dated_runs(root: Path) -> tuple[list[DatedRun], list[str]]:
+def dated_runs(roots: Sequence[Path]) -> tuple[list[DatedRun], list[str]]:
     """The finished runs on own images at any depth, and a note for each that can't be read."""
     runs, notes = [], []
-    for path in run_folders(root, []):
+    for path in run_folders(roots, []):
         folder = RunFolder(path)
         parent = RunFolder(path.parent)
-        is_baseline = path != root and parent.is_run and parent.labels_only == folder
+        is_baseline = path not in roots and parent.is_run and parent.labels_only == folder
         if is_baseline or not (folder.assessment.exists() or folder.report.exists()):
             continue
         try:

@@ -19,7 +19,7 @@ from remixmatch_tf.tables.hints import Hints
 FORMAT = 5
 
 OWN_NETWORK = "own"
-"""Stands for --arch in the record when a Python program supplied the model."""
+"""Stands for --arch in the record when the user's code made the model."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,13 +43,19 @@ class Record:
     backbone_digest: str = ""
     """A hash of the pretrained weights that the run began from."""
     code_digest: str = ""
-    """A hash of the code in the user's own algorithm and layers."""
+    """A hash of the code in the user's own algorithm, network and augmentation."""
     teacher_digest: str = ""
     """A hash of the weights that labelled the pool."""
     preparation: dict[str, Any] = dataclasses.field(default_factory=dict)
     """How its files were read, apart from the shape."""
     backbone_revision: str = ""
     """The backbone's commit on Hugging Face, which a resume and an export take again."""
+    network_name: str = ""
+    """What the user calls a network of their own. Like `data_name`, it only serves tables."""
+    data_name: str = ""
+    label_count: int = 0
+    versions: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Of this package and its libraries, when the run last trained."""
 
     def prepared(self) -> Preparation:
         """How to read files for this run's model."""

@@ -36,10 +36,10 @@ class History:
         if medians := self.medians():
             files.write_json(self._folder / "accuracy.json", medians)
 
-    def last_test_scores(self) -> Scores:
-        """Those of the weights that are exported."""
+    def last_scores(self, part: str) -> Scores:
+        """Those of the weights that are exported, on `valid` or `test`."""
         last = self.evaluations[-1] if self.evaluations else None
-        return scores_on_test(last.get("exported", last)) if last else Scores()
+        return scores_on(last.get("exported", last), part) if last else Scores()
 
     def medians(self) -> dict[str, float]:
         """The medians of the last 1, 10, 20 and 50 test accuracies; nothing without a test set."""
@@ -53,5 +53,5 @@ def recorded(scores: Mapping[str, Scores]) -> dict[str, Any]:
     return {**{part: own.accuracy for part, own in scores.items()}, "scores": others}
 
 
-def scores_on_test(evaluation: dict[str, Any]) -> Scores:
-    return Scores(evaluation["test"], **evaluation.get("scores", {}).get("test", {}))
+def scores_on(evaluation: Mapping[str, Any], part: str) -> Scores:
+    return Scores(evaluation.get(part), **evaluation.get("scores", {}).get(part, {}))

@@ -33,6 +33,8 @@ _IF_UNRECORDED: dict[str, Any] = {
     "guide": "",
     "readings": "last",
     "tuned_blocks": 0,
+    "layer_decay": 1,
+    "clip_norm": 0,
     "labeled_views": 128,
     "neighbor_search": "exact",
     "framing": "crop",

@@ -42,7 +42,7 @@ def short_names(
     """
     parts = [config.algorithm_name, config.data.dataset, config.data.protocol().slug]
     if not config.data.dataset:
-        source = Path(config.data.labeled).stem[:_LONGEST_SOURCE]
+        source = (record.data_name or Path(config.data.labeled).stem)[:_LONGEST_SOURCE]
         parts = [str(datetime.date.today()), config.algorithm_name, source, f"{label_count}labels"]
     parts += [f"seed{config.run.seed}" if config.run.seed else "", config.run.rerun]
     name = _typable("-".join(filter(None, parts)))

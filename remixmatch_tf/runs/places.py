@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from remixmatch_tf.support import paths
+from remixmatch_tf.support import own_code, paths
 
 IMAGE_FLAGS = ("labeled", "unlabeled", "valid", "test", "image_root")
 MODEL_FLAGS = ("teacher", "backbone", "guide")
-PATH_FLAGS = (*IMAGE_FLAGS, *MODEL_FLAGS, "describe", "data_dir", "cache_dir", "train_dir")
+_OTHER_FLAGS = ("describe", "data_dir", "cache_dir", "train_dir")
+PATH_FLAGS = (*IMAGE_FLAGS, *MODEL_FLAGS, *own_code.CODE_FLAGS, *_OTHER_FLAGS)
 
 RUN = "{run}/"
 """Begins a path that starts at the run's own folder."""
@@ -39,7 +40,7 @@ def located(values: Mapping[str, Any], written_in: Path, folder: Path) -> dict[s
     )
     # Any place has folders above it, so one of those counts only if the way down is named alike.
     above = {name for name in ways if folder.is_relative_to(now[name])}
-    found = {name for name in ways.keys() - above if os.path.exists(now[name])}
+    found = {name for name in ways.keys() - above if _exists(name, str(now[name]))}
     reach = max((paths.climb(ways[name]) for name in found if now[name] != before[name]), default=0)
     for name in above:
         steps = paths.climb(ways[name])
@@ -47,3 +48,7 @@ def located(values: Mapping[str, Any], written_in: Path, folder: Path) -> dict[s
             found.add(name)
     places = {x: now[x] if x in found or paths.climb(ways[x]) <= reach else before[x] for x in ways}
     return {**values, **{name: str(place) for name, place in places.items()}}
+
+
+def _exists(flag: str, place: str) -> bool:
+    return os.path.exists(own_code.file_of(place) if flag in own_code.CODE_FLAGS else place)

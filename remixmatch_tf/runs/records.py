@@ -3,9 +3,12 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import keras
 
 from remixmatch_tf.backbones.transfer import CACHE_SIZE_FLAGS
 from remixmatch_tf.config.config import Config
@@ -14,9 +17,11 @@ from remixmatch_tf.datasets.screening import Screening
 from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.modes import layers_in
+from remixmatch_tf.networks.own_architecture import OwnArchitecture
 from remixmatch_tf.runs import naming, weights
-from remixmatch_tf.runs.code_digest import code_digest
 from remixmatch_tf.runs.folder import OWN_NETWORK, Record, RunFolder
+from remixmatch_tf.support.code_digest import code_digest
+from remixmatch_tf.support.versions import versions
 
 _PLACES = ("data_dir", "cache_dir", *OWN_IMAGES)
 _ONE_OFF_FLAGS = ("run_dir", "extend")
@@ -27,15 +32,19 @@ def record_of(
     config: Config, screening: Screening, classifier: Classifier, is_own_network: bool = False
 ) -> Record:
     data = screening.data
-    settings, own_code = config.result_values(), [type(config.algorithm)]
+    settings, code, network_name = config.result_values(), config.code(), ""
     defaults = naming.plain_values(config, {}, data.image_shape)
     if settings.get("guide"):  # the table's sentences decide what is learnt, and not its path
         text = json.dumps(sorted(data.descriptions.items())).encode()
         settings["describe"] = hashlib.sha256(text).hexdigest()[:8] if data.descriptions else ""
     if is_own_network:
-        own_code += map(type, layers_in([classifier.model]))
-        kept = {name: value for name, value in settings.items() if name not in Architecture.flags()}
-        settings = kept | {"arch": OWN_NETWORK, "network": classifier.outline()}
+        code += map(type, layers_in([classifier.model]))
+        network_name = _given_name(classifier.model)
+        if isinstance(config.architecture, OwnArchitecture):
+            network_name = settings["arch"]
+        else:
+            settings = {x: settings[x] for x in settings if x not in Architecture.flags()}
+        settings |= {"arch": OWN_NETWORK, "network": classifier.outline()}
     return Record(
         settings=json.loads(json.dumps(settings, default=repr)),  # as it will be read back
         changed=[name for name in settings if settings[name] != defaults.get(name)],
@@ -47,17 +56,28 @@ def record_of(
         heads=classifier.describe_heads(),
         backbone_digest=classifier.backbone.digest if classifier.backbone else "",
         backbone_revision=classifier.backbone.revision if classifier.backbone else "",
-        code_digest=code_digest(own_code),
+        code_digest=code_digest(code),
         teacher_digest=_teacher_digest(config.self_training.teacher),
         preparation=(data.preparation or config.data.image_flags().at(data.image_shape)).to_json(),
+        network_name=network_name,
+        data_name=data.name,
+        label_count=len(data.labeled),
+        versions=versions(),
     )
+
+
+def _given_name(model: keras.Model) -> str:
+    """Keras names a model by its class and a count, unless its maker has named it."""
+    is_automatic = re.fullmatch(rf"{type(model).__name__}\d*", model.name.replace("_", ""), re.I)
+    return "" if is_automatic else model.name
 
 
 def describe(folder: RunFolder, config: Config, record: Record) -> None:
     """Writes run.json, flags.cfg and the original's args.json."""
     values = {k: v for k, v in config.values().items() if k not in _ONE_OFF_FLAGS}
     values["train_dir"] = os.path.abspath(os.path.expanduser(config.run.train_dir))
-    values["arch"] = record.settings.get("arch", "")
+    if not isinstance(config.architecture, OwnArchitecture):
+        values["arch"] = record.settings.get("arch", "")
     values |= {name: record.settings[name] for name in CACHE_SIZE_FLAGS if name in record.settings}
     text = flagfile_text(folder.stored(values))
     if not (config.data.dataset or config.data.labeled):
@@ -71,7 +91,7 @@ def flagfile_text(values: Mapping[str, Any]) -> str:
     return "".join(
         f"--{'' if value else 'no'}{name}\n" if isinstance(value, bool) else f"--{name}={value}\n"
         for name, value in values.items()
-        if value != "" or name in meant
+        if isinstance(value, int | float | str) and (value != "" or name in meant)
     )
 
 

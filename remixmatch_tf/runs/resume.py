@@ -14,8 +14,8 @@ from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
 from remixmatch_tf.images.preparation import FULL
 from remixmatch_tf.runs import checkpoints, migrate
-from remixmatch_tf.runs.code_digest import are_comparable
 from remixmatch_tf.runs.folder import Record, RunFolder
+from remixmatch_tf.support.code_digest import are_comparable
 from remixmatch_tf.support.console import warn
 from remixmatch_tf.support.errors import UserError
 
@@ -141,7 +141,8 @@ def check_same_experiment(stored: Record, wanted: Record, folder: Path) -> None:
         _check_other_data(stored, wanted, folder)
     if has_other_code(stored, wanted):
         raise UserError(
-            f"The code of your algorithm or layers has changed since the run in {folder} began. "
+            f"The code of your algorithm, layers or augmentation has changed since the run in "
+            f"{folder} began. "
             "Undo the change to resume it, or choose another run_dir."
         )
     if stored.code_digest != wanted.code_digest:

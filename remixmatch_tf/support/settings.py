@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from remixmatch_tf.support import own_code
 from remixmatch_tf.support.errors import UserError, did_you_mean
 
 _ACCEPTED: dict[type, tuple[Any, str]] = {
@@ -38,10 +39,17 @@ class Spec:
     """It says where or how a run executes, not what it learns, so a resume may change it."""
     spelling: Callable[[Any], Any] | None = None
     """Gives values of one meaning one spelling. The text of its ValueError says what to give."""
+    own: str = ""
+    """How it names the user's own code in place of one of the `choices`."""
+
+    def options(self) -> list[str]:
+        return [*map(str, self.choices), *filter(None, [self.own])]
 
     def complaint(self, value: Any) -> str | None:
         if self.choices and value not in self.choices:
-            known = [str(choice) for choice in self.choices]
+            if self.own and own_code.is_source(value):
+                return None
+            known = self.options()
             return f"must be one of {', '.join(known)}.{did_you_mean(str(value), known)}"
         limits = [
             ("at least", self.at_least, lambda limit: value >= limit),
@@ -56,7 +64,10 @@ class Spec:
 
 
 def setting(default: Any, help: str, **spec: Any) -> Any:
-    """A dataclass field with a `Spec`."""
+    """A dataclass field with its text for --help, and any `choices` or limits.
+
+    The limits are `at_least`, `above`, `at_most` and `below`.
+    """
     return dataclasses.field(default=default, metadata={"spec": Spec(help, **spec)})
 
 
@@ -69,10 +80,16 @@ class Flag:
     default: Any
     spec: Spec
 
+    @property
+    def is_typable(self) -> bool:
+        """Whether a command line can give it. A field such as a tuple is set in its class."""
+        return self.kind in _ACCEPTED
+
     def checked(self, value: Any) -> Any:
         """`value` as this flag's type. None stands for a default that the data or machine sets."""
-        if (value is None and self.default is None) or self.kind not in _ACCEPTED:
+        if (value is None and self.default is None) or not self.is_typable:
             return value
+        value = own_code.spelled(value) if self.spec.own else value
         try:
             value = self.spec.spelling(value) if self.spec.spelling else value
         except ValueError as error:
@@ -104,9 +121,9 @@ class Settings:
         return {
             field.name: Flag(
                 field.name,
-                _without_none(field.type),
+                _kind(cls, field),
                 field.default,
-                field.metadata.get("spec", Spec()),
+                _spec(cls, field.name),
             )
             for field in dataclasses.fields(cls)
         }
@@ -120,10 +137,17 @@ class Settings:
         return {name: getattr(self, name) for name in self.flags()}
 
 
-def _without_none(annotation: Any) -> Any:
-    if isinstance(annotation, types.UnionType):
-        return typing.get_args(annotation)[0]
-    return annotation
+def _kind(group: type, field: dataclasses.Field) -> Any:
+    """A field's type, of which `int | None` counts as int."""
+    kind = typing.get_type_hints(group)[field.name] if isinstance(field.type, str) else field.type
+    is_union = typing.get_origin(kind) in (types.UnionType, typing.Union)
+    return typing.get_args(kind)[0] if is_union else kind
+
+
+def _spec(group: type, name: str) -> Spec:
+    """A subclass that only changes a default keeps the flag's help and limits."""
+    fields = (vars(kind).get("__dataclass_fields__", {}).get(name) for kind in group.__mro__)
+    return next((x.metadata["spec"] for x in fields if x and "spec" in x.metadata), Spec())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -41,6 +41,7 @@ class Evaluator:
     def __init__(self, classifier: Classifier, data: Data) -> None:
         self._parts = scored_parts(data)
         self.valid, self.class_count = data.valid.known(), len(data.class_names)
+        self.has_valid = data.has_valid
         self.size = sum(map(len, self._parts.values()))
         self._batch = eval_batch(data.image_shape)
         self.sample = max(self._parts.values(), key=len).images[: _SAMPLED_BATCHES * self._batch]
@@ -112,7 +113,8 @@ def accuracy_line(step: int, scores: Mapping[str, Scores], with_recall: bool = F
     """
     known = {part: value for part, value in accuracies_of(scores).items() if value is not None}
     shown = "  ".join(f"{value:.2f}" for value in known.values())
-    line = f"kimg {step // 1024:<5}  accuracy {'/'.join(known)}  {shown}"
+    kimg = f"{step / 1024:.3g}" if step < 100 * 1024 else step // 1024
+    line = f"kimg {kimg:<5}  accuracy {'/'.join(known)}  {shown}"
     if not with_recall:
         return line
     part = list(known)[-1]

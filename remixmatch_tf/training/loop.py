@@ -49,8 +49,8 @@ def train(
 ) -> None:
     """Updates the trainer up to the configured length, and saves its checkpoints in `folder`.
 
-    A signal ends it early, after a checkpoint, by raising `Stopped`. Without a `monitor`, nothing
-    is evaluated or written to TensorBoard.
+    A signal ends it early, after a checkpoint, by raising `Stopped`. So may the monitor's
+    callbacks, without an exception. Without a `monitor`, nothing is evaluated or plotted.
     """
     schedule, saved_at = config.schedule, trainer.updates
     point_period, duration = scalar_period(schedule.lengths.plans[0].updates), 0
@@ -75,7 +75,11 @@ def train(
             signals += trainer.others_signals
             evaluates = done == first_report or schedule.is_due(schedule.report_kimg, done)
             evaluates &= bool(monitor)
-            saves = bool(signals) or schedule.is_due(schedule.save_kimg, done)
+            # A callback may end the run, so what it hears of is saved first.
+            tells = bool(monitor and monitor.callbacks) and schedule.is_due(
+                schedule.report_kimg, done
+            )
+            saves = tells or bool(signals) or schedule.is_due(schedule.save_kimg, done)
             replans = bool(planner and not is_first and planner.is_due(schedule, done))
             pauses = is_first or evaluates or saves or replans or done % point_period == 0
 
@@ -101,7 +105,7 @@ def train(
                     with timing("checkpoint"):
                         save(reached)
                     saved_at = done
-            if signals and saved_at == done:
+            if (monitor and tells and monitor.is_told_to_stop()) or (signals and saved_at == done):
                 break
             if planner and replans:
                 schedule = planner.replanned(schedule, done)

@@ -1,7 +1,7 @@
 """What a run records while it trains."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from remixmatch_tf.runs.history import History, recorded
 from remixmatch_tf.support import files
 from remixmatch_tf.support.console import say
 from remixmatch_tf.support.scores import Scores
+from remixmatch_tf.training.callbacks import Callback, Evaluation
 from remixmatch_tf.training.evaluation import Evaluator, accuracies_of, accuracy_line
 from remixmatch_tf.training.selection import Selection
 from remixmatch_tf.training.tensorboard import Board
@@ -33,11 +34,12 @@ class Monitor:
         board: Board,
         history: History,
         flops_after: Callable[[int], int | None],
+        callbacks: Sequence[Callback] = (),
     ) -> None:
         """`flops_after` gives the job's training FLOPs after so many updates, if it knows them."""
         self._config, self._folder, self._flops_after = config, folder, flops_after
         self._evaluator, self._board, self._history = evaluator, board, history
-        self._pictures_shown = -1
+        self._pictures_shown, self.callbacks = -1, callbacks
         # The papers' runs on named data sets report their last weights, whatever validation says.
         selects = len(evaluator.valid) and not config.data.dataset
         self._selection = Selection(folder.tf, config.run.select_by) if selects else None
@@ -94,9 +96,16 @@ class Monitor:
                 say(f"{accuracy_line(step, exported, with_recall)}  as exported")
         self._show_pictures(updates, state)
 
+    def is_told_to_stop(self) -> bool:
+        """Tells every callback of the latest evaluation."""
+        entry = self._history.evaluations[-1]
+        latest = Evaluation.of(self._folder.path, entry, self._evaluator.has_valid)
+        answers = [callback(latest) for callback in self.callbacks]
+        # A logger's call may return an object, which asks for nothing.
+        return any(answer is True or answer is np.True_ for answer in answers)
+
     def _plotted(self, scores: dict[str, Scores]) -> dict[str, Scores]:
-        """Holding out one image is how the original's data set names ask for no validation."""
-        return scores | {"valid": Scores()} if len(self._evaluator.valid) == 1 else scores
+        return scores if self._evaluator.has_valid else scores | {"valid": Scores()}
 
     def _show_pictures(self, updates: int, state: dict[str, np.ndarray]) -> None:
         schedule = self._config.schedule

@@ -59,6 +59,7 @@ class Step:
             pool=len(data.unlabeled),
             batch=self._config.schedule.batch,
             labels=data.labeled.labels.copy(),
+            embedding=self._classifier.embedding_width,
         )
         slots = self._config.optimizer.initial_slots(self._classifier.weights.size)
         state = {"updates": np.zeros((), np.int64), **self._classifier.initial_state()}
@@ -119,6 +120,8 @@ class Step:
         changes = self._averaged_and_decayed(state)
         weights, gradient, rate = changes["weights"], averaged["gradient"], self._rate(state)
         metrics = {**averaged["metrics"], "monitors/lr": rate}
+        if optimizer.clip_norm:
+            gradient = tf.clip_by_norm(gradient, optimizer.clip_norm)
         if optimizer.wd_mode == "l2":
             kernels = weights * self._kernel_mask()
             metrics["losses/wd"] = tf.nn.l2_loss(kernels)
@@ -192,7 +195,9 @@ class Step:
         return tf.cast(state["updates"] * self._config.schedule.batch, tf.float32)
 
     def _weight_rates(self, state: State) -> tf.Tensor:
-        return self._rate(state) * self._classifier.rate_factors(self._config.transfer.backbone_lr)
+        transfer = self._config.transfer
+        factors = self._classifier.rate_factors(transfer.backbone_lr, transfer.layer_decay)
+        return self._rate(state) * factors
 
     def _rate(self, state: State) -> tf.Tensor:
         schedule, views = self._config.schedule, self._config.algorithm.views()

@@ -98,6 +98,7 @@ def replay(algorithm, recording):
         pool=int(recording.get("pool", recording["0/views"].shape[1])),
         batch=len(recording["0/labels"]),
         labels=labels,
+        embedding=len(recording["0/weights/logits/0"]),
     )
     state, given = checked.initial_state(algorithm, sizes), under("state/", recording)
     assert given.keys() <= state.keys()

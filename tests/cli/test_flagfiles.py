@@ -261,3 +261,33 @@ def test_imagenet_s_learning_rate(epoch, rate):
     images = config.schedule.batch * (1 + config.algorithm.uratio)
     progress = np.float32(epoch * 128_116 / config.schedule.duration)
     assert float(config.optimizer.rate(progress, images)) == pytest.approx(rate, 1e-3)
+
+
+# From USB's configs, at 1ef4cbe: config/classic_cv, classic_cv_imb and usb_cv.
+USB_CLASSIC = {**SGD, "batch": 64, "uratio": 7, "ema": 0.999, "filters": 32, "wu": 1, "wd": 0.0005}
+USB_VIT = {"optimizer": "adam", "wd_mode": "decay", "wd": 0.0005, "lr_schedule": "cosine", "ema": 0}
+USB_VIT |= {"batch": 8, "uratio": 1, "backbone_lr": 1, "lr_warmup": 5120 / 204800, "clip_norm": 0}
+
+
+@pytest.mark.parametrize("method", ["fixmatch", "flexmatch", "freematch", "softmatch", "adamatch"])
+@pytest.mark.parametrize(
+    ("addition", "updates", "expected"),
+    [
+        ("cifar100", 2**20, {**USB_CLASSIC, "wd": 0.001}),
+        ("stl10", 2**20, {**USB_CLASSIC, "scales": 4}),
+        ("vit_cifar100", 204800, {**USB_VIT, "lr": 0.0005, "layer_decay": 0.5}),
+        ("vit_stl10", 204800, {**USB_VIT, "lr": 0.0001, "layer_decay": 0.65}),
+    ],
+)
+def test_usb_s_other_sets_follow_any_of_its_methods(method, addition, updates, expected):
+    request = request_for(f"usb/{method}_cifar10", f"--preset=usb/{addition}")
+    values, expected = request.config.values(), expected | RANDAUGMENT
+    assert {name: values[name] for name in expected} == expected
+    assert (values["algorithm"], request.config.schedule.updates) == (method, updates)
+    assert request.config.set_name in addition and not request.notices + request.dropped
+
+
+def test_usb_s_long_tail():
+    expected = {**USB_CLASSIC, **RANDAUGMENT, "uratio": 2, "confidence": 0.95, "pool_largest": 3000}
+    assert_has("usb/fixmatch_cifar10_long_tail", expected)
+    assert request_for("usb/fixmatch_cifar10_long_tail").config.schedule.updates == 262144

@@ -26,9 +26,9 @@ import remixmatch_tf as rm
 from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.datasets.arrays import Part
 from remixmatch_tf.runs import checkpoints
-from remixmatch_tf.runs.code_digest import are_comparable, code_digest
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.support import console
+from remixmatch_tf.support.code_digest import are_comparable, code_digest
 from remixmatch_tf.support.signals import Stopped, deferred_signals
 from remixmatch_tf.training.trainer import Trainer
 

@@ -182,7 +182,7 @@ def test_a_run_ends_on_time_and_its_flagfile_repeats_it(machine, tmp_path, slown
     machine.rerun(tmp_path / "run", tmp_path / "rerun")
     assert_identical(final_state(tmp_path / "run"), final_state(tmp_path / "rerun"))
     assert curve(tmp_path / "run") == curve(tmp_path / "rerun")
-    assert "train_plan" not in str([run.settings for run in results.collect(tmp_path)[0]])
+    assert "train_plan" not in str([run.settings for run in results.collect([tmp_path])[0]])
 
 
 @pytest.mark.slow

@@ -67,7 +67,7 @@ def test_naming_rows_takes_work_in_proportion_to_their_number(write_run, tmp_pat
 
     for number in range(400):  # most rows begin with the same name, and need `lr` to differ
         write_run(90, K=2 + number % 2, lr=number / 1000)
-    runs, _ = collect(tmp_path)
+    runs, _ = collect([tmp_path])
     assert calls(runs) < 12 * calls(runs[:40])
 
 
@@ -245,7 +245,7 @@ def test_a_linked_run_counts_once(write_run, tmp_path):
 def test_a_linked_run_is_listed_under_its_own_name(write_run, tmp_path):
     run = write_run(90)
     (tmp_path / "a_link").symlink_to(run)
-    assert list(run_folders(tmp_path, [])) == [run]
+    assert list(run_folders([tmp_path], [])) == [run]
 
 
 def test_a_budget_names_its_row_without_the_length_that_it_lacks(write_run, tmp_path):

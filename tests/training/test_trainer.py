@@ -141,3 +141,10 @@ def test_sampling_through_a_buffer_resumes_exactly():
     resumed.restore(trained(unbroken, 3))
     assert_identical(trained(resumed, 3), trained(unbroken, 3))
     assert not np.array_equal(trained(trainer(0), 6)["weights"], unbroken.state()["weights"])
+
+
+def test_clipping_limits_an_update_to_the_norm():
+    flags = {"optimizer": "sgd", "lr": 1.0, "wd": 0, "momentum": 0, "clip_norm": 0.01}
+    trainer = make_trainer("supervised", **flags)
+    before = trainer.state()["weights"]
+    assert np.linalg.norm(trained(trainer, 1)["weights"] - before) == pytest.approx(0.01, 1e-3)

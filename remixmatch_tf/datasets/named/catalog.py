@@ -9,7 +9,7 @@ import numpy as np
 from remixmatch_tf.datasets.arrays import NO_LABEL, Data, Part
 from remixmatch_tf.datasets.named import embedded, folders, protocol_splits, splits, stl10
 from remixmatch_tf.datasets.named.names import DatasetName
-from remixmatch_tf.datasets.named.protocol import Protocol
+from remixmatch_tf.datasets.named.protocol import Protocol, renumbered
 from remixmatch_tf.datasets.named.source import Source
 from remixmatch_tf.datasets.named.tfds_cache import TfdsCache
 from remixmatch_tf.images.preparation import ImageFlags
@@ -52,7 +52,7 @@ def load(
 def _knowing(source: Source, known: np.ndarray) -> Source:
     """With only these classes. The images of the others stay, and lose their labels."""
     train, test = (
-        dataclasses.replace(records, labels=protocol_splits.renumbered(records.labels, known))
+        dataclasses.replace(records, labels=renumbered(records.labels, known))
         for records in (source.train, source.test)
     )
     class_names = tuple(source.class_names[number] for number in known)

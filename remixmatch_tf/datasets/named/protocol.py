@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from remixmatch_tf.datasets.parts import NO_LABEL
 from remixmatch_tf.support.errors import UserError, did_you_mean
 
 _LARGEST_SKEW = 10**6
@@ -106,6 +107,12 @@ def spelled_classes(value: Any) -> Any:
     row = io.StringIO()
     csv.writer(row, lineterminator="").writerow(value)
     return row.getvalue()
+
+
+def renumbered(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """With the known classes numbered from 0, and NO_LABEL for the others."""
+    numbers = np.where(np.isin(labels, known), np.searchsorted(known, labels), NO_LABEL)
+    return numbers.astype(np.int32)
 
 
 def tail(skew: str, classes: int) -> np.ndarray:

@@ -20,7 +20,10 @@ _POOL_STREAM = 1  # sets the pool's draw apart from that of the labels
 def split(name: DatasetName, source: Source, protocol: Protocol, labeled_in_pool: bool) -> Split:
     """Whatever the protocol leaves alone is as in the plain split of the same name."""
     labels, known = source.train.labels, protocol.known(source.class_names)
-    known_labels, known_names = renumbered(labels, known), [source.class_names[n] for n in known]
+    known_labels, known_names = (
+        tails.renumbered(labels, known),
+        [source.class_names[n] for n in known],
+    )
     if protocol.label_skew:
         labeled = _skewed_labels(name, known_labels, known_names, protocol.label_skew)
     else:
@@ -31,13 +34,6 @@ def split(name: DatasetName, source: Source, protocol: Protocol, labeled_in_pool
         return plain
     candidates = plain.unlabeled[~np.isin(plain.unlabeled, labeled)]
     return Split(labeled, _skewed_pool(name, source, candidates, protocol), plain.valid)
-
-
-def renumbered(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """With the known classes numbered from 0, and NO_LABEL for the others."""
-    return np.where(np.isin(labels, known), np.searchsorted(known, labels), NO_LABEL).astype(
-        "int32"
-    )
 
 
 def counts_table(source: Source, chosen: Split, known: np.ndarray) -> str:

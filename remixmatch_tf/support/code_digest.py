@@ -1,4 +1,4 @@
-"""A hash of the code in a user's own algorithm and layers, so that a run notices an edit."""
+"""A hash of the code in a user's own classes and functions, so that a run notices an edit."""
 
 import ast
 import hashlib
@@ -16,10 +16,10 @@ _LIBRARIES = {"remixmatch_tf", "keras", "keras_hub", "tensorflow", "numpy", "sci
 _CONSTANTS = (bool, int, float, str, bytes, type(None))
 
 
-def code_digest(classes: Iterable[type]) -> str:
-    """Empty if every class is a library's. Comments, docstrings and line numbers don't count."""
+def code_digest(code: Iterable[Any]) -> str:
+    """Empty if all of it is a library's. Comments, docstrings and line numbers don't count."""
     seen: set[int] = set()
-    facts = [fact for kind in dict.fromkeys(classes) for fact in _facts(kind, seen)]
+    facts = [fact for each in dict.fromkeys(code) for fact in _facts(each, seen)]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:8] if facts else ""
 
 
