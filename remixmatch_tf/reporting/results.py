@@ -176,7 +176,7 @@ def _read(folder: Path, on: str, finished: bool) -> Run:
     done, planned = reports[-1]["updates"] if reports else 0, record.updates
     if not done or (finished and done < planned):
         raise _LeftOutError(f"unfinished, at {done:,} of {planned:,} updates")
-    curve = tuple(_report(each, on) for each in reports if each.get(on) is not None)
+    curve = tuple(_report(each, on) for each in reports if each[on] is not None)
     dataset = record.settings["dataset"]
     # Holding out one image is how the original's data set names ask for no validation.
     if not curve or (on == "valid" and dataset and DatasetName.parse(dataset).valid < 2):

@@ -52,7 +52,7 @@ def paths_of(run):
     found = {
         x: y for x, y in (record.settings | record.locations).items() if x in places.PATH_FLAGS
     }
-    found = {name: Path(path) for name, path in found.items() if path and name != "data_dir"}
+    found = {name: Path(path) for name, path in found.items() if "/" in path and name != "data_dir"}
     assert found == {name: Path(flags[name]) for name in found}
     return found | {"train_dir": Path(flags["train_dir"])}
 

@@ -109,8 +109,8 @@ def test_the_three_formats(write_run, tmp_path):
         "remixmatch,digits@250,1.0000,,,1,1",
     ]
     assert "7.00 ± 3.61" in summarize(tmp_path, error=True).render("text")
-    with pytest.raises(UserError, match="--format=latex"):
-        table.render("latex")
+    with pytest.raises(UserError, match="--format=html"):
+        table.render("html")
 
 
 def test_seeds_are_averaged_within_their_split_first(write_run, tmp_path):
