@@ -27,8 +27,8 @@ from remixmatch_tf.images.preparation import AUTO, WHOLE_PICTURE
 from remixmatch_tf.job.start import run_job
 from remixmatch_tf.judging.conclusion import Result
 from remixmatch_tf.labeling import suggest as suggestion
-from remixmatch_tf.networks.architecture import Architecture
 from remixmatch_tf.networks.classifier import ModelMaker
+from remixmatch_tf.networks.own_architecture import architecture_kind
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving import evaluate as evaluation
 from remixmatch_tf.serving import predict as prediction
@@ -36,6 +36,7 @@ from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.export import export_run, open_model
 from remixmatch_tf.serving.learnt import learnt_by
 from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.support import own_code
 from remixmatch_tf.support.console import quietly, warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.settings import Assignment
@@ -92,6 +93,7 @@ def train(
         **flags: Settings by their flags' names, such as `batch=32`. `read_flags` gives a preset's.
     """
     started = time.monotonic()
+    own_code.reread()
     _check_kinds(method if method is not None else algorithm, data, network, flags)
     listeners = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
     if not all(map(callable, listeners)):
@@ -100,7 +102,7 @@ def train(
     if data is not None:
         flags, replaced = _without_loading_flags(flags, data), {"dataset"}
     if network is not None:
-        replaced |= Architecture.flags().keys() | Transfer.flags().keys()
+        replaced |= architecture_kind(flags.get("arch")).flags().keys() | Transfer.flags().keys()
     if ignored := sorted(replaced & flags.keys()):
         warn(f"Your own data or network replaces {', '.join(ignored)}.")
     flags = {name: value for name, value in flags.items() if name not in replaced}

@@ -23,6 +23,7 @@ from remixmatch_tf.networks.own_architecture import architecture_kind
 from remixmatch_tf.optim.optimizer import Optimizer
 from remixmatch_tf.runs import resume
 from remixmatch_tf.runs.folder import RunFolder
+from remixmatch_tf.support import own_code
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.settings import Assignment
 
@@ -97,6 +98,9 @@ def _latest(assignments: Sequence[Assignment]) -> dict[str, Assignment]:
             for name in latest.keys() & PROTOCOL_FLAGS:
                 if latest[name].source not in (None, each.source):
                     del latest[name]
+        arch = latest.get("arch")
+        if each.name == "backbone" and each.value and arch and own_code.is_source(arch.value):
+            del latest["arch"]  # and with it, its function's flags
         latest[each.name] = each
     if _is_guide_of_another_backbone(latest):
         del latest["guide"]

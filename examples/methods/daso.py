@@ -2,8 +2,8 @@
 
 python train.py --preset=usb/fixmatch_cifar10_long_tail --algorithm=examples/methods/daso.py:DASO
 
-USB blends each guess with the similarities of the batch before, whose images are others. Here they
-are the same image's, as in the paper.
+USB blends each guess with the similarities of the batch before, which has different images. Here
+they are the same image's, as in the paper.
 """
 
 import dataclasses

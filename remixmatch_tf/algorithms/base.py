@@ -229,10 +229,12 @@ class Algorithm(Settings, abc.ABC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, flag in self.flags().items():
+        flags = self.flags()
+        for name, written in vars(type(self)).items():
             # Python would silently go on with the inherited default.
-            written = getattr(type(self), name, None)
-            if isinstance(written, int | float | str) and written != flag.default:
+            is_value = name in flags and isinstance(written, int | float | str)
+            is_ignored = is_value and written != flags[name].default
+            if is_ignored or isinstance(written, dataclasses.Field):
                 raise UserError(
                     f"{type(self).__name__} sets {name}, but not as a field. Give it a type, as in "
                     f"`{name}: float = 0.5`, and put @dataclasses.dataclass(frozen=True, "

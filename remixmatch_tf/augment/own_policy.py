@@ -1,6 +1,7 @@
 """--strong=FILE.py:function: a strong augmentation that the user wrote."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Self
 
@@ -28,6 +29,10 @@ class OwnPolicy:
     @classmethod
     def of(cls, source: str, cutout: bool) -> Self:
         function = own_code.load(source, "strong")
+        try:
+            inspect.signature(function).bind("images", "key")
+        except TypeError:
+            raise UserError(f"--strong: {function.__name__} must take (images, key).") from None
         return cls(function, code_digest([function]), cutout)
 
     def augment(self, images: tf.Tensor, key: Key, static: bool) -> tf.Tensor:

@@ -19,6 +19,7 @@ from remixmatch_tf.job.start import run_job
 from remixmatch_tf.networks.own_architecture import architecture_kind
 from remixmatch_tf.reporting.preview import check_output, draw_preview
 from remixmatch_tf.runs.records import flagfile_text
+from remixmatch_tf.support import own_code
 from remixmatch_tf.support.console import say, warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.settings import Assignment, Flag, Settings, Spec, setting
@@ -109,6 +110,8 @@ def read_flags(*words: str) -> dict[str, Any]:
 
 def resolve(arguments: Sequence[Argument]) -> Resolved:
     """Checks the flags and fills in the defaults, without touching any data."""
+    own_code.reread()
+    arguments = [x for n, x in enumerate(arguments) if not _has_moved(x, arguments[n + 1 :])]
     assignments = parse(arguments, _all_flags(arguments))
     values = {each.name: each.value for each in assignments}
     own = {*TrainCommand.flags(), *OLD_PIPELINE_FLAGS} - {"algorithm"}
@@ -116,6 +119,14 @@ def resolve(arguments: Sequence[Argument]) -> Resolved:
     dropped = found.dropped + _old_pipeline(values, found.config)
     dropped += _fewer_updates(assignments, found.config)
     return Resolved(found.config, found.flags, dropped, found.notices, TrainCommand.pick(values))
+
+
+def _has_moved(argument: Argument, later: Sequence[Argument]) -> bool:
+    """Whether this names the user's code in a file that is gone, and a later flag replaces it."""
+    if argument.name not in own_code.CODE_FLAGS or not own_code.is_source(argument.text):
+        return False
+    file = own_code.file_of(own_code.spelled(argument.text))
+    return any(each.name == argument.name for each in later) and not Path(file).exists()
 
 
 def _all_flags(arguments: Sequence[Argument]) -> dict[str, Flag]:

@@ -1,6 +1,7 @@
 """The training job. `_train` lists its stages, and `_lead` repeats them for each round."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -116,6 +117,9 @@ def _train(
     run.describe()
     announcements.introduce(run, task, trainer, is_replanned=bool(costs))
     run = run.train(task, trainer, costs, callbacks)
+    if trainer.updates < run.config.schedule.updates:
+        # A callback has ended it, so the comparisons trained for longer and tell nothing of it.
+        alone, out_of_fold, folds = None, None, dataclasses.replace(folds, count=0)
 
     model = Model.load(run.folder, task.classifier, task.inputs, out_of_fold)
     return Outcome(
@@ -134,7 +138,8 @@ def _train(
 
 def _facts(run: Run, task: Task, model: Model, updates: int) -> dict[str, str]:
     config, spent = run.config, compute.spent_by(run.folder)
-    compared = f"; labels only: {run.state.side_updates:,}" if config.has_baseline else ""
+    has_baseline = config.has_baseline and updates >= config.schedule.updates
+    compared = f"; labels only: {run.state.side_updates:,}" if has_baseline else ""
     exported = "the last update's"
     if "valid_accuracy" in model.checkpoint.state:
         update = model.checkpoint.step // config.schedule.batch

@@ -143,6 +143,8 @@ class Run:
 
         planner = Replanner(costs, self.asked.schedule.seconds, clock, store) if costs else None
         history = History(folder.stats, self.resumed.step if self.resumed else 0)
+        if callbacks and history.is_ended:
+            return self
         if self.resumed:
             events.forget_after(folder.tf, self.resumed.step)
         folder.report.unlink(missing_ok=True)  # it tells of weights that are about to be replaced

@@ -28,6 +28,9 @@ class OwnArchitecture(Architecture):
     def idle_flags(self) -> set[str]:
         return self.flags().keys() - {"arch", *self.parameters}
 
+    def fitted(self, image_shape: tuple[int, int, int]) -> Self:
+        return self
+
     def build(self, image_shape: tuple[int, int, int], class_count: int) -> keras.Model:
         options = {name: getattr(self, name) for name in self.parameters}
         return type(self).function(image_shape, class_count, **options)
@@ -50,9 +53,9 @@ def _kind_for(function: Callable[..., keras.Model]) -> type[OwnArchitecture]:
             "Give any further parameter a default."
         ) from None
     fields = [
-        (each.name, float if each.annotation is float else type(each.default), each.default)
-        for each in list(signature.parameters.values())[2:]
-        if isinstance(each.default, bool | int | float | str)
+        (x.name, type(x.default) if x.annotation is x.empty else x.annotation, x.default)
+        for x in list(signature.parameters.values())[2:]
+        if isinstance(x.default, int | float | str | None)
     ]
     return dataclasses.make_dataclass(
         "OwnArchitecture",

@@ -79,9 +79,10 @@ class Check:
         where = (
             "below" if latest.accuracy < low else "above" if latest.accuracy > high else "within"
         )
+        beyond = " It has since gone past the curve's end." * (self.run.reports[-1].kimg > last)
         return (
             f"It had {latest.accuracy:.1f}% after {latest.kimg:.4g} kimg, which is {where} the "
-            f"usual {low:.1f} to {high:.1f}%."
+            f"usual {low:.1f} to {high:.1f}%.{beyond}"
         )
 
 

@@ -174,12 +174,13 @@ def _read(folder: Path, on: str, finished: bool) -> Run:
     path = folder / "stats" / "history.json"
     reports = _stored(path, history.FORMAT)["reports"] if path.exists() else []
     done, planned = reports[-1]["updates"] if reports else 0, record.updates
-    if not done or (finished and done < planned):
+    if not done or (finished and done < planned and history.ENDED not in reports[-1]):
         raise _LeftOutError(f"unfinished, at {done:,} of {planned:,} updates")
     curve = tuple(_report(each, on) for each in reports if each[on] is not None)
     dataset = record.settings["dataset"]
     # Holding out one image is how the original's data set names ask for no validation.
-    if not curve or (on == "valid" and dataset and DatasetName.parse(dataset).valid < 2):
+    valid_count = DatasetName.parse(dataset).valid if dataset else record.valid_count
+    if not curve or (on == "valid" and valid_count == 1):
         raise _NoScoresError(f"it has no {PARTS[on]} set")
     numbers = (x for each in curve for x in (*each[:3], *each.scores.beyond_accuracy().values()))
     if not all(map(math.isfinite, numbers)):
@@ -223,7 +224,9 @@ def _read(folder: Path, on: str, finished: bool) -> Run:
 
 def _report(stored: dict[str, Any], on: str) -> Report:
     position = stored["step"] / 1024, float(stored["seconds"])
-    return Report(*position, float(stored[on]), history.scores_on(stored, on))
+    # Tuning by an average that lags would choose the settings that start fastest.
+    scored = stored.get("exported", stored) if on == "valid" else stored
+    return Report(*position, float(scored[on]), history.scores_on(scored, on))
 
 
 def _chosen(reports: list[dict[str, Any]], measure: str, on: str) -> Report | None:

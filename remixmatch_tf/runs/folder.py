@@ -54,8 +54,9 @@ class Record:
     """What the user calls a network of their own. Like `data_name`, it only serves tables."""
     data_name: str = ""
     label_count: int = 0
+    valid_count: int = 0
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
-    """Of this package and its libraries, when the run last trained."""
+    """Of this package and its libraries, when the run began."""
 
     def prepared(self) -> Preparation:
         """How to read files for this run's model."""

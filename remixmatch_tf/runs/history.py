@@ -10,6 +10,7 @@ from remixmatch_tf.support import files
 from remixmatch_tf.support.scores import Scores
 
 FORMAT = 1
+ENDED = "ended_by_callback"
 
 _WINDOWS = (1, 10, 20, 50)
 
@@ -32,9 +33,21 @@ class History:
 
     def add(self, evaluation: dict[str, Any]) -> None:
         self.evaluations.append(evaluation)
-        stored.write(self._folder / "history.json", FORMAT, {"reports": self.evaluations})
+        self._write()
         if medians := self.medians():
             files.write_json(self._folder / "accuracy.json", medians)
+
+    @property
+    def is_ended(self) -> bool:
+        """Whether a callback ended the run at its last evaluation."""
+        return bool(self.evaluations) and ENDED in self.evaluations[-1]
+
+    def end(self) -> None:
+        self.evaluations[-1][ENDED] = True
+        self._write()
+
+    def _write(self) -> None:
+        stored.write(self._folder / "history.json", FORMAT, {"reports": self.evaluations})
 
     def last_scores(self, part: str) -> Scores:
         """Those of the weights that are exported, on `valid` or `test`."""

@@ -1,5 +1,6 @@
 """The names of run folders: short ones, and the original's for the papers' runs."""
 
+import dataclasses
 import datetime
 import hashlib
 import itertools
@@ -18,6 +19,7 @@ from remixmatch_tf.datasets.named.protocol import PROTOCOL_FLAGS
 from remixmatch_tf.runs.folder import OWN_NETWORK, Record
 from remixmatch_tf.runs.places import MODEL_FLAGS
 from remixmatch_tf.runs.resume import differences
+from remixmatch_tf.support import own_code
 
 _ORIGINAL_CLASSES = {"supervised": "FSBaseline", "supervised_mixup": "FSMixup"}
 _FIXED_EMA = ("remixmatch", "fixmatch", "uda")
@@ -125,10 +127,12 @@ def plain_values(
     config: Config, flags: Mapping[str, Any], image_shape: tuple[int, int, int]
 ) -> dict[str, Any]:
     """What the settings would be with no flag but the algorithm, the data set and `flags`."""
-    name = config.algorithm_name
-    plain = configure(
-        name if name in ALGORITHMS else config.algorithm, {"dataset": config.data.dataset, **flags}
-    )
+    algorithm = config.values()["algorithm"]
+    if algorithm not in ALGORITHMS and not own_code.is_source(algorithm):
+        own = config.algorithm.flags().values()
+        unnamed = {flag.name: flag.default for flag in own if flag.spec.extension}
+        algorithm = dataclasses.replace(config.algorithm, **unnamed)
+    plain = configure(algorithm, {"dataset": config.data.dataset, **flags})
     idle = {name: flag.default for name, flag in plain.flags().items()}
     return idle | plain.fitted(image_shape).result_values()
 

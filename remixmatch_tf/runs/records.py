@@ -62,6 +62,7 @@ def record_of(
         network_name=network_name,
         data_name=data.name,
         label_count=len(data.labeled),
+        valid_count=len(data.valid),
         versions=versions(),
     )
 

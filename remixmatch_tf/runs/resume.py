@@ -176,6 +176,7 @@ def continued(stored: Record, wanted: Record) -> Record:
         changed=stored.changed,
         updates=stored.updates,
         teacher_digest=stored.teacher_digest,
+        versions=stored.versions,
     )
 
 

@@ -2,6 +2,8 @@
 
 import functools
 import importlib.util
+import inspect
+import linecache
 import os
 import re
 import sys
@@ -34,7 +36,9 @@ def name_of(source: str) -> str:
 
 def spelled(value: Any) -> Any:
     """Gives a source an absolute path, and a program's function a source."""
-    if isinstance(value, types.FunctionType):
+    if callable(value):
+        if not isinstance(inspect.unwrap(value), types.FunctionType):
+            raise UserError(f"{value!r} is no plain function. Call it from one, and give that.")
         source = f"{_HANDED_OVER}:{value.__name__.strip('<>')}"
         _handed_over[source] = value
         return source
@@ -49,7 +53,7 @@ def source_of(loaded: Any) -> str:
 
 
 def load(source: str, flag: str) -> Any:
-    """Runs the file, unless this process has done so since its last edit."""
+    """Runs the file once. An edit has no effect until `reread`."""
     source = spelled(source)
     if source in _handed_over:
         return _handed_over[source]
@@ -57,7 +61,7 @@ def load(source: str, flag: str) -> Any:
     if file == _HANDED_OVER:
         raise UserError(f"--{flag} was the function {name} of a Python program. Run that program.")
     try:
-        text = Path(file).read_bytes()
+        text = _text(file)
     except OSError as error:
         raise UserError(f"--{flag}: {file}: {error.strerror}. Check the path.") from error
     module = _executed(file, text)
@@ -71,8 +75,21 @@ def load(source: str, flag: str) -> Any:
     return loaded
 
 
+def reread() -> None:
+    """A job calls this as it starts, and then keeps its code while the user goes on editing."""
+    _text.cache_clear()
+
+
 @functools.cache
-def _executed(file: str, text: bytes) -> types.ModuleType:
+def _text(file: str) -> str:
+    text = importlib.util.decode_source(Path(file).read_bytes())
+    # Tracebacks and the code's hash then read this text too, and not the file.
+    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+    return text
+
+
+@functools.cache
+def _executed(file: str, text: str) -> types.ModuleType:
     """A fault in the file keeps its traceback, which is what its author needs."""
     name = f"own_code_{_executed.cache_info().misses}"
     spec = importlib.util.spec_from_file_location(name, file)

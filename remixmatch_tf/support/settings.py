@@ -123,7 +123,7 @@ class Settings:
                 field.name,
                 _kind(cls, field),
                 field.default,
-                _spec(cls, field.name),
+                _spec(cls, field),
             )
             for field in dataclasses.fields(cls)
         }
@@ -144,10 +144,12 @@ def _kind(group: type, field: dataclasses.Field) -> Any:
     return typing.get_args(kind)[0] if is_union else kind
 
 
-def _spec(group: type, name: str) -> Spec:
+def _spec(group: type, field: dataclasses.Field) -> Spec:
     """A subclass that only changes a default keeps the flag's help and limits."""
-    fields = (vars(kind).get("__dataclass_fields__", {}).get(name) for kind in group.__mro__)
-    return next((x.metadata["spec"] for x in fields if x and "spec" in x.metadata), Spec())
+    fields = (vars(kind).get("__dataclass_fields__", {}).get(field.name) for kind in group.__mro__)
+    spec = next((x.metadata["spec"] for x in fields if x and "spec" in x.metadata), Spec())
+    is_inherited = "spec" not in field.metadata
+    return dataclasses.replace(spec, extension=False, inert=False) if is_inherited else spec
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ from remixmatch_tf.runs.history import scores_on
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """The scores, in percent, of the model that would be exported if the run ended here."""
+    """The scores, in percent, of the present weights as an export would have them."""
 
     run_dir: Path
     updates: int

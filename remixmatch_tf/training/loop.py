@@ -49,8 +49,8 @@ def train(
 ) -> None:
     """Updates the trainer up to the configured length, and saves its checkpoints in `folder`.
 
-    A signal ends it early, after a checkpoint, by raising `Stopped`. So may the monitor's
-    callbacks, without an exception. Without a `monitor`, nothing is evaluated or plotted.
+    A signal ends it early, after a checkpoint, by raising `Stopped`. If a callback of the monitor
+    ends it, it just returns. Without a `monitor`, nothing is evaluated or plotted.
     """
     schedule, saved_at = config.schedule, trainer.updates
     point_period, duration = scalar_period(schedule.lengths.plans[0].updates), 0

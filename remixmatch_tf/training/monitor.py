@@ -102,7 +102,9 @@ class Monitor:
         latest = Evaluation.of(self._folder.path, entry, self._evaluator.has_valid)
         answers = [callback(latest) for callback in self.callbacks]
         # A logger's call may return an object, which asks for nothing.
-        return any(answer is True or answer is np.True_ for answer in answers)
+        if any(answer is True or answer is np.True_ for answer in answers):
+            self._history.end()
+        return self._history.is_ended
 
     def _plotted(self, scores: dict[str, Scores]) -> dict[str, Scores]:
         return scores if self._evaluator.has_valid else scores | {"valid": Scores()}

@@ -40,6 +40,9 @@ def noisy(images, key):
 class Untyped(FixMatch):
     confidence = 0.5
 
+class Undecorated(FixMatch):
+    start: float = rm.setting(0.5, "")
+
 class Unfinished(rm.Algorithm):
     pass
 
@@ -72,6 +75,26 @@ def test_a_preset_s_network_settings_give_way_without_a_word(command):
     assert "--bn_span" not in said.out and not said.err
 
 
+def test_a_later_flag_replaces_a_network_or_a_file_that_has_moved(command):
+    Path("old.cfg").write_text(
+        "--algorithm=old.py:Rising\n--start=0.1\n--arch=my.py:tiny\n--width=3"
+    )
+    flags = ["--flagfile=old.cfg", "--algorithm=my.py:Rising", "--backbone=folder", "--dry_run"]
+    shown = command("train", *flags).out
+    assert "--start=0.1" in shown and "--width" not in shown
+
+
+@pytest.mark.slow
+def test_a_run_keeps_its_code_through_an_edit_and_each_setting_gets_a_folder():
+    def spoil(_):
+        Path("my.py").write_text("def half_written(")
+
+    flags = {**DIGITS, **OWN, "train_steps": 4, "report_kimg": 0}
+    first = rm.train(**flags, callbacks=spoil)
+    Path("my.py").write_text(CODE)
+    assert rm.train(**flags).run_dir == first.run_dir != rm.train(**flags, T=0.5).run_dir
+
+
 def test_the_labels_alone_take_an_own_method_s_settings(command):
     given = words(algorithm="my.py:Rising", start=0.3)
     said = command("train", *given, "--algorithm=supervised", "--dry_run")
@@ -87,6 +110,8 @@ def test_the_labels_alone_take_an_own_method_s_settings(command):
         (["--algorithm=my.py:tiny"], "rm.Algorithm"),
         (["--algorithm=my.py:Unfinished"], "loss"),
         (["--algorithm=my.py:Untyped"], "confidence"),
+        (["--algorithm=my.py:Undecorated"], "dataclass"),
+        (["--algorithm=fixmatch", "--strong=my.py:needy"], "(images, key)"),
         (["--algorithm=my.py:Clashing"], "preset"),
         (["--algorithm=my.py:Rising", "--start=2"], "at most 1"),
         (["--algorithm=my.py:Rising", "--confidence=2"], "at most 1"),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from tiny import DIGITS, ROOT, assert_identical, final_state
+from tiny import DIGITS, NETWORK, ROOT, assert_identical, final_state, random_data
 
 import remixmatch_tf as rm
 
@@ -43,10 +43,23 @@ def test_a_callback_ends_a_run_that_is_exported_as_it_heard_and_can_go_on(capsys
     positions = re.findall(r"kimg (\S+) .*\d$", "".join(capsys.readouterr()), re.M)
     assert len(set(positions)) == len(positions) == 4
 
+    assert (
+        rm.train("supervised", run_dir="run", callbacks=print, **FLAGS).accuracy == stopped.accuracy
+    )
+    [cells] = rm.summarize("run").rows.values()
+    assert cells["mnist5k@20"].mean == stopped.valid_accuracy
+
     rm.train("supervised", run_dir="run", **FLAGS)
     rm.train("supervised", run_dir="unbroken", **FLAGS)
     assert_identical(final_state("run"), final_state("unbroken"))
     assert json.loads(Path("run/run.json").read_text())["versions"]["tensorflow"] == tf.__version__
+
+
+def test_a_run_that_was_ended_early_is_not_beaten_by_a_baseline_of_full_length():
+    flags = {"batch": 8, "train_steps": 40, "report_kimg": 0, "compare": True, **NETWORK}
+    result = rm.train("pseudo_label", data=random_data(), callbacks=lambda _: True, **flags)
+    assert not json.loads((result.run_dir / "stats/assessment.json").read_text())["pool_hurt"]
+    assert rm.summarize(result.run_dir, by_date=True).by_date[0].labels_only is None
 
 
 def test_preemption_raises_a_public_exception_and_one_image_is_no_validation_set():
