@@ -77,6 +77,28 @@ def train(
 ) -> Result:
     """Trains a classifier, or resumes its run, and exports it.
 
+    Your own `network` follows these rules:
+
+    - An algorithm's heads read the input of its last Dense layer. Any model may return `{"logits":
+      …, "embedding": …}` instead.
+    - Variables named `kernel` get the weight decay, and weight regularisers are added to the loss.
+      Activity regularisers, `add_loss` and constraints have no effect.
+    - `precision` applies in training, to all layers but the last and any that are as wide as the
+      class count. If the model adds such a layer's output to a 16-bit tensor, only the layer that
+      gives the logits is excepted. Logits that are such a sum are cast afterwards.
+    - A run tells Keras's own layers apart by their types, shapes, activations, strides, padding and
+      dropout rates. After changing any other argument, give `rerun` or a new `run_dir`.
+    - With a layer that XLA cannot compile, such as RandomRotation, pass `xla=False` on a GPU.
+
+    `data` replaces a preset's `dataset`, and is used as it is, so flags that would load other
+    images are refused. To drop a preset's long tail or unknown classes, add "--dataset=" to
+    `read_flags`.
+
+    Each call of the `callbacks` follows a checkpoint. A run that one of them ends counts as
+    finished, but is not set beside `compare`'s run or its folds, and a later call without callbacks
+    takes it to its full length. They are not called for `compare`, folds, earlier rounds or the
+    photos preset, nor on any worker but the chief.
+
     Args:
         method: The algorithm, as a name that --algorithm takes or an instance of an `Algorithm`.
         algorithm: The same, as `read_flags` gives it. `method` overrides it.
@@ -145,7 +167,10 @@ def export(
 
 
 def load_model(model: AnyPath) -> Predictor:
-    """Opens a run or an export, to classify arrays and Pillow images."""
+    """Opens a run or an export, to classify arrays and Pillow images.
+
+    The result has the attributes `class_names`, `image_shape` and `has_unknown`.
+    """
     return open_model(_path(model, "model"))
 
 
@@ -162,6 +187,11 @@ def evaluate(
     """Scores a model on class folders or a CSV; by default, a run on its own test set or audit.
 
     `against` is another model, to be compared with it on the same images.
+
+    The result has `accuracy`, `recall`, `mean_recall`, `auroc`, `open_recall`, `confusion`,
+    `coverage`, `error`, `strangers`, `strangers_refused`, the count of twins that were `left_out`,
+    and `against.gain` with its `value`, `low` and `high`. Of a table that holds rows out, the test
+    rows are scored, or else the audit, or else the validation rows.
     """
     asked = abstain_below or abstain_unfamiliar
     abstention = Abstention(abstain_below, abstain_unfamiliar) if asked else NEVER
@@ -191,6 +221,10 @@ def predict(
     """Labels an image, a folder or a list of either, as CSV in `output` or on standard output.
 
     `sort_into` is a folder in which each class gets a folder of links to its images.
+
+    Images with a confidence under `abstain_below`, or else under 0.7, go to its folder `no_label`.
+    An image that has a link already is left alone. The result has the `counts` by class, and a
+    sentence for each kind of `drift`.
     """
     is_one = isinstance(images, str | os.PathLike)
     sources = _path(images, "images") if is_one else as_paths(images, "images")

@@ -57,7 +57,12 @@ class _Unpackable:
 
 @dataclasses.dataclass(frozen=True)
 class Views(_Unpackable):
-    """The augmented copies of its images that an algorithm needs for one update."""
+    """The augmented copies of its images that an algorithm needs for one update.
+
+    A strong view gets the policy that --strong names, and so do the labelled images unless
+    --strong_labeled is off. Cached features lack the `labeled` views, so with those a backbone must
+    be frozen or fine-tuned.
+    """
 
     number: int
     """How many independent views each unlabelled image gets."""
@@ -85,7 +90,12 @@ class Views(_Unpackable):
 
 @dataclasses.dataclass(frozen=True)
 class Batch(_Unpackable):
-    """One replica's share of an update. Its images are augmented, and lie in [-1, 1]."""
+    """One replica's share of an update. Its images are augmented, and lie in [-1, 1].
+
+    A row may occur twice in a batch. `tf.math.unsorted_segment_mean` and its relatives cope with
+    that, and skip a row of -1. For a statistic of all replicas' shares, write for example
+    `tf.reduce_mean(batch.whole(guess), 0)`, and let `reads_whole_batch` return true.
+    """
 
     images: tf.Tensor
     """The labelled images."""
@@ -218,7 +228,11 @@ class Network(Protocol):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Algorithm(Settings, abc.ABC):
-    """A training method: its hyper-parameters, as fields, and its loss."""
+    """A training method: its hyper-parameters, as fields, and its loss.
+
+    A subclass is a frozen, keyword-only dataclass that defines `views` and `loss`. The loss is
+    traced without AutoGraph, so branch on tensors with `tf.where`.
+    """
 
     defaults: ClassVar[Mapping[str, Any]] = {}
     """Its own defaults for the flags that all algorithms share."""
@@ -258,11 +272,20 @@ class Algorithm(Settings, abc.ABC):
 
         Each is the width of a dense layer, a Keras layer, or a function
         `(embedding_width, class_count) -> layer`.
+
+        A head may return a dict of tensors. Heads are trained, decayed and averaged like the
+        network, and --precision doesn't apply to them.
         """
         return {}
 
     def served_head(self) -> str | None:
-        """Names the head that is evaluated and exported. None means the network's own logits."""
+        """Names the head that is evaluated and exported. None means the network's own logits.
+
+        `export` runs no stored code. So it can rebuild a served or open-set head, and any head that
+        those read, only if each is a width, one of these Keras layers or a Sequential of them:
+        Dense, Activation, ReLU, LeakyReLU, BatchNormalization, LayerNormalization,
+        UnitNormalization, Rescaling and Dropout. Any other is exported only when its training ends.
+        """
         return None
 
     def open_set_head(self) -> str | None:

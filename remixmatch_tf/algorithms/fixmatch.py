@@ -27,7 +27,17 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FixMatch(AligningAlgorithm):
-    """A method that makes confident predictions on a weak view the labels of a strong one."""
+    """A method that makes confident predictions on a weak view the labels of a strong one.
+
+    Sohn et al., arXiv 2001.07685. x, weak u₀ and strong u₁ share one pass ★. With q = softmax(f(u₀)
+    / T):
+
+        H(y, f(x))                                              # xe
+        + wu·mean([max q ≥ confidence]·H(argmax q, f(u₁)))      # xeu
+
+    `soft_labels` makes q itself the target, and thresholds p(u₀) instead. If `guess_from` names the
+    averaged weights, they make q, and u₀ leaves the shared pass.
+    """
 
     confidence: float = confidence_setting()
     wu: float = wu_setting(1.0)

@@ -24,7 +24,13 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ICT(RampedAlgorithm):
-    """A method that trains a mixture of images on the same mixture of their guesses."""
+    """A method that trains a mixture of images on the same mixture of their guesses.
+
+    Verma et al., arXiv 1903.03825.
+
+        H(y, f(x) ★)                                        # xe
+        + ρ·consistency_weight·MSE(mix(p̄(u)), p(mix(u)))    # mt
+    """
 
     consistency_weight: float = setting(50.0, "Weight of the unlabelled loss.", at_least=0)
     beta: float = setting(

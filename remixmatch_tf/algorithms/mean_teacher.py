@@ -22,7 +22,13 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MeanTeacher(RampedAlgorithm):
-    """A method that trains one view to match the averaged weights' prediction on another."""
+    """A method that trains one view to match the averaged weights' prediction on another.
+
+    Tarvainen and Valpola, arXiv 1703.01780.
+
+        H(y, f(x) ★)                                    # xe
+        + ρ·consistency_weight·MSE(p̄(u₀), p(u₁))        # mt
+    """
 
     consistency_weight: float = setting(50.0, "Weight of the unlabelled loss.", at_least=0)
     smoothing: float = unused_smoothing(0.001)

@@ -29,7 +29,18 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MixMatch(Algorithm):
-    """A method that averages and sharpens guesses, then applies MixUp to all the images."""
+    """A method that averages and sharpens guesses, then applies MixUp to all the images.
+
+    Berthelot et al., arXiv 1905.02249. q = sharpen(mean of p(uᵢ) over `nu` weak views). Rows are
+    mixed, and then interleaved so that no batch is all labelled. The first batch is ★.
+
+        H(y′, f(x′))                  # xe
+        + r·w_match·MSE(q′, p(u′))    # l2u
+
+    In `mixmode`, the part before the dot mixes the labelled rows, and the part after it the
+    unlabelled ones. `xx` and `yy` mix with their own kind, `xxy` and `yxy` with both kinds, and
+    `yx` with the labelled rows. An empty part mixes nothing. `xxy.yxy` uses one shuffle for both.
+    """
 
     beta: float = setting(
         0.5, "MixUp draws each mixing ratio from the distribution Beta(beta, beta).", above=0

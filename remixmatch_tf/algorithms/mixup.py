@@ -24,7 +24,13 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Mixup(Algorithm):
-    """MixUp among labelled images, and among unlabelled ones with predictions for labels."""
+    """MixUp among labelled images, and among unlabelled ones with predictions for labels.
+
+    Zhang et al., arXiv 1710.09412. It trains on its own unsharpened guesses.
+
+        H(mix(y), f(mix(x)) ★)          # xe
+        + H(mix(p(u)), f(mix(u)))       # xeu
+    """
 
     beta: float = setting(
         0.5, "MixUp draws each mixing ratio from the distribution Beta(beta, beta).", above=0

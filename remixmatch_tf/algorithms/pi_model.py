@@ -22,7 +22,13 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PiModel(RampedAlgorithm):
-    """A method that trains one view of an image to match the prediction on another."""
+    """A method that trains one view of an image to match the prediction on another.
+
+    Laine and Aila, arXiv 1610.02242.
+
+        H(y, f(x) ★)                                    # xe
+        + ρ·consistency_weight·MSE(p(u₀), p(u₁))        # pm
+    """
 
     consistency_weight: float = setting(10.0, "Weight of the unlabelled loss.", at_least=0)
     smoothing: float = unused_smoothing(0.1)

@@ -22,7 +22,13 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PseudoLabel(RampedAlgorithm):
-    """A method that uses an unlabelled image's predicted class as its label."""
+    """A method that uses an unlabelled image's predicted class as its label.
+
+    Lee, 2013, with the threshold of Oliver et al., arXiv 1804.09170.
+
+        H(y, f(x) ★)                                                                # xe
+        + ρ·consistency_weight·mean([max p(u) > threshold])·H(argmax p(u), f(u))    # pl
+    """
 
     consistency_weight: float = setting(1.0, "Weight of the unlabelled loss.", at_least=0)
     threshold: float = setting(

@@ -37,7 +37,24 @@ _EPSILON = 1e-6
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReMixMatch(Algorithm):
-    """MixMatch with distribution alignment and augmentation anchoring."""
+    """MixMatch with distribution alignment and augmentation anchoring.
+
+    Berthelot et al., arXiv 1911.09785. u₀ is weak, and x and the other `K` views are strong.
+
+    1. By `redux`, each view's guess is p(u₀), p of the next view, or the mean over the views.
+    2. With `use_dm`, it is multiplied by p_data / p_model and renormalised. p_model is the mean
+       guess of the last 128 updates. p_data is `p_unlabeled`, or else a moving average of the
+       labels that starts out uniform. Then qᵢ = sharpen(guess).
+    3. x and all views are mixed with one shuffle of themselves, and interleaved so that no batch is
+       all labelled. The last batch is ★.
+
+    g is a four-way head on the embedding. Without `use_xe`, the second term is MSE, tagged l2u.
+
+        H(y′, f(x′))                        # xe
+        + r·w_match·H(q′, f(u′))            # xeu
+        + r·w_kl·H(q₀, f(u₁))               # kl
+        + w_rot·H(turn, g(rotated u₁))      # rot
+    """
 
     K: int = setting(1, "Number of strong views of each unlabelled image.", at_least=1)
     beta: float = setting(

@@ -21,7 +21,12 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Supervised(Algorithm):
-    """The baseline: cross-entropy on the labelled images, with label smoothing."""
+    """The baseline: cross-entropy on the labelled images, with label smoothing.
+
+    For C classes, y becomes y − smoothing·(y − 1/C). Given `--labeled` or a `--dataset` with a
+    number of labels, it takes the augmentation and optimiser of the algorithm that the earlier
+    flags name, or else ReMixMatch's. `--strong=none` then leaves only the weak augmentation.
+    """
 
     smoothing: float = setting(
         0.001, "Spread this share of each label evenly over all classes.", at_least=0, at_most=1

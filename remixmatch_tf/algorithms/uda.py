@@ -34,7 +34,18 @@ _LONGEST_ANNEALING_KIMG = 16384
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class UDA(AligningAlgorithm):
-    """A method that trains a strong view to match the sharpened prediction on a weak one."""
+    """A method that trains a strong view to match the sharpened prediction on a weak one.
+
+    Xie et al., arXiv 1904.12848. The pass is FixMatch's, and q = softmax(f(u₀) / temperature).
+
+        S                                                       # xe
+        + wu·mean([max p(u₀) ≥ confidence]·KL(q ‖ p(u₁)))       # xeu
+        + we·entropy(p(u₀))                                     # entropy
+
+    S is H(y, f(x)) over the rows whose true class has a probability of at most 1/C + min(c, 1)·(1 −
+    1/C), for C classes. By `tsa`, c is 1 (no), t (linear), e^(5(t − 1)) (exp) or 1 − e^(−5t) (log),
+    where t = step / (min(train_kimg, 16384)·2^tsa_pos).
+    """
 
     confidence: float = confidence_setting()
     wu: float = wu_setting(1.0)

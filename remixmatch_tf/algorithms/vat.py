@@ -28,7 +28,15 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VAT(RampedAlgorithm):
-    """A method that makes predictions resist the small change of input that alters them most."""
+    """A method that makes predictions resist the small change of input that alters them most.
+
+    Miyato et al., arXiv 1704.03976. δ has the length `vat_eps`, along the gradient of KL(p(u) ‖
+    p(u + d)) at a random d of length `vat_xi`.
+
+        H(y, f(x) ★)                        # xe
+        + ρ·vat·KL(p(u + δ) ‖ p(u))         # vat
+        + entmin_weight·entropy(p(u))       # entmin
+    """
 
     vat: float = setting(0.3, "Weight of the adversarial loss.", at_least=0)
     vat_eps: float = setting(

@@ -2,6 +2,23 @@
 
 The rates are one array (op, argument, bin), padded with zeros. An op's first argument is its
 level; only rescale has a second, its filter.
+
+Each image gets `--adepth` of the 19 ops, drawn with replacement, and uncovered areas are black. A
+level's range has 17 bins, or 8 for posterize and 6 for the filter. Each bin's rate starts at 1. At
+every update, the *probe* augments the labelled images at uniform levels, and classifies them with
+the averaged weights. Each bin that was used moves towards the probability p of the true class:
+
+    rate ← adecay·rate + (1 − adecay)·p
+
+Training views draw their levels by `--cta_variant`:
+
+- `fixmatch`: a bin's weight is rate + 1 − adecay, over the largest such value. A bin is drawn by
+  its weight, unless that is below `ath`. Translate changes nothing, since the released code
+  mistakes a share of the side for a number of pixels.
+- `remixmatch`: the same, but rescale changes nothing either. A level comes from one of the equal
+  intervals between the bins, by the sum of two neighbouring weights.
+- `paper`: all ops work. A bin is drawn by its rate if that is above `ath`. If none is, the best
+  stays.
 """
 
 import dataclasses

@@ -1,4 +1,14 @@
-"""The view of contrastive learning (Chen et al., 2020): a resized crop with jittered colours."""
+"""The view of contrastive learning (Chen et al., 2020): a resized crop with jittered colours.
+
+1. The image is flipped as in a weak view, but not shifted.
+2. A box of 20% to 100% of its area, stretched by at most 4:3, is enlarged to the whole.
+3. In 80% of the images, brightness, contrast and saturation are each multiplied by 0.6 to 1.4, and
+   the hue turns by up to a tenth.
+4. A fifth of the images become grey.
+
+`--nocolor_ops` leaves out the last two steps. They compute in floats, so devices can differ in the
+last bits.
+"""
 
 import dataclasses
 

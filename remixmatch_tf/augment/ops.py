@@ -1,4 +1,28 @@
-"""The 19 image operations, applied so that each image of a batch gets its own."""
+"""The 19 image operations, applied so that each image of a batch gets its own.
+
+CTAugment sets an op's strength by a level ℓ from 0 to 1. RandAugment and AutoAugment use a whole
+magnitude m and a random sign.
+
+    Op                      CTAugment                       RandAugment and AutoAugment
+    identity                no level                        no magnitude
+    autocontrast, equalize  blend by ℓ                      full strength
+    invert                  blend by ℓ                      full strength; AutoAugment only
+    blur, smooth            blend by ℓ                      not used
+    brightness, color,      factor 0.1 + 1.9ℓ               factor 0.1 + 0.18m
+      contrast, sharpness
+    posterize               keep 1 + ⌊7.999ℓ⌋ bits          keep 4 − ⌊0.4m⌋ bits
+    solarize                invert from ⌊255.999ℓ⌋          invert from 256 − ⌊25.6m⌋
+    rotate                  45(2ℓ − 1) degrees, rounded     ±3m degrees
+    shear_x, shear_y        0.3(2ℓ − 1)                     ±0.03m
+    translate_x, _y         0.3(2ℓ − 1) of the side         ±m pixels
+    rescale                 cut ℓ/4 from each edge          not used
+    cutout                  1 + ⌊0.499ℓ · shorter side⌋     2m pixels; AutoAugment only
+
+Rotation is anticlockwise about the centre, and shear is about the top-left corner. Both sample the
+nearest pixel, as translation does. Rescale has a second level for its filter: Lanczos, bicubic,
+bilinear, box, Hamming or nearest. A cutout is a grey square with an even side, centred on a uniform
+pixel and clipped at the edges.
+"""
 
 import enum
 import functools

@@ -1,4 +1,21 @@
-"""Turns the augmentation flags into a treatment for each view."""
+"""Turns the augmentation flags into a treatment for each view.
+
+`--augment` has the original's notation: fields for the labelled images, view 0 and the other views,
+joined by dots.
+
+    x           no augmentation
+    m           a random flip
+    d           the weak augmentation
+    ra, rac     weak, then RandAugment; rac adds a 16-pixel cutout
+    racM        rac with magnitudes from 1 to M − 1
+    rN_M_P      weak, then N ops at magnitude M, then a cutout of P% of the side
+    aa, aac     weak, then AutoAugment; aac adds the cutout
+
+A field that names a policy selects it, so no `--strong` is needed. The first field then sets
+`--strong_labeled` and the last `--cutout`, unless those flags follow. A later `--strong` of another
+kind replaces the policies, and keeps each field's flip and shift. Of three fields, the second gives
+only its flip and shift. Of two, the second describes every unlabelled view.
+"""
 
 import dataclasses
 import re

@@ -1,4 +1,14 @@
-"""RandAugment (Cubuk et al., 2020) as FixMatch uses it: random ops at random magnitudes."""
+"""RandAugment (Cubuk et al., 2020) as FixMatch uses it: random ops at random magnitudes.
+
+By default each image draws 2 of 14 ops with replacement. Each has a magnitude from 1 to 9, and is
+applied with probability ½. Fixed magnitudes go up to 15; from 10, posterize gives black and
+solarize inverts every value. It keeps three habits of the original, as AutoAugment does:
+
+- Uncovered areas end mid-grey. If autocontrast, equalize, invert, posterize or solarize comes
+  later, they turn black instead, and that op recolours them.
+- Input values from 1 to 47 lose one grey level, as in the original's conversion from floats.
+- Translations and the 16-pixel final cutout don't grow with the image.
+"""
 
 import dataclasses
 

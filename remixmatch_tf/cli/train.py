@@ -100,7 +100,11 @@ def preview(arguments: Sequence[Argument]) -> None:
 
 
 def read_flags(*words: str) -> dict[str, Any]:
-    """Keyword arguments for `remixmatch_tf.train`, from words such as "--preset=quickstart"."""
+    """Keyword arguments for `remixmatch_tf.train`, from words such as "--preset=quickstart".
+
+    Override one with `read_flags(...) | {"batch": 8}`. An algorithm that you pass to `train` wins
+    over the preset's. --dry_run and --eval_ckpt are refused, since only the command can do those.
+    """
     resolved = resolve(expand(words))
     resolved.check_only_settings("read_flags")
     for notice in resolved.dropped:  # `train` tells of the others

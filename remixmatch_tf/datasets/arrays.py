@@ -24,6 +24,9 @@ class Data(Parts):
     """The images to train on and to score, with the names of their classes.
 
     Any part but `labeled` may be empty. Labels in `unlabeled` are only used for monitoring.
+
+    The parts are `labeled`, `unlabeled`, `valid` and `test`, each with `images` and `labels`. They
+    get the augmentation for your own images, even if `load_data` made them.
     """
 
     @classmethod
@@ -45,6 +48,10 @@ class Data(Parts):
         1 or 3). Labels are names, or numbers from 0. `valid` and `test` are (images, labels).
         `hidden_labels` are the true classes of `unlabeled`, which nothing learns from.
         `name` is what tables call the data.
+
+        Names are numbered in alphabetical order, unless `class_names` gives another. That is also
+        needed if some class has no labelled image. If you padded or scaled the arrays yourself,
+        give `train` that `framing` or `value_range`, and the export treats files alike.
         """
         from remixmatch_tf.datasets import given
 
@@ -97,6 +104,10 @@ class Data(Parts):
 
         Their elements, batched or not, are (image, label) or dicts with those keys. `unlabeled`
         needs no labels. Images that differ in size need an `image_size`.
+
+        A part may have 8 GiB of pixels. Don't shuffle or augment it, since a run resumes only on
+        the same images in the same order. So give `keras.utils.image_dataset_from_directory`, whose
+        class names are kept, `shuffle=False`.
         """
         from remixmatch_tf.datasets import given
 

@@ -3,6 +3,11 @@
 Each pass over a set is a fresh permutation that is computed, not stored; or, as in the original,
 the set repeats through a shuffle buffer. Any position in either stream can be read directly, at a
 cost that doesn't depend on the set's size.
+
+With 250 labels, the original's buffer of 8,192 holds about 33 copies of each, so a batch is nearly
+drawn with replacement. Two things differ from tf.data's buffer. The set goes in after one fixed
+shuffle, and an image that would wait for over ten lengths of the buffer, one in 22,000, is replaced
+by another.
 """
 
 import tensorflow as tf

@@ -5,6 +5,11 @@
 3. Spread the labels (`spreading`), with the classes' names as further evidence (`names`).
 4. Fit a linear model to the guesses, let its scores redraw the graph, and spread again; twice.
 5. Cross-validate on the labels how well all this does (`pool_check`).
+
+The head is then fitted by logistic regression. A doubtful image is taught as partly each class, and
+every class gets about the same weight. A label counts as five guesses, and the labels have at least
+a tenth of all the weight. The pool is dropped if it loses the check by a sign test at 5%, which
+takes at least five mistakes. That check doesn't test a fine-tuned student.
 """
 
 import dataclasses

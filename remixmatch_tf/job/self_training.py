@@ -1,6 +1,18 @@
 """Self-training as in Noisy Student (Xie et al., arXiv 1911.04252).
 
 A student's teacher is --teacher, or the last of the earlier rounds that --rounds trains.
+
+1. The teacher labels each unaugmented pool image once. A teacher of larger or colour images reads
+   the files at its own size.
+2. `--teacher_keep` of the pool is kept: each class's surest images, in the labelled set's
+   proportions. A class with too few guesses repeats them.
+3. `--teacher_share` of each labelled batch comes from those.
+4. The whole labelled batch gets the `--strong` policy, or RandAugment if there is none, even with
+   `--nostrong_labeled`.
+
+The labels are stored, so after its first checkpoint a student resumes without its teacher.
+`--train_steps` is each round's length. Rounds share a budget equally, and `--compare`'s run takes
+one more share of the time.
 """
 
 import contextlib

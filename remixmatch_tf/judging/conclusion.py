@@ -16,7 +16,11 @@ from remixmatch_tf.training.budget import compute
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """What a finished job made."""
+    """What a finished job made.
+
+    Keep the export rather than `model` if the network is a built-in one, which cannot be saved as
+    `.keras`, or if `whiten` is set, since `model` lacks that step.
+    """
 
     run_dir: Path
     export_dir: Path

@@ -1,4 +1,17 @@
-"""Shows a sample of the images, and the classes' names, to a second model."""
+"""Shows a sample of the images, and the classes' names, to a second model.
+
+The guide reads up to 200 labelled images, and then the pool's up to 600 in all, or 3,000 on a GPU.
+It takes those with the lowest hashes, so later rounds find most of them in the cache. It computes
+in bfloat16 where the processor has that. These choices were measured on the tuning splits of
+`benchmarks/few_labels.py`, with two labels a class:
+
+- It is not served, since serving both models gained a point at most, for four times the work.
+- It reads a sample, since its imitation from 600 images guided as well as its own vectors for
+  1,000.
+- It reads at its own 224 pixels, since at 176 its nearest class mean was 3 to 9 points worse.
+- It is SigLIP, since `google/siglip2-base-patch16-224` was level with it over three sets, and is a
+  download of 1.5 GB. That one's publisher trained it on many languages.
+"""
 
 import re
 from collections.abc import Mapping

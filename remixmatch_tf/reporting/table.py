@@ -237,6 +237,12 @@ def summarize(
     A run's score is the median of its `last` accuracies. By default that is 20 of them if those all
     lie in the last tenth of the run, and otherwise only the final one. A run whose --valid chose
     its checkpoint is by default scored there. With `best`, the score is its highest accuracy.
+
+    The result's `render` takes "text", "markdown", "csv" or "latex". Several runs of one split are
+    averaged first, and with only one split the deviation is over its runs. If splits were repeated,
+    a second table compares the deviation between their means, which still includes some noise from
+    the seeds, with that within a split. Runs share a cell only if their own code, their backbones'
+    weights and their teachers' settings agree too.
     """
     roots = _folders(root)
     if last is not None and last < 1:

@@ -1,4 +1,15 @@
-"""The names of run folders: short ones, and the original's for the papers' runs."""
+"""The names of run folders: short ones, and the original's for the papers' runs.
+
+If a short name is taken by another experiment, the settings that differ are added, or else a
+number. The original's name has these folders, of which the middle three are optional:
+
+    <set>.<augment>.<seed>@<labels>-<valid>/<p_unlabeled>/<CTAugment>/<rerun>/<experiment>
+
+The experiment is the original's class name, followed by its flags in ASCII order. Other settings
+are appended if they differ from the defaults, or a hash if that would exceed 40 characters. A
+`--seed` other than 0 comes last, and the length is no part of the name. With `--nolabeled_in_pool`,
+a default augment is left out, as in the mixmatch repository.
+"""
 
 import dataclasses
 import datetime

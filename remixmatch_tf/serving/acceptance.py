@@ -4,6 +4,10 @@ A rank cannot draw them: one ordinary image in every n + 1 is odder than all n o
 limit lies a margin beyond the sample's extreme, and the margin widens as the sample shrinks.
 The numbers were fitted to five sets of real images; benchmarks/trust_acceptance.py measures what
 they cost and what they catch.
+
+The limits apply to the embedding's direction, brightness, colour, contrast and grain. Near copies
+count as one image. A sample of 30 or more disregards the one to five images with the most extreme
+pixels, so a stray blank frame in the pool is refused too.
 """
 
 import dataclasses

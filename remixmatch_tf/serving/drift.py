@@ -1,4 +1,9 @@
-"""Says whether a batch differs from a run's own images, beyond chance and enough to matter."""
+"""Says whether a batch differs from a run's own images, beyond chance and enough to matter.
+
+A batch needs ten images, and a difference beyond chance at 0.5%. It has drifted in its looks if its
+mean familiarity is under 0.4, and in its class shares if over a tenth of its images would have to
+change class to match the run's.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -3,6 +3,10 @@
 An image is compared with a sample of the run's images in two ways: by the network's embedding, and
 by a few statistics of its pixels. The second is needed because a network that has never seen a
 blank or noisy frame may embed one in the middle of a class.
+
+Each distance is divided by its 95th or, for the pixels, its 99th percentile among the sample, and
+the larger one is ranked. One of the sample's images, or a near copy, is compared with the others
+alone. An export holds the sample's embeddings and statistics, in about 8 MB at most.
 """
 
 import functools

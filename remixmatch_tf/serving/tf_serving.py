@@ -1,4 +1,10 @@
-"""What TensorFlow Serving needs beside a SavedModel: rising version numbers, and a warm-up."""
+"""What TensorFlow Serving needs beside a SavedModel: rising version numbers, and a warm-up.
+
+The copy of a replaced export is named by the time in seconds. Any output whose name is a number no
+higher than an existing version gets one, and versions that the user made are never deleted.
+`assets.extra/tf_serving_warmup_requests` has a request for each signature. If the user puts another
+file in its place, later exports keep that.
+"""
 
 import re
 import shutil

@@ -3,6 +3,13 @@
 A multiply-add is two FLOPs, and a convolution's padding counts like its pixels. TensorFlow's own
 profiler is of no use here: it skips einsum and the gradients of depthwise and 3-D convolutions, and
 counts ops that never run.
+
+A job's count covers the forward and backward passes, the averaged weights' passes, CTAugment's
+probe and Muon's products, in all rounds. It leaves out other ops, evaluation, `--compare`'s run,
+the folds, cached features, the graph's guesses, a `--teacher`'s labels and the pool's survey. The
+update is counted as one replica does it, so precision, placement, XLA and replicas change nothing.
+A loop counts its `maximum_iterations`, and a condition its dearest branch. If a size depends on the
+data, there is no count.
 """
 
 import math

@@ -3,6 +3,16 @@
 The papers' decays suit a million updates. In a short run, or one that is stopped early, the
 averaged weights and BatchNorm's statistics are closer to the untrained model than to the trained
 one. Training goes on with them as they are, since teachers read them. Only the export gets others.
+
+- While the initial values are over 5% of the weight average, the export has the live weights. With
+  decays of 0.999, that is until update 2,994.
+- While they are over 0.1% of either average, the statistics are measured for the exported weights,
+  on about 256 unaugmented training images. With those decays, that is until update 6,904.
+
+A run on the user's own images reports and plots the export's accuracy. On a named data set, the
+curves, `stats/accuracy.json`, `summarize`'s test scores and `--eval_ckpt` keep to the papers'
+average, and a line that ends in "as exported" gives the export's scores. The closing test accuracy
+is always the export's.
 """
 
 import functools

@@ -29,7 +29,22 @@ from remixmatch_tf.support.rng import Key
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ABC(SharedPass):
-    """FixMatch for long tails, with a second classifier that sees every class equally often."""
+    """FixMatch for long tails, with a second classifier that sees every class equally often.
+
+    Lee et al., arXiv 2110.10368. The second classifier g is what is evaluated and exported. x, weak
+    u₀, and strong u₁ and u₂ each have a pass. That of u₀ is ★, whereas the authors' program moves
+    the statistics in all four.
+
+    A labelled row of class k is kept, b = 1, with the chance β = (fewest labels of any class) /
+    (labels of k). A pool row is kept by its guessed class, with a chance that falls from 1 to β
+    over the run. With q = softmax g(u₀), and means over both strong views:
+
+        FixMatch's loss on x, u₁ and u₂
+        + mean(b·H(y, g(x)))                                    # balanced_xe
+        + 2·wu·mean(b·[max q ≥ confidence]·H(q, g(u₁, u₂)))     # balanced_xeu
+
+    With equally many labels a class, β is 1 and nothing is rebalanced, however skewed the pool.
+    """
 
     confidence: float = confidence_setting()
     uratio: int = uratio_setting(1)

@@ -13,7 +13,16 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AdaMatch(WeightedGuesses):
-    """FixMatch with a prior and a threshold that follow the labelled images' predictions."""
+    """FixMatch with a prior and a threshold that follow the labelled images' predictions.
+
+    Berthelot et al., arXiv 2106.04732. q is p(u₀), by default aligned to a moving average of p(x).
+    The loss is FixMatch's, with this mask:
+
+        [max q ≥ confidence·mean(max p(x))]
+
+    This is USB's form for one domain. It has no interpolation of logits, no strong labelled views
+    and no warm-up.
+    """
 
     align: bool = align_setting(True)
     confidence: float = setting(

@@ -27,7 +27,29 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CoMatch(SharedPass):
-    """A method in which similar images share their guesses, and like guesses attract images."""
+    """A method in which similar images share their guesses, and like guesses attract images.
+
+    Li et al., arXiv 2011.11183. x, weak u₀, strong u₁ and jittered u₂ share one pass ★. z is the
+    unit-length output of a two-layer head, and s(z, Z) = softmax(z·Zᵀ / similarity_T). a is p(u₀),
+    divided by its mean over the last `window` batches and renormalised, which presumes equally
+    common classes.
+
+    A bank holds vectors Z and class probabilities R from the last `bank_batches` updates: z(u₀)
+    with a, and z(x) with y. It is used from one update after it has filled. Until then q = a.
+
+        q = (1 − bank_share)·a + bank_share·s(z(u₀), Z)·R
+
+        H(y, f(x))                                      # xe
+        + wu·mean([max q ≥ confidence]·H(q, f(u₁)))     # xeu
+        + w_graph·H(G, log s(z(u₁), z(u₂)))             # graph
+
+    Gᵢⱼ = qᵢ·qⱼ over the batch, with 1 on the diagonal and 0 under `edge_threshold`. Each row is
+    renormalised.
+
+    Unlike the authors' program, the jittered view makes its colour changes in a fixed order, and
+    its crop limits the stretch instead of drawing again. The default run is twice their length, as
+    in USB. USB's EPASS is left out.
+    """
 
     confidence: float = confidence_setting()
     window: int = window_setting(32)

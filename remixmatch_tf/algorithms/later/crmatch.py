@@ -23,7 +23,23 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CRMatch(SharedPass):
-    """FixMatch with a rotation loss, and a term that pushes the two views' features apart."""
+    """FixMatch with a rotation loss, and a term that pushes the two views' features apart.
+
+    Fan et al., arXiv 2112.05825. x, u₀, u₁ and the turned images share one pass ★.
+
+        FixMatch's loss, whose mask is m
+        + w_distance·mean(m·max(0, cos(e(u₀), e(u₁))))      # distance
+        + w_rot·H(turn, g(turned u₀))                       # rot
+
+    e is a dense layer on the flattened last feature map, and g is a two-layer head on the
+    embedding. A backbone needs `--backbone_mode=finetune`, and its pooled features then stand for
+    the map. Your own model must return its `feature_map` beside `logits` and `embedding`, unless
+    `w_distance` is 0.
+
+    Unlike in USB, the turned images are the first `batch` of u₀, each turned all four ways, and not
+    a draw of their own. Oblong ones keep their central square. `w_rot` is a weight and not a
+    switch, and e starts with Glorot's weights.
+    """
 
     confidence: float = confidence_setting()
     w_distance: float = setting(

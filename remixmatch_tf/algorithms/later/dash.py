@@ -14,7 +14,23 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dash(SharedPass):
-    """FixMatch with a limit on each guess's own loss, which tightens as the run goes on."""
+    """FixMatch with a limit on each guess's own loss, which tightens as the run goes on.
+
+    Xu et al., arXiv 2109.00650. The pass is FixMatch's, and a guess is accepted if −log max p(u₀)
+    is under the limit.
+
+        H(y, f(x))                                          # xe
+        + wu·H(q, f(u₁)) over the accepted rows alone       # xeu
+
+    There is no limit during `limit_start`. It then starts from the mean of xeu over that part's
+    last pass through the pool, and is divided by `limit_drop` at once and after each
+    `limit_period`. q is softmax(f(u₀) / T), or argmax p(u₀) once the limit is down to
+    `limit_floor`. The default shares are the authors' 10 and 9 epochs of 1,024. TensorBoard has
+    e^(−limit) as `thresholds/confidence`.
+
+    The first limit averages whole batches, and never comes from the test set as USB's does. The
+    authors' example corresponds to `--strong=cta --lr=0.06`.
+    """
 
     wu: float = wu_setting(0.9)
     T: float = setting(0.5, "Temperature that sharpens the guesses; lower is sharper.", above=0)

@@ -21,7 +21,21 @@ _SMALLEST_SHARE = 1e-30  # that of a class which is never guessed decays towards
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DebiasPL(SharedPass):
-    """FixMatch that holds back the classes which the model guesses too often."""
+    """FixMatch that holds back the classes which the model guesses too often.
+
+    Wang et al., arXiv 2201.01490. The pass is FixMatch's. p̂ starts uniform and tracks the mean of
+    p(u₀). With κ = adjustment and q = softmax(f(u₀) − κ·log p̂):
+
+        H(y, f(x))                                                      # xe
+        + wu·mean([max q ≥ confidence]·H(argmax q, f(u₁) + κ·log p̂))    # xeu
+
+    q uses p̂ from before this batch, and the loss p̂ from after it. The default `tracking` averages
+    about 1,000 updates, so give 0.99 in a run of a few thousand.
+
+    The authors' program is for ImageNet. Its pretrained start, averaged teacher, further views and
+    CLD loss are left out. USB's version averages p̂ over the classes too, which switches the method
+    off; this one doesn't.
+    """
 
     confidence: float = confidence_setting()
     adjustment: float = setting(

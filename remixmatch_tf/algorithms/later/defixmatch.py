@@ -20,6 +20,15 @@ class DeFixMatch(SharedPass):
     """FixMatch less its own unlabelled loss on the labelled images, which removes that one's bias.
 
     The two cancel on average only if the labelled images are a random sample of the pool.
+
+    Schmutz et al., arXiv 2203.07512. x, a strong view x′ of the same images, u₀ and u₁ share one
+    pass ★. With U(w, s) = mean([max p(w) ≥ confidence]·H(argmax p(w), f(s))):
+
+        ½·(H(y, f(x)) + H(y, f(x′)))        # xe
+        + wu·U(u₀, u₁)                      # xeu
+        − wu·U(x, x′)                       # bias
+
+    The loss can be negative. Cached features lack x′, so a backbone must be `frozen` or `finetune`.
     """
 
     wu: float = wu_setting(0.5)

@@ -12,7 +12,16 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FlexMatch(WeightedGuesses):
-    """FixMatch with a lower threshold for classes that have had few confident guesses."""
+    """FixMatch with a lower threshold for classes that have had few confident guesses.
+
+    Zhang et al., arXiv 2110.08263. The loss is FixMatch's, with q = p(u₀) and this mask:
+
+        [max q ≥ confidence·b / (2 − b)]
+
+    Each pool image keeps its last guess that reached `confidence`. b is the number of images kept
+    as the class argmax q, divided by that of the largest class. With `threshold_warmup`, it is
+    divided by the number of images with no kept guess, if that is larger.
+    """
 
     confidence: float = setting(
         0.95,

@@ -17,7 +17,18 @@ _QUANTILE = 0.8
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FreeMatch(WeightedGuesses):
-    """FixMatch with thresholds that follow the model's confidence, overall and by class."""
+    """FixMatch with thresholds that follow the model's confidence, overall and by class.
+
+    Wang et al., arXiv 2205.07246. The loss is FixMatch's with another mask, and one more term. q =
+    p(u₀), c = argmax q, and an overbar is a moving average with decay `tracking`.
+
+        mask = [max q ≥ τ·q̄(c) / max q̄]
+        + w_fair·Σ n(q̄ / h̄)·log n(s / k)      # fairness
+
+    τ tracks the mean of max q, or with `use_quantile` its 0.8 quantile, up to `threshold_cap`. n
+    renormalises, h is the histogram of c, and s and k are the mean and the histogram of p(u₁) over
+    the accepted rows.
+    """
 
     w_fair: float = setting(
         0.001, "Weight of the fairness term, which keeps the predicted classes diverse.", at_least=0

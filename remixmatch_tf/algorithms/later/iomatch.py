@@ -24,7 +24,25 @@ _PROJECTION_WIDTH = 128
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class IOMatch(SharedPass):
-    """A method for pools with unknown classes, which it learns as one further class."""
+    """A method for pools with unknown classes, which it learns as one further class.
+
+    Li et al., arXiv 2308.13168. The pass is FixMatch's, and a projection of the embedding feeds two
+    heads. o gives, for each class, the probability that an image is inside it. g has a logit for
+    each class and one for "unknown".
+
+    a is p(u₀), aligned as in CoMatch if there is a `window`. The authors' is 128, which they turn
+    off on CIFAR-10. S = Σ a·(1 − o(u₀)) is the chance that an image is unknown, and q = (a·o(u₀),
+    S).
+
+        H(y, f(x))                                                          # xe
+        + w_ova·mean(−log o_y(x) − min over k ≠ y of log(1 − o_k(x)))       # ova
+        + wu·mean([max a ≥ confidence]·[S < 0.5]·H(a, f(u₁)))               # xeu
+        + w_open·mean([max q ≥ open_confidence]·H(q, g(u₁)))                # open
+
+    The last term is off during `open_start`, which is 1,024 updates at the paper's length. Labels
+    come from f, and the score `unknown` is the last entry of softmax g. `monitors/unknown` is the
+    share of the pool with S ≥ 0.5.
+    """
 
     confidence: float = confidence_setting()
     w_ova: float = setting(1.0, "Weight of the one-against-all loss.", above=0)

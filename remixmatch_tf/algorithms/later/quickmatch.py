@@ -39,6 +39,22 @@ class QuickMatch(AligningAlgorithm, RampedAlgorithm):
     """ReMixMatch's losses on FixMatch's batches, with the averaged weights' guesses.
 
     It has no threshold: in a short run few guesses are ever confident.
+
+    1. The averaged weights guess on u₀ ★. The guesses are aligned and sharpened.
+    2. They are multiplied by p_data over the batch's mean guess and renormalised, `balance` times.
+       This is skipped if the batch has fewer than four unlabelled images a class.
+    3. Weak x and strong u₁ are mixed with one shuffle of themselves, and share one pass.
+
+    The loss is:
+
+        H(y′, f(x′))                        # xe
+        + ρ·wu·H(q′, f(u′))                 # xeu
+        + w_rot·H(turn, g(rotated u₀))      # rot
+
+    With `debias`, each pool image's logits gain debias·log(p_data / the labels' proportions), in
+    the guess and in the loss, and a mixed image gains its share of that. The network is then left
+    without the pool's skew. The fast presets turn `debias` on, drop the rotation loss, leave u₀
+    unaugmented, and train the `swift` network with Muon.
     """
 
     uratio: int = setting(

@@ -27,7 +27,23 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SimMatch(SharedPass):
-    """A method that makes two views agree on their class and on the labelled images most alike."""
+    """A method that makes two views agree on their class and on the labelled images most alike.
+
+    Zheng et al., arXiv 2203.06915. The pass is FixMatch's, and z, s, a and q are CoMatch's. The
+    bank has a vector and the label of each labelled image. A vector starts at random, and each
+    sight makes it bank_decay·itself + (1 − bank_decay)·z(x), at unit length. The bank is used after
+    `bank_warmup`.
+
+        H(y, f(x))                                      # xe
+        + wu·mean([max q ≥ confidence]·H(q, f(u₁)))     # xeu
+        + w_instance·H(t, log s(z(u₁), Z))              # instance, once the bank is used
+
+    t is s(z(u₀), Z), with each entry multiplied by a at that image's label, and renormalised.
+
+    Unlike in USB, each vector is scaled to unit length, and not along the batch. The bank has its
+    labels from the start, and the same first vectors for every seed. An image that is in a batch
+    twice gives the mean of its vectors. The warm-up is a share of the run, and EPASS is left out.
+    """
 
     confidence: float = confidence_setting()
     window: int = window_setting(32)

@@ -27,7 +27,28 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SimPro(SharedPass):
-    """A method for long tails that estimates the pool's class proportions as it trains."""
+    """A method for long tails that estimates the pool's class proportions as it trains.
+
+    Du et al., arXiv 2402.13505. x and its strong view x′, weak u₀, and strong u₁ and u₂ share one
+    pass ★, so a backbone must be `frozen` or `finetune`. π estimates the pool's proportions, and
+    starts uniform. φ estimates those of all rows that are trained on, and starts at the labels'.
+    With κ = adjustment and q = softmax(f(u₀) + κ·log π), and means over both views:
+
+        α·H(y, f(x, x′) + κ·log φ)                                  # xe
+        + wu·mean([max q ≥ confidence]·H(q, f(u₁, u₂) + κ·log φ))   # xeu
+
+    α is the number of whole batches in the labelled set over that in the pool, each at least 1. It
+    is 1 in the paper's setting, and far less with few labels.
+
+    Over each period, which is 500 updates at the paper's length, c sums the labels and d the
+    accepted q. Then π moves towards d / (Σd + 1) and φ towards c + d renormalised, each keeping the
+    share `tracking`. The export is f alone, which aims at mean recall.
+
+    A class that is never guessed confidently loses its share for good, which happens in short runs
+    with few labels. So look for shares near 0 under `priors/`. Fewer `periods` help, and a larger κ
+    hurts. The authors' program has a κ of 1, and their script for CIFAR-10 has 2, as the preset
+    does.
+    """
 
     confidence: float = confidence_setting()
     uratio: int = uratio_setting(8)

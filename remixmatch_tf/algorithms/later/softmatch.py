@@ -14,7 +14,15 @@ from remixmatch_tf.support.settings import setting
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SoftMatch(WeightedGuesses):
-    """FixMatch with a Gaussian weight for less confident guesses, in place of a threshold."""
+    """FixMatch with a Gaussian weight for less confident guesses, in place of a threshold.
+
+    Chen et al., arXiv 2301.10921. The loss is FixMatch's, with this weight in place of the mask:
+
+        exp(−(n_sigma·min(max q − μ, 0))² / 2σ²)
+
+    q is p(u₀), by default aligned to uniform proportions. μ and σ² track the mean and variance of
+    max q. The target is the class of the unaligned guess.
+    """
 
     align: bool = align_setting(True)
     n_sigma: float = setting(
