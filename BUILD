@@ -47,6 +47,9 @@ py_binary(
             "examples/**/*.py",
             "tests/golden/**",
         ]) + [
+            "CHANGELOG.md",
+            "NOTICE",
+            "README.md",
             "pyproject.toml",
             "train.py",
         ],

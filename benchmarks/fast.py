@@ -1,4 +1,4 @@
-"""The studies in docs/fast.md: `python benchmarks/fast.py STUDY DATA_DIR FOLDER`.
+"""The fast studies in docs/results.md: `python benchmarks/fast.py STUDY DATA_DIR FOLDER`.
 
 DATA_DIR holds CIFAR-10, as papers_data.py prepares it, and eurosat/train as class folders.
 Finished runs are skipped and stopped ones resume. Other flags are train.py's, for every run.

@@ -6,11 +6,17 @@ import pytest
 from tiny import ROOT, final_state
 
 import remixmatch_tf as rm
+from remixmatch_tf.algorithms import ALGORITHMS
 
 DOCS = ROOT / "docs"
-OWN_MODEL, OWN_FEATURES, NEW_ALGORITHM, MEMORY_BANK = re.findall(
-    r"```python\n(.*?)```", (DOCS / "python.md").read_text(encoding="utf-8"), re.DOTALL
-)
+
+
+def programs(page):
+    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+OWN_MODEL, OWN_FEATURES = programs("python.md")
+_, NEW_ALGORITHM, MEMORY_BANK = programs("own-methods.md")  # test_own_code.py runs the first
 
 
 def run(example):
@@ -76,6 +82,30 @@ def test_the_memory_bank_example_learns_and_queues_every_replica_s_rows(replicas
 def test_the_flag_reference_is_current():
     generated = runpy.run_path(str(DOCS / "flag_reference.py"))["page"]()
     assert (DOCS / "flags.md").read_text(encoding="utf-8") == generated, "run `make docs`"
+
+
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md"])
+def test_the_links_outside_the_site_lead_somewhere(name):
+    """`make site` checks those in docs/."""
+    text = (ROOT / name).read_text(encoding="utf-8")
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text)
+    assert links
+    for path, anchor in links:
+        target = ROOT / (path or name)
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(r"^::: remixmatch_tf\.(\S+)", (DOCS / "api.md").read_text("utf-8"), re.M)
+    classes = [f"algorithms.{kind.__name__}" for kind in ALGORITHMS.values()]
+    assert {*rm.__all__, *classes} - set(listed) == set()
 
 
 def test_every_public_name_exists():

@@ -167,7 +167,7 @@ def test_a_moved_run_reruns_and_only_train_runs_its_code(command, monkeypatch, s
 @pytest.mark.slow
 def test_the_manual_s_example_learns(command):
     page = (ROOT / "docs/own-methods.md").read_text(encoding="utf-8")
-    program, line = re.findall(r"```(?:python)?\n(.*?)```", page, re.DOTALL)
+    program, line = re.findall(r"```(?:python)?\n(.*?)```", page, re.DOTALL)[:2]
     Path("mine.py").write_text(program)
     said = command("train", *shlex.split(line.replace("\\\n", ""))[2:]).out
     assert float(re.search(r"Test accuracy: ([\d.]+)", said)[1]) > 60
