@@ -4,7 +4,7 @@ PYTEST := $(BIN)/python -m pytest -n 2 --dist=loadfile
 # CUDA's libraries take gigabytes, so only a machine with NVIDIA's driver gets them.
 CUDA ?= $(if $(shell command -v nvidia-smi 2>/dev/null),.venv/installed-cuda)
 
-.PHONY: quickstart test test-slow test-all test-gpu replay lint docs
+.PHONY: quickstart test test-slow test-all test-gpu replay lint docs site
 
 quickstart: .venv/installed $(CUDA)
 	$(BIN)/python train.py --flagfile=flags/quickstart.cfg
@@ -30,6 +30,9 @@ lint: .venv/installed-dev
 
 docs: .venv/installed
 	$(BIN)/python docs/flag_reference.py
+
+site: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
