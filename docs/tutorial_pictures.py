@@ -45,6 +45,8 @@ def answer(page: Page, count: int) -> None:
     truth = json.loads(Path("answers.json").read_text())
     for _ in range(count):
         time.sleep(0.4)
+        while page.evaluate("isBusy || !element('picture').complete"):
+            time.sleep(0.1)
         name = truth[Path(page.locator("#name").inner_text()).name]
         page.keyboard.type(f"{name}\n" if name else ".")
 

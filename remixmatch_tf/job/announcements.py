@@ -21,7 +21,7 @@ def introduce(run: Run, task: Task, trainer: Trainer, is_replanned: bool) -> Non
     )
     if task.features and pool:
         used, views = len(task.features.pool), config.transfer.cached_views
-        say(f"Features: {used:,} of the unlabelled images; augmented views: {views}")
+        say(f"It has features of {used:,} unlabelled images, with {views} augmented views of each.")
     if config.surveys_pool:
         _tell_of_survey(task)
     if taught := task.taught_images:
@@ -51,7 +51,7 @@ def _tell_of_survey(task: Task) -> None:
         never = len(task.inputs.unlabeled) - len(np.unique(survey.rows))
         say(
             "Pool: it differs from the labelled images, so those least like them are drawn less "
-            f"often, and {never:,} of them never. Rough class shares of the draws: "
+            f"often, and {never:,} of them never. Estimated class shares of those used: "
             f"{listed_shares(survey.shares, task.data.class_names, digits=2)}."
         )
         if survey.is_easy:

@@ -31,7 +31,7 @@ def with_features(run: Run, task: Task) -> tuple[Run, Task]:
     classifier, data = task.classifier, task.data
     if not (backbone := classifier.backbone if run.config.has_graph_teacher else classifier.front):
         return run, task
-    say(f"Computing features with {run.config.transfer.backbone}, or reading them back.")
+    say(f"Computing the features that are not yet cached, with {run.config.transfer.backbone}.")
     config, last_save = run.config.with_cache_sizes(run.state.cache_sizes), time.monotonic()
     share = SHARE_OF_BUDGET if classifier.front else SHARE_BEFORE_TUNING
     deadline = last_save + share * (config.schedule.seconds or math.inf) - run.clock.seconds()

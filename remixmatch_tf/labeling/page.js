@@ -56,12 +56,15 @@ async function attempt(work) {
   }
 }
 
-const openView = (name) =>
-  attempt(async () => {
+/** Unlike an answer, this does no harm if it comes late, so it waits its turn. */
+async function openView(name) {
+  while (isBusy) await new Promise((resume) => setTimeout(resume, 20));
+  await attempt(async () => {
     tell();
     await views.get(name).enter?.();
     view = name;
   });
+}
 
 // Answering
 

@@ -51,7 +51,7 @@ def read_guide(
     source: str, images: np.ndarray, cache: FeatureCache, cache_dir: Path, names: Mapping[str, str]
 ) -> Guide:
     """`names` has each class, in the order of their numbers, with its description or ""."""
-    say(f"Showing {counted(len(images), 'image')} to the guide, {source}.")
+    say(f"Showing {counted(len(images), 'image')} to a second model, the guide {source}.")
     try:
         check_faithful(source)
         vectors, model = name_vectors(source, names), load_guide(source)

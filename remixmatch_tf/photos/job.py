@@ -32,7 +32,7 @@ def run_photos_job(config: Config, screening: Screening, started: float) -> Resu
     begin = functools.partial(HeadRun.open, config, record)
     with claimed_run(config, record, len(data.labeled), begin) as run:
         say(f"Run folder: {run.folder.path}")
-        say(f"Computing features with {config.transfer.backbone}, or reading them back.")
+        say(f"Computing the features that are not yet cached, with {config.transfer.backbone}.")
         cache = FeatureCache(backbone, data.image_shape, Path(config.data.cache_dir))
         guide = guide_for(config, data, cache)
         deadline = started + SHARE_OF_BUDGET * (config.schedule.seconds or math.inf)

@@ -71,7 +71,7 @@ def sitting(
 def serve(page: LivePage, port: int, opens_browser: bool) -> None:
     with web.listen(web.LOOPBACK, port) as listener:
         address = web.address_of(listener)
-        say(f"Label at {address}/{page.token}/\nCtrl-C stops, and loses nothing.")
+        say(f"Label at {address}/{page.token}/\nPress Ctrl-C to stop. Your answers are saved.")
         if opens_browser:
             link = f"{address}/open/{page.ticket}"
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()

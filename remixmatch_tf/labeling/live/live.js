@@ -86,7 +86,7 @@ function accuracyInWords() {
   const { value, low, high, images } = state.accuracy ?? {};
   if (!images) {
     return state.audit.length ? "Accuracy is not measured yet. That takes ten audit images."
-      : "The heap has too few images to measure accuracy on.";
+      : "There are too few images to measure accuracy on.";
   }
   const range = `very likely ${low.toFixed(0)} to ${high.toFixed(0)}%`;
   const skipped = state.skippedAudits ? ` That leaves out ${state.skippedAudits} that you skipped.` : "";
