@@ -85,3 +85,9 @@ def test_other_settings_have_no_curve(begin, command):
     begin("checks/mixmatch_cifar10", [25])
     shown = command("summarize", "--reference", other.parent).out
     assert "No curve is known" in shown and "within" in shown and "Unlike" not in shown
+
+
+def test_the_quickstart_has_a_curve_of_its_own(begin, command):
+    run = change_reports(begin("quickstart", [90]), "step", [8 * 1024])
+    shown = command("summarize", "--reference", run).out
+    assert "within" in shown and "Unlike" not in shown
