@@ -174,7 +174,7 @@ def _read(folder: Path, on: str, finished: bool) -> Run:
     path = folder / "stats" / "history.json"
     reports = _stored(path, history.FORMAT)["reports"] if path.exists() else []
     done, planned = reports[-1]["updates"] if reports else 0, record.updates
-    if not done or (finished and done < planned and history.ENDED not in reports[-1]):
+    if not reports or (finished and done < planned and history.ENDED not in reports[-1]):
         raise _LeftOutError(f"unfinished, at {done:,} of {planned:,} updates")
     curve = tuple(_report(each, on) for each in reports if each[on] is not None)
     dataset = record.settings["dataset"]
