@@ -76,15 +76,22 @@ def likely(
 def doubtful(
     points: np.ndarray, logits: np.ndarray, is_open: np.ndarray, classes: Sequence[int], count: int
 ) -> list[int]:
-    """Varied images that a model nearly takes for the classes, or only just does.
+    """Images that a model only just takes for the classes, or nearly does.
 
-    Those that it is sure of would teach it nothing.
+    Those that it is sure of would teach it nothing. Half are the least sure of those that it does
+    take for a class, since the closest calls may all belong to others.
     """
     is_open, picks = is_open.copy(), []
     for place, number in enumerate(classes[:count]):
         rivals = np.delete(logits, number, axis=1).max(1)
         share = len(range(place, count, len(classes)))
-        own = uncertain(points, np.stack([logits[:, number], rivals], 1), is_open, share, _CLOSEST)
+        margins = logits[:, number] - rivals
+        taken = np.flatnonzero(is_open & (margins > 0))
+        own = taken[np.argsort(margins[taken], kind="stable")[: (share + 1) // 2]].tolist()
+        is_open[own] = False
+        if rest := share - len(own):
+            pair = np.stack([logits[:, number], rivals], 1)
+            own += uncertain(points, pair, is_open, rest, _CLOSEST)
         is_open[own] = False
         picks += own
     return picks

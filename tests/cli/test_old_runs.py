@@ -33,4 +33,4 @@ def test_its_export_opens_and_equals_a_new_one(run, command):
     np.testing.assert_allclose(new, old, atol=1e-5)
     logged = json.loads((run / "stats/accuracy.json").read_text())["last01"]
     assert rm.evaluate(run).accuracy == pytest.approx(logged, abs=0.2)
-    assert f"{logged:.2f}" in command("summarize", run, "--last=1").out
+    assert f"{logged:.2f}" in command("summarize", run, "--last=1", "--on=test").out

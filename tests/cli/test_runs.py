@@ -21,7 +21,7 @@ from remixmatch_tf.runs.folder import FORMAT
 
 pytestmark = pytest.mark.slow
 SHAPES = ("across", "down", "ящик")
-REPORT = re.compile(r"kimg (\d[\d ]{4})  accuracy train/valid/test(  \d+\.\d\d){3}$", re.MULTILINE)
+REPORT = re.compile(r"kimg ([\d.]+) *  accuracy train/valid/test(  \d+\.\d\d){3}$", re.MULTILINE)
 
 
 def draw(name, generator):
@@ -127,7 +127,7 @@ def test_a_stopped_run_exports_its_newest_checkpoint(run, shapes, command):
 def test_eval_ckpt_only_evaluates(run, command):
     path = run / "tf/model.ckpt-00001024"
     printed = command("train", f"--flagfile={run / 'flags.cfg'}", f"--eval_ckpt={path}").out
-    assert REPORT.fullmatch(printed.strip())[1] == "1    "
+    assert REPORT.fullmatch(printed.strip())[1] == "1"
     assert printed.split()[-1] == f"{history(run)[1]['test']:.2f}"
     wider = [f"--flagfile={run / 'flags.cfg'}", "--filters=5", f"--eval_ckpt={path}"]
     assert "another model" in command("train", *wider, status=2).err

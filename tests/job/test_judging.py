@@ -80,7 +80,7 @@ def test_an_audit_is_scored_once_it_is_labelled_and_never_trained_on(write_table
     printed = command("suggest", "--model=run", "--images=heap", "--classes=blue", "--count=3").out
     assert "--flagfile=run/flags.cfg" in printed
     picks = Path("to_label.csv").read_text("utf-8-sig").splitlines()[1:4]
-    assert [int(Path(row.split(",")[0]).stem) % 2 for row in picks] == [1, 1, 1]
+    assert sum(int(Path(row.split(",")[0]).stem) % 2 for row in picks) >= 2
 
 
 def test_a_table_whose_audit_has_no_labels_cannot_be_scored(write_table, tmp_path):

@@ -269,7 +269,7 @@ def test_an_edited_algorithm_never_gets_the_old_result(tmp_path):
     flags = {**SHORT, **DIGITS, "train_steps": 2, "train_dir": tmp_path}
     edited = defined(ALGORITHM.replace("logits**2", "logits**4"))
     first = rm.train(defined(ALGORITHM)(), **flags)
-    with pytest.raises(rm.UserError, match="code of your algorithm or layers has changed"):
+    with pytest.raises(rm.UserError, match=r"code of your algorithm.* has changed"):
         rm.train(edited(), **flags, run_dir=first.run_dir)
     second = rm.train(edited(), **flags)
     assert not np.array_equal(*(final_state(x.run_dir)["weights"] for x in (first, second)))

@@ -27,7 +27,7 @@ def test_an_open_set_run_gives_the_same_scores_everywhere(tmp_path, capsys):
     page = result.report.read_text(encoding="utf-8")
     assert f"right on {result.accuracy:.1f}% of 600 test images of known classes" in page
     assert f'<th>AUROC</th><td class="number">{result.auroc:.1f}%' in page
-    (cell,) = rm.summarize(tmp_path).rows["pi_model"].values()
+    (cell,) = rm.summarize(tmp_path, on="test").rows["pi_model"].values()
     # A table follows the papers' average of the weights, even where the export does not.
     last = json.loads((result.run_dir / "stats/history.json").read_text())["reports"][-1]
     assert cell.measure("auroc") == (last["scores"]["test"]["auroc"], None)
