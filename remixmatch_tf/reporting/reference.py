@@ -89,15 +89,16 @@ class Check:
 def checks(roots: Sequence[Path]) -> list[Check]:
     known = [Reference(**each) for each in json.loads(_KNOWN.read_text(encoding="utf-8"))]
     runs, notes = collect(roots, finished=False)
-    found = [
-        Check(run, sorted(suited, key=lambda each: len(each.differences(run))))
-        for run in runs
-        for suited in [[each for each in known if each.suits(run)]]
-    ]
+    found = [_check(run, known) for run in runs]
     if not any(each.references for each in found):
         problem = "No run has an evaluation yet, or the settings of a known curve. Those are:"
         raise UserError("\n".join([problem, *(f"  {each.title}" for each in known), *notes]))
     return found
+
+
+def _check(run: Run, known: Sequence[Reference]) -> Check:
+    suited = [each for each in known if each.suits(run)]
+    return Check(run, sorted(suited, key=lambda each: len(each.differences(run))))
 
 
 def draw(found: Sequence[Check]) -> Figure:
