@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-_SECONDS = 4
+_ROUNDS, _SECONDS = 7, 1
 _BATCHES = {32: 448, 224: 64}  # by side
 
 PillowOp = Callable[[Image.Image, float], Image.Image]
@@ -99,7 +99,9 @@ def main() -> None:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     for side, count in _BATCHES.items():
         images = np.random.default_rng(0).integers(0, 256, (count, side, side, 3), np.uint8)
-        ours, theirs = (count * calls_per_second(way(images)) for way in (in_tf_data, in_pillow))
+        ways = in_tf_data(images), in_pillow(images)
+        rounds = [[count * calls_per_second(way) for way in ways] for _ in range(_ROUNDS)]
+        ours, theirs = np.median(rounds, 0)
         print(f"{side} pixels: tf.data {ours:,.0f}, Pillow {theirs:,.0f}, {ours / theirs:.1f}×")
 
 

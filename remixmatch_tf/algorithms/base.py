@@ -204,6 +204,20 @@ class Network(Protocol):
         with None for the classes.
         """
 
+    def summed(
+        self,
+        losses: Sequence[Callable[[tf.Tensor], tf.Tensor]],
+        batches: Sequence[tf.Tensor],
+        *,
+        update_statistics: int | None = None,
+        heads: Sequence[str | None] = (),
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """Like `each`, in far less memory, if each batch has a loss that reads only its logits.
+
+        Returns the sum of those losses, and the logits. Only the sum carries a gradient, and that
+        flows through these passes alone.
+        """
+
     def teacher(
         self, images: tf.Tensor, *, training: bool = True, update_statistics: bool = False
     ) -> tf.Tensor:

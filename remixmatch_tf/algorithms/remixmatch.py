@@ -1,7 +1,8 @@
 """ReMixMatch: Berthelot et al., 2019, arXiv 1911.09785."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -33,6 +34,9 @@ _MIX_MODE = "xxy.yxy"
 _HISTORY = 128  # updates in the running mean of the model's predictions
 _PRIOR_DECAY = 0.999
 _EPSILON = 1e-6
+
+_Pass = tuple[Callable[[tf.Tensor], tf.Tensor], tf.Tensor, str | None]
+"""A loss, the images whose logits it reads, and their head."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -133,30 +137,37 @@ class ReMixMatch(Algorithm):
         # Equation 3: MixUp over the labelled batch and every view.
         images = mix([batch.images, *batch.views], _MIX_MODE, context.draws)
         targets = mix([batch.labels, *tf.unstack(guesses)], _MIX_MODE, context.draws)
-        rotated, turns = rotate_quarters(batch.views[1])
-        passes: list[tuple[tf.Tensor, str | None]] = [(each, None) for each in interleave(images)]
-        if self.w_kl:
-            passes.append((batch.views[1], None))
-        if self.w_rot:
-            passes.append((rotated, "rotation"))
-        batches, heads = zip(*passes, strict=True)
-        outputs = net.each(batches, update_statistics=len(images) - 1, heads=heads)
-        logits, unmixed = interleave(outputs[: len(images)]), outputs[len(images) :]
-        labeled = mean(cross_entropy(targets[0], logits[0]))
+        warmup, size = ramp(context.step, self.warmup_kimg * 1024), batch.images.shape[0]
         distance, tag = (cross_entropy, "xeu") if self.use_xe else (squared_error, "l2u")
-        unlabeled = mean(distance(tf.concat(targets[1:], 0), tf.concat(logits[1:], 0)))
-        warmup = ramp(context.step, self.warmup_kimg * 1024)
-        total = labeled + warmup * self.w_match * unlabeled
-        metrics = {"losses/xe": labeled, f"losses/{tag}": unlabeled}
+        pool_weight = warmup * self.w_match / len(batch.views)
+
+        def mixed_loss(targets: tf.Tensor, is_labeled: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+            pooled = pool_weight * distance(targets, logits)
+            return mean(tf.where(is_labeled, cross_entropy(targets, logits), pooled))
+
+        are_labeled = [tf.fill([size], number == 0) for number in range(len(images))]
+        parts = zip(*map(interleave, (images, targets, are_labeled)), strict=True)
+        passes: list[_Pass] = [(partial(mixed_loss, *rest), each, None) for each, *rest in parts]
 
         # Equation 4: one strong view without MixUp, and its rotations.
+        rotated, turns = rotate_quarters(batch.views[1])
         if self.w_kl:
-            metrics["losses/kl"] = mean(cross_entropy(guesses[0], unmixed[0]))
-            total += warmup * self.w_kl * metrics["losses/kl"]
+            kl_loss = partial(_entropy_loss, guesses[0], warmup * self.w_kl)
+            passes.append((kl_loss, batch.views[1], None))
         if self.w_rot:
-            metrics["losses/rot"] = mean(cross_entropy(turns, unmixed[-1]))
-            total += self.w_rot * metrics["losses/rot"]
+            passes.append((partial(_entropy_loss, turns, self.w_rot), rotated, "rotation"))
+        losses, batches, heads = zip(*passes, strict=True)
+        total, outputs = net.summed(losses, batches, update_statistics=len(images) - 1, heads=heads)
 
+        logits, unmixed = interleave(outputs[: len(images)]), outputs[len(images) :]
+        metrics = {
+            "losses/xe": _entropy_loss(targets[0], 1, logits[0]),
+            f"losses/{tag}": mean(distance(tf.concat(targets[1:], 0), tf.concat(logits[1:], 0))),
+        }
+        if self.w_kl:
+            metrics["losses/kl"] = _entropy_loss(guesses[0], 1, unmixed[0])
+        if self.w_rot:
+            metrics["losses/rot"] = _entropy_loss(turns, 1, unmixed[-1])
         metrics |= {
             "metrics/kld": _divergence(p_data, p_model),
             "metrics/kld_target": _divergence(p_data, p_target),
@@ -179,6 +190,10 @@ class ReMixMatch(Algorithm):
         if self.redux == "swap":
             return tf.concat([predicted[1:], predicted[:1]], 0)
         return tf.stack([tf.reduce_mean(predicted, 0)] * len(views))
+
+
+def _entropy_loss(targets: tf.Tensor, weight: tf.Tensor | float, logits: tf.Tensor) -> tf.Tensor:
+    return weight * tf.reduce_mean(cross_entropy(targets, logits))
 
 
 def _divergence(p: tf.Tensor, q: tf.Tensor) -> tf.Tensor:

@@ -18,11 +18,13 @@ def blend(images: tf.Tensor, targets: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
 
 def autocontrast(images: tf.Tensor) -> tf.Tensor:
     """Stretches each channel to the full range; a flat channel stays."""
-    low = _wide(tf.reduce_min(tf.reduce_min(images, 1, keepdims=True), 2, keepdims=True))
-    span = _wide(tf.reduce_max(tf.reduce_max(images, 1, keepdims=True), 2, keepdims=True)) - low
+    low = _wide(tf.reduce_min(tf.reduce_min(images, 1), 1, keepdims=True))
+    span = _wide(tf.reduce_max(tf.reduce_max(images, 1), 1, keepdims=True)) - low
     low, span = tf.where(span > 0, low, 0), tf.where(span > 0, span, 255)
     gain = (255 * 2**16 + span - 1) // span  # rounded up, it divides every 8-bit value exactly
-    return tf.cast(tf.bitwise.right_shift((_wide(images) - low) * gain, 16), tf.uint8)
+    low, gain = (tf.tile(each, [1, 1, images.shape[2]]) for each in (low, gain))
+    rows = tf.bitwise.right_shift((_wide(_as_rows(images)) - low) * gain, 16)
+    return tf.reshape(tf.cast(rows, tf.uint8), [-1, *images.shape[1:]])
 
 
 def equalize(images: tf.Tensor) -> tf.Tensor:
@@ -68,7 +70,7 @@ def mean_grey(images: tf.Tensor) -> tf.Tensor:
 
 def smooth(images: tf.Tensor) -> tf.Tensor:
     """Returns the 3×3 mean in which the centre counts five times."""
-    total = _box_sum(images, 1) + 4 * _wide(images)
+    total = _box_sum(images, 1) + 4 * _wide(_as_rows(images))
     return _keep_border(images, (total + 6) // 13, 1)
 
 
@@ -79,18 +81,25 @@ def blur(images: tf.Tensor) -> tf.Tensor:
 
 
 def _box_sum(images: tf.Tensor, reach: int) -> tf.Tensor:
-    # Not a convolution, which a GPU may run at reduced precision.
-    _, height, width, _ = images.shape
-    padded = _wide(tf.pad(images, [[0, 0], [reach, reach], [reach, reach], [0, 0]]))
-    rows = tf.add_n([padded[:, at : at + height] for at in range(2 * reach + 1)])
-    return tf.add_n([rows[:, :, at : at + width] for at in range(2 * reach + 1)])
+    """Returns rows. It is no convolution, which a GPU may run at reduced precision."""
+    _, height, width, channels = images.shape
+    padded = tf.pad(_as_rows(images), [[0, 0], [reach] * 2, [reach * channels] * 2])
+    steps = range(2 * reach + 1)
+    rows = tf.add_n([_wide(padded[:, at : at + height]) for at in steps])
+    return tf.add_n([rows[:, :, at * channels : (at + width) * channels] for at in steps])
 
 
 def _keep_border(images: tf.Tensor, filtered: tf.Tensor, reach: int) -> tf.Tensor:
     """Keeps the original pixels along the border, where the kernel doesn't fit, as Pillow does."""
-    inner = np.zeros([*images.shape[1:3], 1], bool)
+    inner = np.zeros(images.shape[1:], bool)
     inner[reach:-reach, reach:-reach] = True
-    return tf.where(inner, tf.cast(filtered, tf.uint8), images)
+    rows = tf.where(inner.reshape(len(inner), -1), tf.cast(filtered, tf.uint8), _as_rows(images))
+    return tf.reshape(rows, [-1, *images.shape[1:]])
+
+
+def _as_rows(images: tf.Tensor) -> tf.Tensor:
+    """(N, height, width · channels). A CPU cannot vectorise a loop over three channels."""
+    return tf.reshape(images, [-1, images.shape[1], images.shape[2] * images.shape[3]])
 
 
 def _wide(images: tf.Tensor) -> tf.Tensor:

@@ -5,6 +5,7 @@ GPUs use for matrix products.
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -18,24 +19,39 @@ _WEIGHT_BITS = 22
 
 def rescale(images: tf.Tensor, margin: tf.Tensor, method: tf.Tensor) -> tf.Tensor:
     """Cuts the share `margin` from each edge, and enlarges the rest with FILTERS[method]."""
-    for axis in (2, 1):  # Pillow rounds to uint8 between the passes, so their order matters
-        images = _enlarge(images, margin, method, axis)
+
+    def stage(step: Callable[[tf.Tensor], tf.Tensor], given: tf.Tensor) -> tf.Tensor:
+        """A CPU takes one image at a time, and is three times as fast if XLA fuses no stages.
+
+        It fuses none across a branch, and without a margin there is indeed nothing to do.
+        """
+        if given.shape[0] != 1:
+            return step(given)
+        shape = [1, *given.shape[2:0:-1], given.shape[3]] if step is _turned else given.shape
+        return tf.cond(margin[0] > 0, lambda: step(given), lambda: tf.reshape(given, shape))
+
+    # Pillow rounds to uint8 between the passes, so their order matters.
+    for _ in ("columns", "rows"):
+        images = stage(lambda x: _enlarge_down(x, margin, method), stage(_turned, images))
     return images
 
 
-def _enlarge(images: tf.Tensor, margin: tf.Tensor, method: tf.Tensor, axis: int) -> tf.Tensor:
-    side = images.shape[axis]
-    all_sources, all_weights = _tables(side)
-    pixels = tf.cast(tf.round(margin * side), tf.int32)
-    sources = tf.gather(all_sources, pixels)
-    weights = tf.gather_nd(all_weights, tf.stack([pixels, method], 1))
-    weights = tf.reshape(weights, [-1, _TAPS, *([side, 1] if axis == 1 else [1, side]), 1])
+def _turned(images: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(images, [0, 2, 1, 3])
+
+
+def _enlarge_down(images: tf.Tensor, margin: tf.Tensor, method: tf.Tensor) -> tf.Tensor:
+    _, height, width, channels = images.shape
+    rows = tf.reshape(images, [-1, height, width * channels])
+    all_sources, all_weights = _tables(height)
+    pixels = tf.cast(tf.round(margin * height), tf.int32)
+    sources = tf.unstack(tf.gather(all_sources, pixels), axis=1)
+    weights = tf.unstack(tf.gather_nd(all_weights, tf.stack([pixels, method], 1)), axis=1)
     total = 2 ** (_WEIGHT_BITS - 1)
-    for source, weight in zip(
-        tf.unstack(sources, axis=1), tf.unstack(weights, axis=1), strict=True
-    ):
-        total += weight * tf.cast(tf.gather(images, source, axis=axis, batch_dims=1), tf.int32)
-    return tf.saturate_cast(tf.bitwise.right_shift(total, _WEIGHT_BITS), tf.uint8)
+    for source, weight in zip(sources, weights, strict=True):
+        total += weight[..., None] * tf.cast(tf.gather(rows, source, batch_dims=1), tf.int32)
+    enlarged = tf.saturate_cast(tf.bitwise.right_shift(total, _WEIGHT_BITS), tf.uint8)
+    return tf.reshape(enlarged, [-1, height, width, channels])
 
 
 @functools.cache

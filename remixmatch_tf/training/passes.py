@@ -16,13 +16,21 @@ from remixmatch_tf.networks.modes import Mode
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.rng import Key
 
+_PASSES_AT_ONCE = 2  # one alone leaves cores idle between its kernels
+
 
 class Passes:
     """The `Network` that a loss is given. It keeps the statistics that the marked passes leave."""
 
     def __init__(
-        self, classifier: Classifier, state: Mapping[str, tf.Tensor], key: Key, mode: Mode
+        self,
+        classifier: Classifier,
+        state: Mapping[str, tf.Tensor],
+        key: Key,
+        mode: Mode,
+        loss_scale: tf.Tensor | float = 1.0,
     ) -> None:
+        self._vector, self._loss_scale = state["weights"], loss_scale
         self.weights = classifier.weights.unpack(state["weights"])
         self.statistics = classifier.statistics.unpack(state["statistics"])
         self._classifier = classifier
@@ -60,8 +68,7 @@ class Passes:
                 f"net.each has {len(batches)} batches but {len(heads)} heads. Name one head for "
                 "each batch, with None for the classes."
             )
-        are_alike = all(images.shape == batches[0].shape for images in batches)
-        if self._mode.groups and self._classifier.modes.takes_groups and are_alike:
+        if self._joins(batches):
             groups = Groups(len(batches), update_statistics or 0)
             mode = dataclasses.replace(self._mode, groups=groups)
             return self._train(tf.concat(batches, 0), update_statistics is not None, heads, mode)
@@ -69,6 +76,42 @@ class Passes:
             self(images, update_statistics=number == update_statistics, head=head)
             for number, (images, head) in enumerate(zip(batches, heads, strict=True))
         ]
+
+    def summed(
+        self,
+        losses: Sequence[Callable[[tf.Tensor], tf.Tensor]],
+        batches: Sequence[tf.Tensor],
+        *,
+        update_statistics: int | None = None,
+        heads: Sequence[str | None] = (),
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """Separate passes are differentiated as each ends, which frees their activations."""
+        if self._joins(batches):
+            logits = self.each(batches, update_statistics=update_statistics, heads=heads)
+            total = tf.add_n([loss(each) for loss, each in zip(losses, logits, strict=True)])
+            return total, list(map(tf.stop_gradient, logits))
+        logits, terms, slopes = [], [], list[tf.Tensor]()
+        passes = zip(losses, batches, heads or [None] * len(batches), strict=True)
+        for number, (loss, images, head) in enumerate(passes):
+            # TensorFlow would otherwise begin them all together.
+            with tf.control_dependencies(slopes[: 1 - _PASSES_AT_ONCE][-1:]):
+                images = tf.identity(images)
+            with tf.GradientTape() as tape:
+                tape.watch(self.weights)
+                logits.append(
+                    self(images, update_statistics=number == update_statistics, head=head)
+                )
+                terms.append(loss(logits[-1]))
+                scaled = terms[-1] * self._loss_scale
+            gradients = tape.gradient(scaled, self.weights, unconnected_gradients="zero")
+            slopes.append(self._classifier.weights.pack(gradients))
+        total, slope = tf.add_n(terms), tf.add_n(slopes) / self._loss_scale
+
+        @tf.custom_gradient
+        def attached(_: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+            return tf.identity(total), lambda upstream: upstream * slope
+
+        return attached(self._vector), list(map(tf.stop_gradient, logits))
 
     def teacher(
         self, images: tf.Tensor, *, training: bool = True, update_statistics: bool = False
@@ -90,6 +133,10 @@ class Passes:
         if averaged:
             results = tf.nest.map_structure(tf.stop_gradient, results)
         return Outputs(results["logits"], results["embedding"], _HeadOutputs(results["heads"]))
+
+    def _joins(self, batches: Sequence[tf.Tensor]) -> bool:
+        are_alike = all(images.shape == batches[0].shape for images in batches)
+        return bool(self._mode.groups) and self._classifier.modes.takes_groups and are_alike
 
     def _train(
         self, images: tf.Tensor, update_statistics: bool, heads: Sequence[str | None], mode: Mode

@@ -95,7 +95,7 @@ class Step:
         scale = state["loss_scale"] if self._scales_loss else 1.0
         with tf.GradientTape() as tape:
             tape.watch(state["weights"])
-            net = Passes(self._classifier, state, key.fold("passes"), self._mode)
+            net = Passes(self._classifier, state, key.fold("passes"), self._mode, scale)
             loss = checked.loss(algorithm, net, batch, context)
             total = loss.total + self._classifier.penalty(net.weights)
             scaled = total * scale

@@ -83,6 +83,10 @@ class StandIn:
         pairs = zip(batches, heads or [None] * len(batches), strict=True)
         return [self(images, head=head) for images, head in pairs]
 
+    def summed(self, losses, batches, **how):
+        logits = self.each(batches, **how)
+        return sum(loss(each) for loss, each in zip(losses, logits, strict=True)), logits
+
     def teacher(self, images, *, training=True, update_statistics=False):
         return self.outputs(images, averaged=True).logits
 

@@ -28,6 +28,10 @@ class Echo:
     def each(self, batches, **_):
         return [self(images) for images in batches]
 
+    def summed(self, losses, batches, **_):
+        logits = self.each(batches)
+        return sum(loss(each) for loss, each in zip(losses, logits, strict=True)), logits
+
     def teacher(self, images, training=True):
         self.teacher_modes.append(training)
         return images[:, ::-1]
