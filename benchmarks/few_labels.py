@@ -4,7 +4,9 @@ SETS has a folder of class folders for each set. FOLDER keeps their features, wh
 once, as the preset computes them. Each cell is then one call of `GraphClassifier.fit`.
 
 A row is LABELS_PER_CLASS,POOL and perhaps a variant: `light` has no guide, `examples` marks two of
-the junk images as "none of these", and the others change the classes' names.
+the junk images as "none of these", and the others change the classes' names. Two more go with
+--precision=int8: `exported` tests on float32 features, as the SavedModel's signatures compute them,
+and `mixed` has those for a random half of all images.
 """
 
 import argparse
@@ -65,23 +67,37 @@ class ImageSet:
     others: Shown
     class_names: tuple[str, ...]
     guide_cache: FeatureCache
+    folder: Path
 
     @classmethod
-    def read(cls, sets: Path, name: str, folder: Path) -> "ImageSet":
+    def read(cls, sets: Path, name: str, folder: Path, precision: str = "float32") -> "ImageSet":
         paths, classes = sample_set(sets / name)
         side = suited_side(BACKBONE, typical_side(paths), len(paths))
-        backbone, shape = _backbone(BACKBONE, side, "depths"), (side, side, 3)
+        backbone, shape = (
+            _backbone(BACKBONE, side, "depths", precision),
+            (side, side, 3),
+        )
         cache = FeatureCache(backbone, shape, folder)
 
         def shown(paths: Sequence[Path]) -> Shown:
-            pixels = read_images(paths, Preparation(shape, WHOLE_PICTURE))
+            pixels = read_images(paths, Preparation(shape, WHOLE_PICTURE, reduces_jpegs=True))
             return Shown(pixels, cache.features(pixels))
 
         others = [sample_set(sets / x, OTHER_IMAGES)[0] for x in FIVE_SETS if x != name]
         shown_others = shown([*np.concatenate(others)])
         names = tuple(sorted({path.parent.name for path in paths}))
-        guide_cache = FeatureCache(_guide(GUIDE), shape, folder)
-        return cls(backbone, cache, shown(paths), classes, shown_others, names, guide_cache)
+        guide_cache = FeatureCache(_guide(GUIDE, backbone.precision), shape, folder)
+        return cls(backbone, cache, shown(paths), classes, shown_others, names, guide_cache, folder)
+
+    @functools.cached_property
+    def in_float32(self) -> np.ndarray:
+        backbone, pixels = _backbone(BACKBONE, self.backbone.side, "depths"), self.own.pixels
+        return FeatureCache(backbone, pixels.shape[1:], self.folder).features(pixels)
+
+    def mixed(self, seed: int) -> "ImageSet":
+        is_rounded = np.random.default_rng(seed).random((len(self.classes), 1)) < 0.5
+        features = np.where(is_rounded, self.own.features, self.in_float32)
+        return dataclasses.replace(self, own=Shown(self.own.pixels, features))
 
     def split(self, labels_per_class: int, pool: str, seed: int) -> Split:
         return make_split(self.classes, labels_per_class, pool, seed, len(self.others.pixels))
@@ -125,9 +141,11 @@ def _vectors(names: tuple[str, ...]) -> list[np.ndarray]:
 
 def cell(images: ImageSet, seed: int, count: str, pool_kind: str, variant: str = "") -> Scores:
     """Percentages for one split of one set."""
+    images = images.mixed(seed) if variant == "mixed" else images
     split, classes = images.split(int(count), pool_kind, seed), images.classes
     labeled, labels, truth = images.own[split.labeled], classes[split.labeled], classes[split.test]
     pool, test = images.others[split.junk] + images.own[split.pool], images.own.features[split.test]
+    test = images.in_float32[split.test] if variant == "exported" else test
     guide = None if variant == "light" else images.guide(labeled, pool, variant, seed)
     examples = [-2, -2] if variant == "examples" else []
     preset = images.fit(labeled + pool, np.r_[labels, examples].astype(int), guide)
@@ -147,6 +165,9 @@ def cell(images: ImageSet, seed: int, count: str, pool_kind: str, variant: str =
     scores["calibration error"] = 100 * np.mean(
         [abs(np.mean(confidence[x] - hits[x])) for x in bins]
     )
+    if variant == "exported":
+        rounded = preset.predict(images.own.features[split.test])
+        scores["same answers as in int8"] = 100 * np.mean(predictions["preset"] == rounded)
     scores["weight of the names"] = 100 * preset.name_weight_
     hidden = np.r_[np.full(len(split.junk), -1), classes[split.pool]]
     return scores | _pool_scores(preset, hidden[len(examples) :])
@@ -190,10 +211,11 @@ def print_means(results: Mapping[str, list[list[Scores]]], names: Sequence[str])
 def main() -> None:
     parser = study_parser(__doc__)
     parser.add_argument("--rows", nargs="+", default=ROWS, help="such as 2,skewed,light")
+    parser.add_argument("--precision", choices=("float32", "int8"), default="float32")
     options = parser.parse_args()
     results: dict[str, list[list[Scores]]] = {row: [] for row in options.rows}
     for name in options.names:
-        images = ImageSet.read(options.sets, name, options.folder)
+        images = ImageSet.read(options.sets, name, options.folder, options.precision)
         for row, by_set in results.items():
             by_set.append([cell(images, seed, *row.split(",")) for seed in options.seeds])
     print_means(results, options.names)

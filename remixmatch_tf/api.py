@@ -35,7 +35,7 @@ from remixmatch_tf.serving import predict as prediction
 from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.export import export_run, open_model
 from remixmatch_tf.serving.learnt import learnt_by
-from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.serving.predictor import Predictor
 from remixmatch_tf.support import own_code
 from remixmatch_tf.support.console import quietly, warn
 from remixmatch_tf.support.errors import UserError
@@ -249,6 +249,7 @@ def suggest(
     describe: AnyPath | None = None,
     guide: str = suggestion.DEFAULT_GUIDE,
     image_root: AnyPath | None = None,
+    image_size: int = 0,
     framing: str = WHOLE_PICTURE,
     value_range: str = AUTO,
     bands: str = "",
@@ -261,14 +262,14 @@ def suggest(
     Of a larger pool, only a random `sample` is read. After the picks come `audit` images drawn
     at random, to score models on, and any of an earlier audit that still wait for a label.
     With `label_studio`, its tasks and labelling configuration are written too. Without a
-    `model`, give the `framing`, `value_range` and `bands` that you will train with.
+    `model`, give the `image_size`, `framing`, `value_range` and `bands` that you will train with.
     """
     for name, value in (("count", count), ("audit", audit), ("sample", sample)):
         if not isinstance(value, numbers.Integral):
             raise UserError(f"--{name}={value!r}: must be a whole number.")
     if not isinstance(classes, Iterable):
         raise UserError(f"--classes={classes!r}: give a list of class names.")
-    reading = {"framing": framing, "value_range": value_range, "bands": bands}
+    reading: dict[str, Any] = {"framing": framing, "value_range": value_range, "bands": bands}
     run = _optional_path(model, "model")
     return suggestion.suggest(
         _path(images, "images"),
@@ -285,7 +286,7 @@ def suggest(
         describe=_optional_path(describe, "describe"),
         guide=str(guide or ""),
         image_root=_optional_path(image_root, "image_root"),
-        image_flags=DataOptions.pick(reading).image_flags(),
+        image_flags=DataOptions.pick(reading | {"image_size": image_size}).image_flags(),
     )
 
 

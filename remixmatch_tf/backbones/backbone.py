@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from remixmatch_tf.backbones.families import FAMILIES
 from remixmatch_tf.backbones.hub import load_published, pixel_moments
+from remixmatch_tf.backbones.int8 import INT8
 from remixmatch_tf.backbones.snapshot import at_revision, revision_of
 from remixmatch_tf.networks.layers import layers_in
 from remixmatch_tf.networks.precision import POLICIES
@@ -18,7 +19,8 @@ class Backbone(keras.layers.Layer):
     """A layer that turns images in [-1, 1], of any shape, into features (N, 1, 1, width).
 
     The features are one or more readings of a published model, side by side. Each reading has a
-    mean square of 1, so that one learning rate suits the head of any backbone.
+    mean square of 1, so that one learning rate suits the head of any backbone. With the `precision`
+    int8 the layer itself still computes in float32, and only an `Embedder` rounds.
     """
 
     def __init__(
@@ -26,7 +28,7 @@ class Backbone(keras.layers.Layer):
     ) -> None:
         check_keras_backend()
         super().__init__()
-        self.source, self.readings = source, readings
+        self.source, self.side, self.readings = source, side, readings
         self.revision = revision_of(source)
         """The commit on Hugging Face that all its files come from; empty for a folder."""
         source = at_revision(source, self.revision)
@@ -102,7 +104,7 @@ class Backbone(keras.layers.Layer):
 
     def _hash(self) -> str:
         digest = hashlib.sha256(self._scale.tobytes() + self._offset.tobytes())
-        digest.update(POLICIES.get(self.precision, "").encode())
+        digest.update((POLICIES | {INT8: INT8}).get(self.precision, "").encode())
         for weight in self.published.weights:
             if not weight.name.startswith("interpolated"):  # computed here, so it may round anew
                 digest.update(weight.numpy().tobytes())

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from remixmatch_tf.backbones.backbone import Backbone
+from remixmatch_tf.backbones.int8 import INT8
 from remixmatch_tf.backbones.snapshot import at_revision
 from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.networks.architecture import Architecture
@@ -20,12 +21,14 @@ def build_classifier(
     seed: int = 0,
     crop: int = 0,
     revision: str = "",
+    precision: str = "float32",
 ) -> Classifier:
     """`revision` is the commit of the backbone that a stored run began from."""
     if not transfer.backbone:
         return Classifier(architecture.build, image_shape, class_count, heads, seed, crop=crop)
     source = at_revision(transfer.backbone, revision)
-    backbone = Backbone(source, crop or min(image_shape[:2]), transfer.readings)
+    own = INT8 if precision == INT8 else "float32"  # 16 bits are for the training passes alone
+    backbone = Backbone(source, crop or min(image_shape[:2]), transfer.readings, own)
     backbone.trainable = transfer.backbone_mode == "finetune"
     if backbone.trainable and transfer.tuned_blocks:
         backbone.tune_last(transfer.tuned_blocks)

@@ -202,6 +202,9 @@ class Family:
     gains_from_xla: bool = False
     """Whether compiling was measured to make it faster. It slows convolutions on a CPU."""
 
+    takes_int8: bool = False
+    """Whether int8 was measured to be faster, and to cost next to no accuracy."""
+
     def reader(self, model: keras.Model, is_deep: bool) -> Reader:
         if self.parts:
             return TokenReader(model, self.parts(model), is_deep)
@@ -213,12 +216,18 @@ _UNCHECKED = "have not been compared with those of its publisher's code"
 
 FAMILIES = {
     "DINOV2Backbone": Family(
-        "DINOv2", ("dinov2", "dinov2_with_registers"), parts=_dinov2, gains_from_xla=True
+        "DINOv2",
+        ("dinov2", "dinov2_with_registers"),
+        parts=_dinov2,
+        gains_from_xla=True,
+        takes_int8=True,
     ),
     "DINOV3Backbone": Family("DINOv3", ("dinov3_vit",), parts=_dinov3, has_fixed_size=True),
     "ViTBackbone": Family("ViT", ("vit",), parts=_vit, has_fixed_size=True),
     "DeiTBackbone": Family("DeiT", ("deit",), parts=_deit, has_fixed_size=True),
-    "SigLIPVisionEncoder": Family("SigLIP", ("siglip",), parts=_siglip, has_fixed_size=True),
+    "SigLIPVisionEncoder": Family(
+        "SigLIP", ("siglip",), parts=_siglip, has_fixed_size=True, takes_int8=True
+    ),
     "SwinTransformerBackbone": Family("Swin", ("swin",), has_fixed_size=True),
     "ResNetBackbone": Family("ResNet", timm_prefixes=("resnet",)),
     "CSPNetBackbone": Family("CSPNet", timm_prefixes=("csp", "dark")),

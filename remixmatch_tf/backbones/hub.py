@@ -12,12 +12,15 @@ import numpy as np
 
 from remixmatch_tf.backbones import siglip
 from remixmatch_tf.backbones.families import FAMILIES, Family
+from remixmatch_tf.backbones.int8 import INT8
 from remixmatch_tf.backbones.snapshot import NEEDS_EXTRA, find, first_line
 from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.machine import has_gpu
 
 _WEIGHTS = ("model.safetensors", "model.weights.h5")
 _LISTS_OF_SHARDS = ("model.safetensors.index.json", "model.weights.json")
 _PREFIXED = ("vit", "deit")  # keras-hub expects their weights' names to begin with these
+_NARROWEST_INT8 = 256  # a smaller model would not repay its conversion
 _CUBIC = -0.75  # PyTorch's bicubic kernel; TensorFlow's has -0.5
 
 
@@ -103,6 +106,16 @@ def native_side(source: str) -> int | None:
     if family is FAMILIES["DINOV2Backbone"]:  # its positions are resized to suit the images
         return None
     return (arguments.get("image_shape") or [None])[0]
+
+
+def feature_precision(source: str, wanted: str = "auto") -> str:
+    """Whether features are computed in int8 or float32, if --precision is int8 or auto."""
+    family, arguments = _configuration(source)
+    if arguments.get("model_type") == "siglip":
+        arguments = siglip.tower_config(arguments, "vision")
+    is_wide = (arguments.get("hidden_size") or arguments.get("hidden_dim", 0)) >= _NARROWEST_INT8
+    gains = wanted == INT8 or (is_wide and not has_gpu())
+    return INT8 if family.takes_int8 and gains else "float32"
 
 
 def pixel_moments(source: str) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from remixmatch_tf.support.console import say
 from remixmatch_tf.support.paths import as_typed
 from remixmatch_tf.support.settings import Settings, setting
 
-_READING_FLAGS = ("framing", "value_range", "bands")
+_READING_FLAGS = ("image_size", "framing", "value_range", "bands")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,6 +40,7 @@ class Label(Settings):
         None,
         f"As in the photos preset, whose guide is {DEFAULT_GUIDE} unless you give a --backbone.",
     )
+    image_size: int = setting(0, "As in training.", at_least=0)
     framing: str = setting(WHOLE_PICTURE, "As in training.", choices=FRAMINGS)
     value_range: str = setting(AUTO, "As in training.")
     bands: str = setting("", "As in training.")

@@ -1,6 +1,7 @@
 """`remixmatch evaluate`, `predict`, `export` and `serve`."""
 
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Sequence
@@ -10,10 +11,13 @@ from typing import ClassVar
 from remixmatch_tf import api
 from remixmatch_tf.cli.arguments import Argument
 from remixmatch_tf.cli.command import read_command
+from remixmatch_tf.serving.answers import answer
 from remixmatch_tf.serving.export import FORMATS
 from remixmatch_tf.serving.predict import check_output
 from remixmatch_tf.support.settings import Settings, setting
 from remixmatch_tf.tables.hints import IMAGE_ROOT_HELP
+from remixmatch_tf.training.distributed import crew
+from remixmatch_tf.training.distributed.cluster import joined_cluster
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,7 +114,13 @@ def evaluate(arguments: Sequence[Argument]) -> None:
 
 
 def predict(arguments: Sequence[Argument]) -> None:
-    if command := read_command(Predict, arguments, ["model", "images"]):
+    if not (command := read_command(Predict, arguments, ["model", "images"])):
+        return
+    if (cluster := joined_cluster()) and cluster.rank:
+        model = functools.cache(api.load_model)  # within a task, so that the chief hears of errors
+        crew.helping(cluster, {"answer": lambda task: answer(model(command.model), task)})
+        return
+    with crew.leading(cluster):
         if command.output:  # before the model is loaded, which can take a while
             check_output(Path(os.path.expanduser(command.output)))
         print(api.predict(**command.values()), file=sys.stdout if command.output else sys.stderr)

@@ -76,6 +76,7 @@ class Suggest(Settings):
         "The pretrained network that compares images when there is no --model. "
         "Leave it empty to compare their pixels.",
     )
+    image_size: int = setting(0, "As in training. A --model brings its own.", at_least=0)
     framing: str = setting(
         WHOLE_PICTURE, "As in training. A --model brings its own.", choices=FRAMINGS
     )
@@ -137,7 +138,7 @@ def _next_command(command: Suggest, saved: str) -> list[str]:
         words = ["suggest", f"--labeled={saved}", f"--images={command.images}", picks]
     if command.image_root and not Path(command.images).expanduser().is_dir():
         words.append(f"--image_root={command.image_root}")
-    for name in ("framing", "value_range", "bands", "describe", "guide"):
+    for name in ("image_size", "framing", "value_range", "bands", "describe", "guide"):
         if (value := getattr(command, name)) != getattr(Suggest(), name):
             words.append(f"--{name}={value}")
     return words

@@ -24,6 +24,7 @@ from remixmatch_tf.datasets.named.names import weak_defaults
 from remixmatch_tf.datasets.named.protocol import spelled_classes
 from remixmatch_tf.images.preparation import AUTO, FULL
 from remixmatch_tf.networks.architecture import Architecture
+from remixmatch_tf.networks.precision import POLICIES
 from remixmatch_tf.optim.optimizer import Optimizer
 from remixmatch_tf.support import own_code
 from remixmatch_tf.support.errors import UserError
@@ -49,7 +50,7 @@ _BLEND_FLAGS = {"neighbors", "neighbor_search"}
 _VIEW_FLAGS = {"cached_views", "labeled_views"}
 _TRAINER_FLAGS = {
     *(*Schedule.flags(), *Optimizer.flags(), *Augmentation.flags(), *SelfTraining.flags()),
-    *("smoothing", "dropout", "shuffle_buffer", "select_by", "extend", "precision", "augment_in"),
+    *("smoothing", "dropout", "shuffle_buffer", "select_by", "extend", "augment_in"),
     *("xla", "replicas", "all_gpus", "nccl", "sync_bn"),
 }
 _CTA_FLAGS = {"cta_variant", "adepth", "ath", "adecay"}
@@ -255,6 +256,7 @@ class Config:
         idle |= set(LENGTH_FLAGS) - {length}
         if self.fits_head:
             idle |= (_TRAINER_FLAGS | _BLEND_FLAGS) - {"time_budget"}
+            idle |= {"precision"} if self.run.precision in POLICIES else set()
         if self.data.labeled:
             idle.add("data_dir")
         if self.data.pool_skew:

@@ -8,6 +8,7 @@ from remixmatch_tf.algorithms import ALGORITHMS
 from remixmatch_tf.algorithms.base import Algorithm
 from remixmatch_tf.algorithms.common.prior import FROM_LABELS
 from remixmatch_tf.augment.plan import Augmentation, implied_flags
+from remixmatch_tf.backbones.int8 import INT8
 from remixmatch_tf.backbones.snapshot import HUB
 from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.config.config import GROUPS, LENGTH_FLAGS, SHARED_FLAGS, Config, name_of
@@ -70,8 +71,10 @@ def configure(
     values = _with_defaults(given, defaults, kind)
     if isinstance(algorithm, Algorithm):
         values |= algorithm.values() | given
-    if values.get("precision") == "auto":
-        values["precision"] = suited_precision()
+    # For cached features it depends on the backbone's family, so `loading` settles it.
+    if not (values.get("backbone") and values["backbone_mode"] == "cached"):
+        meanings = {"auto": suited_precision(), INT8: "float32"}
+        values |= {"precision": x} if (x := meanings.get(values.get("precision", ""))) else {}
     if values.get("dataset"):
         DatasetName.parse(values["dataset"])
     values |= _absolute_paths(values)
@@ -186,6 +189,7 @@ def _with_backbone(
         flags["strong"] = "randaugment"
     if not given.keys() & _HEAD_DECAY.keys():
         flags |= _HEAD_DECAY
+    flags.setdefault("precision", "auto")
     return flags | ({"w_rot": 0.0} if "w_rot" in kind.flags() else {})
 
 

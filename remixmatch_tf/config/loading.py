@@ -5,26 +5,34 @@ import math
 from pathlib import Path
 
 from remixmatch_tf.backbones import resolution
-from remixmatch_tf.backbones.hub import native_side
+from remixmatch_tf.backbones.hub import feature_precision, native_side
+from remixmatch_tf.backbones.int8 import INT8
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.config.options import budget_seconds
 from remixmatch_tf.datasets import own_images
 from remixmatch_tf.datasets.arrays import Data
 from remixmatch_tf.datasets.screening import Screening
+from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.support.console import say, warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.tables.descriptions import descriptions_of
 
 
-def load(config: Config, data: Data | None = None, channels: int = 0) -> tuple[Config, Screening]:
+def load(
+    config: Config, data: Data | None = None, begun: Preparation | None = None, workers: int = 1
+) -> tuple[Config, Screening]:
     """Returns the final settings, and the images. A program's own `data` replaces any files.
 
-    `channels` are those of a run that has begun, which the files then don't decide.
+    `begun` is how a run that has begun reads its files.
     """
     config.check_complete()
-    config = _for_arrays(config, data.image_shape) if data else with_image_size(config)
-    options = dataclasses.replace(config.data, channels=config.data.channels or channels)
-    data = data or options.load(tell=say)
+    config = _for_arrays(config, data.image_shape) if data else with_image_size(config, workers)
+    channels = config.data.channels or (begun.shape[2] if begun else 0)
+    options, is_cached = (
+        dataclasses.replace(config.data, channels=channels),
+        config.transfer.is_cached,
+    )
+    data = data or options.load(say, begun.reduces_jpegs if begun else is_cached, is_cached)
     if table := config.values().get("describe"):
         data = dataclasses.replace(
             data, descriptions=descriptions_of(Path(table), data.class_names)
@@ -39,8 +47,9 @@ def load(config: Config, data: Data | None = None, channels: int = 0) -> tuple[C
     return config, screening
 
 
-def with_image_size(config: Config) -> Config:
-    """Fills in --image_size and --pool_sample to suit the backbone, the images and the budget."""
+def with_image_size(config: Config, workers: int = 1) -> Config:
+    """Fills in --precision, --image_size and --pool_sample to suit backbone, images and budget."""
+    config = _with_precision(config)
     options, transfer, budget = config.data, config.transfer, config.schedule.time_budget
     if not transfer.backbone:
         return config
@@ -50,14 +59,22 @@ def with_image_size(config: Config) -> Config:
         flag = "unlabeled" if options.unlabeled else "labeled"
         survey = own_images.survey(flag, Path(getattr(options, flag)), options.hints())
         seconds = budget_seconds(budget) if budget else math.inf
-        side = side or resolution.suited_side(transfer.backbone, survey.side, survey.count, seconds)
+        pace = seconds, config.run.precision
+        side = side or resolution.suited_side(transfer.backbone, survey.side, survey.count, *pace)
         # Decoding images that the backbone will never reach would use up the budget.
-        most = max(resolution.most_images(side, seconds), transfer.cached_pool or 0)
+        most = max(resolution.most_images(side, *pace, workers), transfer.cached_pool or 0)
         if not sample and transfer.is_cached and most < survey.count:
             sample = int(most)
     side = side or resolution.usual_side(transfer.backbone)
     options = dataclasses.replace(options, image_size=side, pool_sample=sample)
     return dataclasses.replace(config, data=options)
+
+
+def _with_precision(config: Config) -> Config:
+    if config.run.precision not in ("auto", INT8):
+        return config
+    precision = feature_precision(config.transfer.backbone, config.run.precision)
+    return dataclasses.replace(config, run=dataclasses.replace(config.run, precision=precision))
 
 
 def _for_arrays(config: Config, image_shape: tuple[int, int, int]) -> Config:
@@ -71,7 +88,7 @@ def _for_arrays(config: Config, image_shape: tuple[int, int, int]) -> Config:
             "Enlarge them to 182 or more first."
         )
     options = dataclasses.replace(config.data, image_size=resolution.machine_side())
-    return dataclasses.replace(config, data=options)
+    return dataclasses.replace(_with_precision(config), data=options)
 
 
 def _check_usable(config: Config, data: Data) -> None:

@@ -152,8 +152,10 @@ class RunOptions(Settings):
     )
     precision: str = setting(
         "float32",
-        "The number type of the training passes. auto takes bfloat16 if the hardware has it.",
-        choices=("float32", "bfloat16", "float16", "auto"),
+        "The number type of the training passes. auto takes bfloat16 if the hardware has it. For "
+        "cached features auto is the default, and on a CPU it computes those of DINOv2 and SigLIP "
+        "in int8, which nothing else can use.",
+        choices=("float32", "bfloat16", "float16", "int8", "auto"),
     )
     augment_in: str | None = setting(
         None,

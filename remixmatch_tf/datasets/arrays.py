@@ -13,6 +13,7 @@ import numpy as np
 from remixmatch_tf.datasets.parts import NO_LABEL, Audit, Part, Parts
 from remixmatch_tf.images.pixel_file import Images, batches
 from remixmatch_tf.images.preparation import AUTO, WHOLE_PICTURE
+from remixmatch_tf.support.console import counting
 
 __all__ = ["NO_LABEL", "Audit", "Data", "Part"]
 
@@ -161,7 +162,7 @@ class Data(Parts):
         digest = hashlib.sha256(json.dumps(layout).encode())
         for part in parts:
             digest.update(part.labels.astype("<i4").tobytes())
-            for chunk in _chunks(part.images):
+            for chunk in counting(_chunks(part.images), "block", "Fingerprint"):
                 digest.update(chunk.data)
         for chunk in () if self.other is None else _chunks(self.other):
             digest.update(chunk.data)

@@ -1,6 +1,5 @@
 """The images among which `suggest` picks."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,8 +22,6 @@ from remixmatch_tf.tables.listing import (
     skipped_warning,
 )
 
-_MOST_CANDIDATE_BYTES = 2**26  # beyond this, the pixels stay on disk
-
 
 def load_candidates(
     pool: Path,
@@ -44,10 +41,9 @@ def load_candidates(
         warn(f"Picking among a random {most:,} of the {len(paths):,} images; see --sample.")
         paths, key = drawn(paths, most), f"sample of {key}"
     offered = list(distinct([*(row.path for row in known), *paths]).values())
-    storage, shape = Storage(cache_dir), Preparation.of(preparation).shape
+    storage, shape = Storage(cache_dir, is_read_once=True), Preparation.of(preparation).shape
     storage.check_disk(len(offered), shape, "Lower --sample, or give a --cache_dir with more room.")
-    is_large = len(offered) * math.prod(shape) > _MOST_CANDIDATE_BYTES
-    cache = ImageCache(storage, preparation, streams=is_large)
+    cache = ImageCache(storage, preparation, storage.streams("the pool", len(offered), shape))
     batch = cache.read(key, offered)
     check_readable(known, batch.unreadable)
     rows = {row.path: row for row in known}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from remixmatch_tf.datasets.parts import Parts
-from remixmatch_tf.images.pixel_file import pixel_hash
+from remixmatch_tf.images.pixel_file import pixel_hashes
 from remixmatch_tf.images.remarks import LevelRemarks
 from remixmatch_tf.support.console import counted, listing
 
@@ -18,11 +18,11 @@ _Files = list[tuple[bytes, Path]]  # each with the hash of its pixels
 def check(data: Parts) -> list[str]:
     """Returns a warning for each fault of images that came from files."""
     files = {
-        part: list(zip(map(pixel_hash, getattr(data, part).images), data.paths[part], strict=True))
+        part: list(zip(pixel_hashes(getattr(data, part).images), data.paths[part], strict=True))
         for part in ("labeled", "unlabeled", "valid", "test")
     }
     audit = data.audit
-    audited = list(zip(map(pixel_hash, audit.images), audit.paths, strict=True)) if audit else []
+    audited = list(zip(pixel_hashes(audit.images), audit.paths, strict=True)) if audit else []
     # Screening leaves the twins of labelled images out of every score.
     labeled = {digest for digest, _ in files["labeled"]}
     pool, valid = (

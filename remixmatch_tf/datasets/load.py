@@ -176,7 +176,7 @@ class DataOptions(Settings):
         return DatasetName.parse(self.dataset) if self.dataset else None
 
     def image_flags(self) -> ImageFlags:
-        names = [field.name for field in dataclasses.fields(ImageFlags)]
+        names = self.flags().keys() & {field.name for field in dataclasses.fields(ImageFlags)}
         return ImageFlags(**{name: getattr(self, name) for name in names})
 
     def hints(self) -> Hints:
@@ -187,9 +187,17 @@ class DataOptions(Settings):
             cache_dir=Path(self.cache_dir) if self.cache_dir else None,
         )
 
-    def load(self, tell: Callable[[str], None] | None = None) -> Data:
-        """Reads the images. `tell` gets their value range, and any counts by class."""
-        data = self._read(tell)
+    def load(
+        self,
+        tell: Callable[[str], None] | None = None,
+        reduces_jpegs: bool = False,
+        is_read_once: bool = False,
+    ) -> Data:
+        """Reads the images. `tell` gets their value range, and any counts by class.
+
+        The last two are as in `Preparation` and `Storage`, and apply to the user's own images.
+        """
+        data = self._read(tell, reduces_jpegs, is_read_once)
         if tell and data.preparation and data.preparation.value_range:
             origin = ", estimated from the training images" if self.value_range == AUTO else ""
             tell(f"Deep images are read with --value_range={data.preparation.range_flag}{origin}.")
@@ -197,7 +205,9 @@ class DataOptions(Settings):
             warn(warning)
         return data
 
-    def _read(self, tell: Callable[[str], None] | None) -> Data:
+    def _read(
+        self, tell: Callable[[str], None] | None, reduces_jpegs: bool, is_read_once: bool
+    ) -> Data:
         if self.labeled:
             unlabeled, valid, test = (
                 Path(path) if path else None for path in (self.unlabeled, self.valid, self.test)
@@ -207,10 +217,11 @@ class DataOptions(Settings):
                 unlabeled,
                 valid,
                 test,
-                flags=self.image_flags(),
+                flags=dataclasses.replace(self.image_flags(), reduces_jpegs=reduces_jpegs),
                 labeled_in_pool=self.labeled_in_pool,
                 cache_dir=Path(self.cache_dir),
                 stream=self.stream,
+                is_read_once=is_read_once,
                 pool_sample=self.pool_sample,
                 hints=self.hints(),
             )

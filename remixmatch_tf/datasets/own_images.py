@@ -11,7 +11,7 @@ from remixmatch_tf.datasets import checks
 from remixmatch_tf.datasets.arrays import NO_LABEL, Audit, Data, Part
 from remixmatch_tf.images import choice, image_files
 from remixmatch_tf.images.image_cache import Decoded, ImageCache
-from remixmatch_tf.images.pixel_file import Images, pixel_hash
+from remixmatch_tf.images.pixel_file import Images, pixel_hash, pixel_hashes
 from remixmatch_tf.images.preparation import ImageFlags
 from remixmatch_tf.images.storage import Storage
 from remixmatch_tf.support.console import counted
@@ -53,6 +53,7 @@ def load(
     labeled_in_pool: bool,
     cache_dir: Path,
     stream: bool | None = None,
+    is_read_once: bool = False,
     pool_sample: int = 0,
     hints: Hints = NO_HINTS,
 ) -> OwnImages:
@@ -89,7 +90,7 @@ def load(
         preparation, losses = choice.choose(flags, [list(own.values()), others], held_out)
     warnings += losses
     count = len(pool) + sum(len(listing.rows) for listing in listings.values())
-    storage = Storage(cache_dir.expanduser(), stream)
+    storage = Storage(cache_dir.expanduser(), stream, is_read_once)
     cache = ImageCache(storage, preparation, storage.streams("this run", count, preparation.shape))
     numbers = {name: number for number, name in enumerate(known.class_names)}
     parts, paths = {}, {}
@@ -238,7 +239,7 @@ def _without_copies(pool: Decoded, unwanted: set[bytes]) -> Decoded:
     """The pool, less the images with these hashes."""
     if not unwanted:
         return pool
-    kept = [row for row, x in enumerate(pool.images) if pixel_hash(x) not in unwanted]
+    kept = [row for row, x in enumerate(pixel_hashes(pool.images)) if x not in unwanted]
     if len(kept) == len(pool.paths):
         return pool
     images = pool.images[np.array(kept, np.int64)]

@@ -12,6 +12,8 @@ from remixmatch_tf.graph.guesses import Problem, guess_pool, sample
 from remixmatch_tf.graph.guide import Guide
 from remixmatch_tf.graph.head import fit_head
 from remixmatch_tf.graph.labels_alone import head_moments
+from remixmatch_tf.graph.neighbors import unit
+from remixmatch_tf.graph.sample import blocks, graph_rows, most_rows
 
 UNLABELED, OTHER = -1, -2
 
@@ -41,6 +43,9 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
 
     coef_: np.ndarray
     intercept_: np.ndarray
+    transduction_: np.ndarray
+    is_foreign_: np.ndarray
+    is_other_: np.ndarray
 
     def __init__(self, reading_widths: Sequence[int] | None = None) -> None:
         self.reading_widths = reading_widths
@@ -55,17 +60,30 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         """`labels` has -1 for each row of the pool, and -2 for an example of "none of these".
 
         `valid` holds further features and labels, which only help to check the guesses.
+
+        The graph takes up to 100,000 rows of the pool, or 200 a class up to 250,000. Any others
+        get the head's guess, and are read in parts, so `features` may be a `np.memmap`.
         """
-        features = validate_data(self, features, dtype=np.float32)
         labels = np.asarray(labels, object)
         # An array of names holds the marks as text.
         is_pool, is_other = ((labels == x) | (labels == str(x)) for x in (UNLABELED, OTHER))
-        if is_pool.shape != (len(features),) or (is_pool | is_other).all():
+        if is_pool.shape != np.shape(features)[:1] or (is_pool | is_other).all():
             raise ValueError("Give a label or -1 for each row of features, and at least one label.")
+        is_labeled = ~is_pool & ~is_other
+        if is_pool.sum() > (most := most_rows(len(set(labels[is_labeled])))):
+            features, pool = np.asarray(features), np.flatnonzero(is_pool)
+            width = (self.reading_widths or features.shape[1:])[0]
+            chosen = graph_rows(
+                features[is_labeled].astype(np.float32), features, pool, most, width
+            )
+            fitted = np.union1d(np.flatnonzero(~is_pool), chosen)
+            self.fit(features[fitted], labels[fitted], valid, guide)
+            return self._extend(features, fitted, width)
+        features = validate_data(self, features, dtype=np.float32)
         widths = self.reading_widths or [features.shape[1]]
         if features.shape[1] != sum(widths):
             raise ValueError(f"The features must be rows of {sum(widths)} numbers.")
-        order, count = np.argsort(2 * is_pool + is_other, kind="stable"), sum(~is_pool & ~is_other)
+        order, count = np.argsort(2 * is_pool + is_other, kind="stable"), is_labeled.sum()
         if (np.diff(order) < 0).any():  # so a large pool is not copied if it comes last
             features = features[order]
         given = np.array(labels[order[:count]].tolist())
@@ -104,6 +122,23 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, features: Any) -> np.ndarray:
         numbers = self.predict_proba(features).argmax(1)
         return self.classes_[numbers]
+
+    def _extend(self, features: np.ndarray, fitted: np.ndarray, width: int) -> Self:
+        """Each row that was not `fitted` is as foreign as the nearest of a sample that was."""
+        known = sample(len(fitted))
+        points, rest = (
+            unit(features[fitted[known], :width]),
+            np.setdiff1d(range(len(features)), fitted),
+        )
+        guesses, likes = [], []
+        for _, block in blocks(features, rest):
+            guesses.append(self.predict(block))
+            likes.append(known[np.argmax(block[:, :width] @ points.T, 1)])
+        order, like = np.argsort(np.append(fitted, rest)), np.concatenate(likes)
+        self.transduction_ = np.concatenate([self.transduction_, *guesses])[order]
+        self.is_foreign_ = np.append(self.is_foreign_, self.is_foreign_[like])[order]
+        self.is_other_ = np.append(self.is_other_, self.is_other_[like])[order]
+        return self
 
     def _logits(self, features: np.ndarray) -> np.ndarray:
         return ((features - self.mean_) / self.scale_ @ self.coef_.T + self.intercept_).astype(

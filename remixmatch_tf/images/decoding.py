@@ -4,6 +4,7 @@
 """
 
 import functools
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -12,7 +13,7 @@ import tensorflow as tf
 from remixmatch_tf.images import colors, exif, file_kinds, value_range
 from remixmatch_tf.images.file_bytes import FileBytes, find_png_chunk, only_if, walk
 from remixmatch_tf.images.picture import MAX_PIXELS
-from remixmatch_tf.images.preparation import AUTO, PAD_LEVEL, Preparation
+from remixmatch_tf.images.preparation import AUTO, JPEG_RATIOS, PAD_LEVEL, Preparation
 
 ImageShape = tuple[int, int, int]
 
@@ -48,7 +49,14 @@ def decode(image_bytes: tf.Tensor, preparation: Preparation | ImageShape) -> tf.
     """One JPEG, PNG, WebP, GIF or BMP file as upright uint8 pixels, prepared for a network."""
     wanted = Preparation.of(preparation)
     file = FileBytes(tf.convert_to_tensor(image_bytes, tf.string))
-    readers = {"JPEG": _jpeg, "PNG": _png, "WebP": _webp, "GIF": _gif, "BMP": _bmp}
+    jpeg = functools.partial(_jpeg, least_side=wanted.jpeg_side)
+    readers: dict[str, Callable] = {
+        "JPEG": jpeg,
+        "PNG": _png,
+        "WebP": _webp,
+        "GIF": _gif,
+        "BMP": _bmp,
+    }
     branches = [functools.partial(read, file) for read in readers.values()]
     branches.append(functools.partial(_deep_png, file, wanted))
     chosen = _kind_among(file, list(readers))
@@ -120,11 +128,18 @@ def _crop_centre(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
 # Each reader returns the stored pixels and the EXIF block.
 
 
-def _jpeg(file: FileBytes) -> tuple[tf.Tensor, tf.Tensor]:
+def _jpeg(file: FileBytes, least_side: int) -> tuple[tf.Tensor, tf.Tensor]:
     height, width, _ = tf.unstack(tf.io.extract_jpeg_shape(file.content, tf.int64))
-    with _within_limit(height, width):
+    ratios = [1, *(JPEG_RATIOS if least_side else ())]
+    is_large_enough = tf.minimum(height, width) >= np.multiply(ratios, least_side)
+    chosen = tf.maximum(tf.reduce_sum(tf.cast(is_large_enough, tf.int32)) - 1, 0)
+
+    def at(ratio: int) -> tf.Tensor:
         # The default, faster method is up to four levels away from Pillow.
-        pixels = tf.io.decode_jpeg(file.content, channels=3, dct_method="INTEGER_ACCURATE")
+        return tf.io.decode_jpeg(file.content, 3, ratio, dct_method="INTEGER_ACCURATE")
+
+    with _within_limit(height, width):
+        pixels = tf.switch_case(tf.identity(chosen), [functools.partial(at, x) for x in ratios])
     return pixels, exif.in_jpeg(file)
 
 

@@ -17,6 +17,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from remixmatch_tf.images import decoding, file_kinds, pixel_budget, tiff
 from remixmatch_tf.images.picture import TOO_LARGE, Picture, RefusalError
+from remixmatch_tf.images.preparation import JPEG_RATIOS
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 _STRIP_PIXELS = 2**18
@@ -43,9 +44,9 @@ class Unreadable:
 
 
 def read(
-    path: Path, bands: Sequence[int] = (), content: bytes | None = None
+    path: Path, bands: Sequence[int] = (), content: bytes | None = None, jpeg_side: int = 0
 ) -> Picture | Unreadable:
-    """The file's first frame, with a `Preparation`'s `bands`. With `content`, `path` is a name."""
+    """The file's first frame, by a `Preparation`'s rules. With `content`, `path` is a name."""
     kind = None
     try:
         with file_kinds.open_regular(path) if content is None else io.BytesIO(content) as file:
@@ -62,7 +63,7 @@ def read(
                 return _heic(file, bands)
             if kind == "PPM or PGM":
                 return _netpbm(file, bands)
-            return _with_pillow(file, bands)
+            return _with_pillow(file, bands, jpeg_side)
     except Image.DecompressionBombError:
         return Unreadable(path, TOO_LARGE)
     except (UnidentifiedImageError, tf.errors.OpError):
@@ -161,9 +162,13 @@ def _netpbm(file: BinaryIO, bands: Sequence[int]) -> Picture:
     return Picture.from_channels(values.astype(np.uint16).reshape(shape), bands, maximum)
 
 
-def _with_pillow(file: BinaryIO, bands: Sequence[int]) -> Picture:
+def _with_pillow(file: BinaryIO, bands: Sequence[int], jpeg_side: int = 0) -> Picture:
     with Image.open(file, formats=_PILLOW_FORMATS) as image:
         pixel_budget.claim(image.width * image.height)
+        if ratio := max(
+            (x for x in JPEG_RATIOS if 0 < x * jpeg_side <= min(image.size)), default=0
+        ):
+            image.draft(None, (image.width // ratio, image.height // ratio))  # only a JPEG can
         return from_pillow(image, bands)
 
 

@@ -15,6 +15,7 @@ from remixmatch_tf.images.pixel_file import Images, StoredImages
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.images.shape import Shape
 from remixmatch_tf.images.storage import Storage
+from remixmatch_tf.support.console import counting
 from remixmatch_tf.support.errors import UserError
 
 _BATCH_SIZE = 256
@@ -46,6 +47,7 @@ class ImageCache:
         self._preparation = Preparation.of(preparation)
         self._shape = self._preparation.shape
         self._entries: list[tuple[str, StoredImages]] = []  # lend their rows to later reads
+        self._interruption: BaseException | None = None
         self.warning: str | None = None
 
     def read(self, key: str, paths: Sequence[Path]) -> Decoded:
@@ -63,6 +65,8 @@ class ImageCache:
             self.warning = self._storage.unwritable_warning(error)
             whole = image_files.read_all(paths, self._preparation)
             return Decoded(whole.paths, whole.images, whole.unreadable)
+        if self._interruption:
+            raise self._interruption
         if self._streams:
             return decoded
         return dataclasses.replace(decoded, images=np.asarray(decoded.images))
@@ -75,8 +79,7 @@ class ImageCache:
             for row, start in enumerate(range(0, len(joined), _STAMP_LENGTH))
         }
         # Stamped before decoding, so that a change meanwhile is noticed next time.
-        real_folder = functools.cache(os.path.realpath)  # it asks the disk about every level
-        stamped = [(path, _stamp(path, real_folder)) for path in paths]
+        stamped = list(zip(paths, stamps(paths), strict=True))
         unreadable: list[Unreadable] = []
         fresh = self._decode([path for path, stamp in stamped if stamp not in known], unreadable)
         upcoming = next(fresh, None)
@@ -102,10 +105,22 @@ class ImageCache:
     def _decode(
         self, paths: Sequence[Path], unreadable: list[Unreadable]
     ) -> Iterator[tuple[Path, np.ndarray]]:
-        """Yields the readable files with their images, and adds the others to `unreadable`."""
-        for batch in image_files.read_batches(paths, self._preparation, _BATCH_SIZE, len(paths)):
-            unreadable += batch.unreadable
-            yield from zip(batch.paths, batch.images, strict=True)
+        """Yields the readable files with their images, and adds the others to `unreadable`.
+
+        Ctrl-C or a lost worker only ends it early, so that what has been decoded is kept.
+        """
+        batches = image_files.read_batches(paths, self._preparation, _BATCH_SIZE, len(paths))
+        try:
+            for batch in batches:
+                unreadable += batch.unreadable
+                yield from zip(batch.paths, batch.images, strict=True)
+        except (UserError, KeyboardInterrupt) as error:
+            self._interruption = error
+
+
+def stamps(paths: Sequence[Path]) -> list[str]:
+    real_folder = functools.cache(os.path.realpath)  # it asks the disk about every level
+    return [_stamp(path, real_folder) for path in counting(paths, "file", "Checking")]
 
 
 def _stamp(path: Path, real_folder: Callable[[str], str]) -> str:

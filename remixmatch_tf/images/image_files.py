@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -22,8 +23,11 @@ from remixmatch_tf.images.picture import Picture, RefusalError
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.images.remarks import FileRemarks, LevelRemarks, Traits
 from remixmatch_tf.images.shape import Shape
-from remixmatch_tf.support.console import Progress, counted, warn
+from remixmatch_tf.support.console import Progress, counted, counting, warn
 from remixmatch_tf.support.errors import UserError
+from remixmatch_tf.support.sharing import Message, shared
+
+Item = TypeVar("Item")
 
 MAX_NATIVE_SIDE = 512
 
@@ -34,7 +38,7 @@ _SIZED_IMAGES = 15
 _SAMPLE_SIZE = 100
 _LISTED_FILES = 20
 _LISTED_KINDS = 8
-_MAX_THREADS = 8  # each may hold a whole decoded photo
+_MAX_THREADS = 32  # `pixel_budget` bounds what they hold together
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,10 +53,18 @@ class Batch:
     unreadable: list[Unreadable]
     traits: list[Traits]
 
+    @classmethod
+    def of(cls, asked: Sequence[Path], images: np.ndarray, found: Sequence[Any]) -> "Batch":
+        """From what `read_each` returns."""
+        pairs = list(zip(asked, found, strict=True))
+        unreadable = [Unreadable(path, each) for path, each in pairs if isinstance(each, str)]
+        good = [(path, Traits(*each)) for path, each in pairs if not isinstance(each, str)]
+        return cls([path for path, _ in good], images, unreadable, [each for _, each in good])
+
 
 def find_images(root: Path) -> list[Path]:
     """The file `root`, or the image files at any depth under it, in a fixed order."""
-    return list(iter_images(root))
+    return list(counting(iter_images(root), "file", "Listing"))
 
 
 def iter_images(root: Path) -> Iterator[Path]:
@@ -194,28 +206,43 @@ def read_batches(
     paths: Iterable[Path], preparation: Preparation | Shape, batch_size: int, total: int
 ) -> Iterator[Batch]:
     """Reads `batch_size` files at a time, in order. `total` sizes the progress bar."""
-    wanted = Preparation.of(preparation)
-
-    def read_share(share: Sequence[Path]) -> list[tuple[np.ndarray, Traits] | Unreadable]:
-        return [_prepare(path, wanted, fitted) for path in share]
-
-    remaining, threads = iter(paths), thread_count()
-    with ThreadPoolExecutor(threads) as pool, Progress(0, total, "image", "Images") as progress:
-        while asked := list(itertools.islice(remaining, batch_size)):
-            # A task for each small file would cost as much as reading it.
-            size = -(-len(asked) // threads)
-            shares = [asked[start : start + size] for start in range(0, len(asked), size)]
-            with file_reader.libraries_quiet():
-                results = list(itertools.chain.from_iterable(pool.map(read_share, shares)))
-            good = {i: each for i, each in enumerate(results) if not isinstance(each, Unreadable)}
-            images = np.array([pixels for pixels, _ in good.values()], np.uint8)
-            yield Batch(
-                paths=[asked[i] for i in good],
-                images=images.reshape(-1, *wanted.shape),
-                unreadable=[result for result in results if isinstance(result, Unreadable)],
-                traits=[traits for _, traits in good.values()],
-            )
+    wanted, (for_tasks, for_results) = (
+        Preparation.of(preparation),
+        itertools.tee(in_parts(paths, batch_size)),
+    )
+    reading = {"shape": wanted.shape, "preparation": wanted.to_json()}
+    tasks = (reading | {"paths": list(map(os.fspath, asked))} for asked in for_tasks)
+    with Progress(0, total, "image", "Images") as progress:
+        for result, asked in zip(shared("read", read_task, tasks), for_results, strict=True):
+            yield Batch.of(asked, result["images"], result["found"])
             progress.advance(len(asked))
+
+
+def read_task(task: Message) -> Message:
+    wanted = Preparation.from_json(tuple(task["shape"]), task["preparation"])
+    images, found = read_each(task["paths"], wanted)
+    return {"images": images, "found": found}
+
+
+def read_each(paths: Sequence[str], wanted: Preparation) -> tuple[np.ndarray, list[Any]]:
+    """The readable images; and for each file its `Traits` as a tuple, or why it is unreadable."""
+
+    def read_share(share: Sequence[str]) -> list[tuple[np.ndarray, Traits] | Unreadable]:
+        return [_prepare(Path(path), wanted, fitted) for path in share]
+
+    # A task for each small file would cost as much as reading it.
+    shares = in_parts(paths, -(-len(paths) // thread_count()))
+    with file_reader.libraries_quiet(), ThreadPoolExecutor(thread_count()) as pool:
+        results = list(itertools.chain.from_iterable(pool.map(read_share, shares)))
+    images = np.array([x[0] for x in results if not isinstance(x, Unreadable)], np.uint8)
+    found = [x.reason if isinstance(x, Unreadable) else x[1] for x in results]
+    return images.reshape(-1, *wanted.shape), found
+
+
+def in_parts(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while part := list(itertools.islice(remaining, size)):
+        yield part
 
 
 def read_for_model(
@@ -251,8 +278,9 @@ def opaque(pixels: np.ndarray, background: str) -> np.ndarray:
 @pixel_budget.sharing()
 def thumbnail(path: Path, preparation: Preparation, side: int) -> np.ndarray:
     """The whole image, no larger than `side`, for a person to look at: uint8 grey or RGB."""
+    small = dataclasses.replace(preparation, shape=(side, side, 3), reduces_jpegs=True)
     with file_reader.libraries_quiet():
-        result = _prepare(path, preparation, lambda pixels, how: opaque(pixels, how.background))
+        result = _prepare(path, small, lambda pixels, how: opaque(pixels, how.background))
     if isinstance(result, Unreadable):
         raise unreadable_error([result])
     image = Image.fromarray(result[0][..., 0] if result[0].shape[2] == 1 else result[0])
@@ -310,7 +338,7 @@ def _prepare(
     finish: Callable[[np.ndarray, Preparation], np.ndarray],
     content: bytes | None = None,
 ) -> tuple[np.ndarray, Traits] | Unreadable:
-    picture = file_reader.read(path, preparation.bands, content)
+    picture = file_reader.read(path, preparation.bands, content, preparation.jpeg_side)
     if isinstance(picture, Unreadable):
         return picture
     whole = (0, picture.full_scale) if preparation.is_full and picture.full_scale else None

@@ -15,19 +15,25 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar
+from typing import Any, BinaryIO, Protocol
 
 import filelock
 import numpy as np
 
 from remixmatch_tf.images.shape import Shape
 from remixmatch_tf.support import files
+from remixmatch_tf.support.console import counting
 from remixmatch_tf.support.errors import UserError
 
 FORMAT = 3  # raise it when the layout changes, or the pixels that a file decodes to
 
 _TRAILER = struct.Struct("<QI")
 _CHUNK_BYTES = 2**22
+_UINT8 = np.dtype(np.uint8)
+
+
+class Readable(Protocol):
+    def read(self, start: int, size: int) -> bytes: ...
 
 
 class _OpenFile:
@@ -50,23 +56,24 @@ class _OpenFile:
 
     def checksum(self, size: int) -> int:
         checksum = 0
-        for start in range(0, size, _CHUNK_BYTES):
+        for start in counting(range(0, size, _CHUNK_BYTES), "block", "Checking the cache"):
             checksum = zlib.crc32(self.read(start, min(_CHUNK_BYTES, size - start)), checksum)
         return checksum
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class StoredImages:
-    """Images on disk that behave like a read-only uint8 array.
+    """Images, or their features, on disk that behave like a read-only array.
 
     Choosing rows reads nothing from the disk; `np.asarray` reads them.
     """
 
-    dtype: ClassVar[np.dtype] = np.dtype(np.uint8)
-
-    file: _OpenFile
-    image_shape: Shape
+    file: Readable
+    image_shape: tuple[int, ...]
     rows: np.ndarray
+    dtype: np.dtype = _UINT8
+    hashes: dict[int, bytes] = dataclasses.field(default_factory=dict)
+    """Those known so far, by the file's row. Every choice of rows shares them."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -89,8 +96,8 @@ class StoredImages:
         return images
 
     def _image(self, row: int) -> np.ndarray:
-        size = math.prod(self.image_shape)
-        return np.ndarray(self.image_shape, np.uint8, self.file.read(row * size, size))
+        size = math.prod(self.image_shape) * self.dtype.itemsize
+        return np.ndarray(self.image_shape, self.dtype, self.file.read(row * size, size))
 
 
 Images = np.ndarray | StoredImages
@@ -128,11 +135,12 @@ class Writer:
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
-        self.stamp = ""
+        self.stamp, self.checksum = "", 0
 
     def add(self, images: np.ndarray) -> None:
         """Appends one image, or a batch of them."""
-        self._stream.write(images.tobytes())
+        self._stream.write(content := images.tobytes())
+        self.checksum = zlib.crc32(content, self.checksum)
 
 
 @contextlib.contextmanager
@@ -142,10 +150,9 @@ def writing(path: Path, shape: Shape) -> Iterator[Writer]:
         writer = Writer(stream)
         yield writer
         size = stream.tell()
-        stream.write(json.dumps({"format": FORMAT, "shape": shape, "stamp": writer.stamp}).encode())
-        stream.flush()
+        index = json.dumps({"format": FORMAT, "shape": shape, "stamp": writer.stamp}).encode()
+        stream.write(index + _TRAILER.pack(size, zlib.crc32(index, writer.checksum)))
         file = _OpenFile(draft)
-        stream.write(_TRAILER.pack(size, file.checksum(stream.tell())))
     file.path = path
     writer.images = StoredImages(file, shape, np.arange(size // math.prod(shape)))
 
@@ -161,3 +168,13 @@ def locked(path: Path) -> Iterator[None]:
 
 def pixel_hash(image: np.ndarray) -> bytes:
     return hashlib.sha256(image.tobytes()).digest()[:16]
+
+
+def pixel_hashes(images: Images) -> list[bytes]:
+    """Stored images are read for this only once."""
+    if not isinstance(images, StoredImages):
+        return list(map(pixel_hash, images))
+    rows, known = images.rows.tolist(), images.hashes
+    for row in counting(sorted(set(rows) - known.keys()), "image", "Hashing"):
+        known[row] = pixel_hash(images._image(row))
+    return [known[row] for row in rows]

@@ -16,6 +16,7 @@ FRAMINGS = ("crop", "pad", "squash")
 WHOLE_PICTURE = "pad"
 """The framing that a user's own images get by default."""
 PAD_LEVEL = 128
+JPEG_RATIOS = (2, 4, 8)
 
 AUTO = "auto"
 WHITE = "white"
@@ -40,6 +41,8 @@ class Preparation:
     """Without a range, a deep image is read however little of its type it fills."""
     background: str = AUTO
     """What transparency is laid on: always white, or whichever level shows the image's outline."""
+    reduces_jpegs: bool = False
+    """A large JPEG is decoded at a half, a quarter or an eighth of its size, for speed."""
 
     @classmethod
     def of(cls, given: "Preparation | Shape") -> "Preparation":
@@ -61,6 +64,7 @@ class Preparation:
             stored["deep_only"],
             stored["full"],
             stored["background"],
+            stored["reduces_jpegs"],
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -72,7 +76,14 @@ class Preparation:
             "deep_only": self.deep_only,
             "full": self.is_full,
             "background": self.background,
+            "reduces_jpegs": self.reduces_jpegs,
         }
+
+    @property
+    def jpeg_side(self) -> int:
+        """No JPEG's short side is reduced below this; 0 if none is reduced at all."""
+        # The margin leaves the last step to the resize, whose filter is better.
+        return math.ceil(1.5 * max(self.shape[:2])) if self.reduces_jpegs else 0
 
     @property
     def range_flag(self) -> str:
@@ -85,6 +96,7 @@ class Preparation:
     def key(self) -> str:
         """Sets cached pixels apart from others of their shape. It is empty for the defaults."""
         reading = f" {self.framing} {self.range_flag} {self.bands} on {self.background}"
+        reading += " reduced" if self.reduces_jpegs else ""
         return "" if reading == f" crop {AUTO} () on {AUTO}" else reading
 
 
@@ -98,6 +110,7 @@ class ImageFlags:
     value_range: str = AUTO
     bands: str = ""
     background: str = AUTO
+    reduces_jpegs: bool = False
 
     def __post_init__(self) -> None:
         check_shape_flags(self.image_size, self.channels)
@@ -113,6 +126,7 @@ class ImageFlags:
             _parse_bands(self.bands),
             is_full=self.value_range == FULL,
             background=self.background,
+            reduces_jpegs=self.reduces_jpegs,
         )
 
 

@@ -1,8 +1,8 @@
 """Notices when preparing images loses much of them, and words the warnings."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,7 @@ _FAINT_FILES = (
 _FAINT_ARRAYS = "Scale the values so that black is 0 and white is 255, before any astype('uint8')."
 
 
-@dataclasses.dataclass(frozen=True)
-class Traits:
+class Traits(NamedTuple):
     """What a file was like before it was prepared."""
 
     height: int
@@ -128,10 +127,15 @@ class LevelRemarks:
         self._blank = _Finding()
 
     def add(self, images: Images, names: Sequence[Path] | Sequence[int]) -> None:
-        for image, name in zip(images, names, strict=True):
-            # One row of pixels is enough to clear most images.
-            if (span := self._span(image[len(image) // 2, None])) <= _FEW_LEVELS:
-                span = self._span(image)
+        self.add_spans(self.spans(images), names)
+
+    def spans(self, images: Images) -> list[int]:
+        # One row of pixels is enough to clear most images.
+        middles = ((self._span(image[len(image) // 2, None]), image) for image in images)
+        return [span if span > _FEW_LEVELS else self._span(image) for span, image in middles]
+
+    def add_spans(self, spans: Sequence[int], names: Sequence[Path] | Sequence[int]) -> None:
+        for span, name in zip(spans, names, strict=True):
             self._levels[span] += 1
             if span == 1:
                 self._blank.add(f"row {name}" if isinstance(name, int) else name)

@@ -13,6 +13,8 @@ import psutil
 from remixmatch_tf.images.shape import Shape
 from remixmatch_tf.support.errors import UserError
 
+_MOST_READ_ONCE = 2**26  # bytes
+
 
 @dataclasses.dataclass(frozen=True)
 class Storage:
@@ -21,10 +23,13 @@ class Storage:
     cache_dir: Path
     stream: bool | None = None
     """If None, the images are streamed when they would fill over a quarter of the memory."""
+    is_read_once: bool = False
+    """Only their features are needed for long, so all but a few images are streamed."""
 
     def streams(self, set_name: str, count: int, shape: Shape) -> bool:
         """Decides whether to stream, and refuses images that would not fit where they go."""
-        is_large = count * math.prod(shape) > psutil.virtual_memory().total // 4
+        most = _MOST_READ_ONCE if self.is_read_once else psutil.virtual_memory().total // 4
+        is_large = count * math.prod(shape) > most
         if not (is_large if self.stream is None else self.stream):
             check_memory(set_name, count, shape)
             return False

@@ -50,10 +50,10 @@ def with_features(run: Run, task: Task) -> tuple[Run, Task]:
         # Its student is scored on images, so the graph needs no features of these.
         unscored = dataclasses.replace(data.with_rows("test", np.arange(0)), audit=None)
         guide = guide_for(config, data, cache)
-        read = read_features(config, unscored, cache, deadline, keep_time)
-        graph = Fit.of(*read, backbone, True, guide)
+        plain, rows, count = read_features(config, unscored, cache, deadline, keep_time)
+        graph = Fit.of(plain, rows, backbone, True, guide)
         say(graph.summary())
-        task, sizes = task.taught_by(graph), {"cached_pool": len(graph.pool_rows)}
+        task, sizes = task.taught_by(graph), {"cached_pool": count}
     run.state.cache_sizes = sizes
     run.save_state()
     return run.having(cache_sizes=sizes), task
@@ -74,7 +74,7 @@ def _with_views(
             labeled_views.append(embed(labeled_images, (plan.labeled, draw)))
 
     add_labeled_views(min(transfer.labeled_views // len(labeled_images), _MOST_VIEWS))
-    plain, rows = read_features(config, data, cache, deadline, keep_time)
+    plain, rows, _ = read_features(config, data, cache, deadline, keep_time)
     labeled, pool = plain.labeled.images[:, 0, 0], [plain.unlabeled.images[:, 0, 0]]
     images = data.unlabeled.images[rows[: None if config.uses_pool else 0]]
     most = _MOST_VIEWS if math.isfinite(deadline) else _USUAL_VIEWS

@@ -23,7 +23,7 @@ from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.runs.choice import claimed_run
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.records import record_of
-from remixmatch_tf.runs.resume import begun_channels
+from remixmatch_tf.runs.resume import begun_reading
 from remixmatch_tf.support.console import quietly, say
 from remixmatch_tf.training import flops
 from remixmatch_tf.training.budget import compute
@@ -47,13 +47,13 @@ def run_training_job(
 ) -> Result:
     """Among several workers, the chief does the job and the others only mirror its trainer."""
     if not (cluster := devices.cluster):
-        config, screening = loading.load(config, data, begun_channels(config))
+        config, screening = loading.load(config, data, begun_reading(config))
         task = Task.of(config, screening.data, network)
         return _lead(config, task, screening, devices, None, started, callbacks)
     with contextlib.ExitStack() as stack:
         stack.enter_context(explaining_losses())
         with workers.preparing_together(cluster) as ready, quietly(cluster.rank > 0):
-            config, screening = loading.load(config, data, begun_channels(config))
+            config, screening = loading.load(config, data, begun_reading(config))
             task = Task.of(config, screening.data, network)
             ready.append(record_of(config, screening, task.classifier, task.is_own_network))
         if cluster.rank:

@@ -34,7 +34,7 @@ from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.runs.records import record_of
 from remixmatch_tf.runs.teacher_labels import TeacherLabels
 from remixmatch_tf.serving.export import open_model
-from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.serving.predictor import Predictor
 from remixmatch_tf.support.console import Progress, say, warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.machine import eval_batch

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from remixmatch_tf.config import loading
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.datasets.arrays import Data
 from remixmatch_tf.job.job import run_training_job
 from remixmatch_tf.judging.conclusion import Result
 from remixmatch_tf.networks.classifier import ModelMaker
 from remixmatch_tf.photos.job import run_photos_job
-from remixmatch_tf.runs.resume import begun_channels
 from remixmatch_tf.support import signals
 from remixmatch_tf.training.callbacks import Callback
 from remixmatch_tf.training.distributed.devices import claim_devices
@@ -36,5 +34,5 @@ def run_job(
     devices = claim_devices(config)
     with signals.stopping_in_order(), explaining_memory():
         if config.fits_head:
-            return run_photos_job(*loading.load(config, data, begun_channels(config)), started)
+            return run_photos_job(config, data, devices.cluster, started)
         return run_training_job(config, data, network, devices, started, callbacks)

@@ -50,7 +50,9 @@ class Task:
         if network is not None:
             return cls(Classifier(network, *task, seed, crop=crop), data, is_own_network=True)
         architecture, revision = config.architecture, resume.backbone_revision(config)
-        classifier = build_classifier(architecture, config.transfer, *task, seed, crop, revision)
+        classifier = build_classifier(
+            architecture, config.transfer, *task, seed, crop, revision, config.run.precision
+        )
         is_own = isinstance(architecture, OwnArchitecture) and not config.transfer.backbone
         return cls(classifier, data, is_own)
 

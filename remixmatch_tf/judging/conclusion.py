@@ -30,7 +30,8 @@ class Result:
     """The model with the exported weights.
 
     It takes images in [-1, 1], standardised if `whiten` is set, and of the side `crop` if that is
-    set. On a worker other than the chief, it has the weights of the last update.
+    set. On a worker other than the chief, it has the weights of the last update; with the
+    photos preset it is None there.
     """
     report: Path | None = None
     """The page that a run on your own images, or one with `compare`, ends with."""

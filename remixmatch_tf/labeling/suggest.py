@@ -93,6 +93,7 @@ def suggest(
             cache_dir,
             hints,
             reading=reading,
+            side=image_flags.image_size,
             count=count,
             run=run,
             backbone=backbone,
@@ -156,7 +157,8 @@ def choose_reading(
     """Files are read as the run read them, or else as training would. Only the size is open."""
     if run and flags != _USUAL_FLAGS:
         raise UserError(
-            "--model reads images as it was trained to. Drop --framing, --value_range and --bands."
+            "--model reads images as it was trained to. Drop --image_size, --framing, "
+            "--value_range and --bands."
         )
     if left_out := image_files.left_out_warning(pool, has_classes=False):
         warn(left_out)
@@ -171,11 +173,14 @@ def choose_reading(
     return reading
 
 
-def at_training_size(reading: Preparation, backbone: str, pool: Path, hints: Hints) -> Preparation:
-    """At the size that the photos preset will choose, so that it finds these features stored."""
-    found = survey("images", pool, hints)
-    side = suited_side(backbone, found.side, found.count)
-    return dataclasses.replace(reading, shape=(side, side, reading.shape[2]))
+def at_training_size(
+    reading: Preparation, backbone: str, pool: Path, hints: Hints, side: int
+) -> Preparation:
+    """As the photos preset reads with this --image_size, so that it finds these features stored."""
+    if not side:
+        found = survey("images", pool, hints)
+        side = suited_side(backbone, found.side, found.count)
+    return dataclasses.replace(reading, shape=(side, side, reading.shape[2]), reduces_jpegs=True)
 
 
 def _pick(
@@ -185,6 +190,7 @@ def _pick(
     hints: Hints,
     *,
     reading: Preparation,
+    side: int,
     count: int,
     run: RunFolder | None,
     backbone: str,
@@ -198,7 +204,7 @@ def _pick(
         classifier, checkpoint = restore(run)
     elif backbone := os.path.expanduser(backbone):
         check_faithful(backbone)
-        reading = at_training_size(reading, backbone, images, hints)
+        reading = at_training_size(reading, backbone, images, hints, side)
     rows, pixels = load_candidates(images, known, reading, cache_dir, sample, hints)
     is_open = _open_candidates(rows, pixels)
     if count > is_open.sum():

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from remixmatch_tf.backbones.backbone import Backbone
 from remixmatch_tf.backbones.feature_cache import FeatureCache
+from remixmatch_tf.backbones.hub import feature_precision
 from remixmatch_tf.graph.guide import Guide
 from remixmatch_tf.graph.names import name_odds
 from remixmatch_tf.graph.neighbors import directions
@@ -61,7 +62,7 @@ def by_backbone(
     """With `names`, which has each class's description or "", the guide guesses from those."""
     if not source:
         return View(np.asarray(pixels).reshape(len(pixels), -1))
-    backbone = Backbone(source, pixels.shape[1], "depths")
+    backbone = Backbone(source, pixels.shape[1], "depths", feature_precision(source))
     cache = _cache(backbone, pixels, cache_dir)
     if not names:
         return View(cache.features(pixels))

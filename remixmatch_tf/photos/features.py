@@ -3,19 +3,31 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from remixmatch_tf.backbones.feature_cache import FeatureCache
+from remixmatch_tf.backbones.feature_cache import PLAIN, FeatureCache
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.datasets.arrays import Data, Part
+from remixmatch_tf.graph.sample import graph_rows, most_rows
 from remixmatch_tf.images.pixel_file import Images
 
 SHARE_OF_BUDGET = 0.85
 """The share of a time budget, start-up included, that may go on a head's features."""
 
-# Memory sets these limits. The papers' algorithms hold several views of each image.
-_MOST_POOL, _MOST_GUESSED_POOL = 100_000, 250_000
+_MOST_TRAINED_POOL = 100_000  # the papers' algorithms hold several views of each image in memory
+
+
+class Read(NamedTuple):
+    """The features that a job goes on with."""
+
+    features: Data
+    """The data with features (1, 1, width) for images."""
+    pool_rows: np.ndarray
+    """The rows of the data's pool that it has."""
+    pool_count: int
+    """How many pool images were read. Of a huge pool, the graph takes only a part."""
 
 
 def read_features(
@@ -24,26 +36,33 @@ def read_features(
     cache: FeatureCache,
     deadline: float = math.inf,
     on_progress: Callable[[], None] = lambda: None,
-) -> tuple[Data, np.ndarray]:
-    """Returns the data with features (1, 1, width) for images, and the rows of its pool.
+) -> Read:
+    """Unless --cached_pool fixes their number, pool images are read until the `deadline`.
 
-    Unless --cached_pool fixes their number, pool images are read until the time.monotonic()
-    `deadline`. All others are always read.
+    That is a time.monotonic(). All other images are always read.
     """
 
-    def embed(images: Images, until: float = math.inf) -> np.ndarray:
-        return cache.features(images, deadline=until, on_progress=on_progress)[:, None, None]
+    def embed(images: Images) -> np.ndarray:
+        return cache.features(images, on_progress=on_progress)[:, None, None]
 
     labeled, valid, test = (
         Part(embed(part.images), part.labels) for part in (data.labeled, data.valid, data.test)
     )
     audit = data.audit and dataclasses.replace(data.audit, images=embed(data.audit.images))
     other = None if data.other is None else embed(data.other)
-    rows = _pool_order(config, data)
-    pool = embed(data.unlabeled.images[rows], math.inf if config.transfer.cached_pool else deadline)
-    rows = rows[: len(pool)]
-    unlabeled = Part(pool, data.unlabeled.labels[rows])
-    return Data(labeled, unlabeled, valid, test, data.class_names, audit=audit, other=other), rows
+    rows, until = _pool_order(config, data), math.inf if config.transfer.cached_pool else deadline
+    pool = cache.rows(data.unlabeled.images, rows, PLAIN, until, on_progress)
+    kept = np.arange(len(pool))
+    if _is_for_graph(config):
+        most = most_rows(len(np.unique(labeled.labels)))
+        kept = graph_rows(labeled.images[:, 0, 0], pool, kept, most, cache.first_width)
+    unlabeled = Part(np.asarray(pool[kept])[:, None, None], data.unlabeled.labels[rows[kept]])
+    features = Data(labeled, unlabeled, valid, test, data.class_names, audit=audit, other=other)
+    return Read(features, rows[kept], len(pool))
+
+
+def _is_for_graph(config: Config) -> bool:
+    return config.has_graph_teacher or config.fits_head
 
 
 def _pool_order(config: Config, data: Data) -> np.ndarray:
@@ -52,6 +71,6 @@ def _pool_order(config: Config, data: Data) -> np.ndarray:
     # A labels-only run is familiar with as much of the pool as the run that it is compared with.
     # A stand-alone one reads no pool, and records 1, which is the flag's minimum.
     reads_pool = config.uses_pool or (given or 1) > 1
-    most = given or (_MOST_GUESSED_POOL if config.has_graph_teacher else _MOST_POOL)
+    most = given or (None if _is_for_graph(config) else _MOST_TRAINED_POOL)
     order = np.random.default_rng(config.run.seed).permutation(len(data.unlabeled))
     return order[: most if reads_pool else 0]

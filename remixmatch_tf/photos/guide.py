@@ -2,8 +2,8 @@
 
 The guide reads up to 200 labelled images, and then the pool's up to 600 in all, or 3,000 on a GPU.
 It takes those with the lowest hashes, so later rounds find most of them in the cache. It computes
-in bfloat16 where the processor has that. These choices were measured on the tuning splits of
-`benchmarks/few_labels.py`, with two labels a class:
+in int8 if the backbone does, and else in bfloat16 where the hardware has that. These choices were
+measured on the tuning splits of `benchmarks/few_labels.py`, with two labels a class:
 
 - It is not served, since serving both models gained a point at most, for four times the work.
 - It reads a sample, since its imitation from 600 images guided as well as its own vectors for
@@ -21,14 +21,15 @@ import numpy as np
 
 from remixmatch_tf.backbones.backbone import Backbone
 from remixmatch_tf.backbones.feature_cache import FeatureCache
-from remixmatch_tf.backbones.hub import check_faithful, embed_sentences
+from remixmatch_tf.backbones.hub import check_faithful, embed_sentences, feature_precision
+from remixmatch_tf.backbones.int8 import INT8
 from remixmatch_tf.backbones.resolution import usual_side
 from remixmatch_tf.backbones.snapshot import FROM_SCRATCH
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.datasets.arrays import Data
 from remixmatch_tf.graph.guide import Guide
 from remixmatch_tf.graph.neighbors import unit
-from remixmatch_tf.images.pixel_file import Images, pixel_hash
+from remixmatch_tf.images.pixel_file import Images, pixel_hashes
 from remixmatch_tf.support.console import counted, say
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.machine import has_gpu, suited_precision
@@ -54,7 +55,7 @@ def read_guide(
     say(f"Showing {counted(len(images), 'image')} to a second model, the guide {source}.")
     try:
         check_faithful(source)
-        vectors, model = name_vectors(source, names), load_guide(source)
+        vectors, model = name_vectors(source, names), load_guide(source, cache.precision)
     except UserError as error:
         message = str(error).replace("--backbone", "--guide").removesuffix(FROM_SCRATCH).strip()
         raise UserError(f'{message} To do without a guide, give --guide="".') from error
@@ -65,9 +66,10 @@ def read_guide(
     return Guide(cache.features(images), seen, dict(enumerate(vectors)))
 
 
-def load_guide(source: str) -> Backbone:
-    """Its features are never served, so it may take whichever precision is fastest here."""
-    return Backbone(source, usual_side(source), precision=suited_precision())
+def load_guide(source: str, beside: str = "float32") -> Backbone:
+    """`beside` is the backbone's precision. These features are never served, so any may do."""
+    is_int8 = beside == feature_precision(source, beside) == INT8
+    return Backbone(source, usual_side(source), precision=INT8 if is_int8 else suited_precision())
 
 
 def name_vectors(source: str, names: Mapping[str, str]) -> list[np.ndarray]:
@@ -88,7 +90,7 @@ def sample_of(labeled: Images, pool: Images) -> np.ndarray:
     """The images with the lowest hashes, which mostly stay the same as the labels and pool grow."""
     chosen: dict[bytes, np.ndarray] = {}
     for images, most in (labeled, _MOST_LABELED), (pool, sample_size()):
-        for digest, row in sorted((pixel_hash(x), row) for row, x in enumerate(images)):
+        for digest, row in sorted((x, row) for row, x in enumerate(pixel_hashes(images))):
             if len(chosen) == most:
                 break
             chosen.setdefault(digest, images[row])

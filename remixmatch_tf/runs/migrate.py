@@ -41,6 +41,7 @@ _IF_UNRECORDED: dict[str, Any] = {
     "bands": "",
     "select_by": "accuracy",
     "shuffle_buffer": 0,
+    "precision": "float32",
 }
 """What a run that is older than these flags did."""
 
@@ -80,7 +81,7 @@ def preparation(stored: Mapping[str, Any] | None) -> dict[str, Any]:
     """How a run or an export reads files."""
     first = {"framing": "crop", "value_range": None, "bands": (), "deep_only": False, "full": True}
     stored = stored or first
-    return {"background": "white", "full": stored.get("legacy"), **stored}
+    return {"background": "white", "full": stored.get("legacy"), "reduces_jpegs": False, **stored}
 
 
 def export_description(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from remixmatch_tf.config.config import LENGTH_FLAGS, Config
 from remixmatch_tf.config.defaults import FOR_OWN_IMAGES
 from remixmatch_tf.config.lengths import Lengths
 from remixmatch_tf.config.options import Schedule, budget_seconds
-from remixmatch_tf.images.preparation import FULL
+from remixmatch_tf.images.preparation import FULL, Preparation
 from remixmatch_tf.runs import checkpoints, migrate
 from remixmatch_tf.runs.folder import Record, RunFolder
 from remixmatch_tf.support.code_digest import are_comparable
@@ -27,6 +27,10 @@ def recorded_defaults(folder: RunFolder) -> dict[str, Any]:
     record = folder.record()
     reading, own = record.prepared(), () if record.settings.get("dataset") else FOR_OWN_IMAGES
     defaults = {name: record.settings[name] for name in own if name in record.settings}
+    if record.settings.get("backbone_mode") == "cached":  # these follow the machine
+        defaults |= {
+            x: record.settings[x] for x in ("precision", "image_size") if x in record.settings
+        }
     defaults |= {"value_range": FULL} if reading.is_full else {}
     return defaults | {"background": reading.background}
 
@@ -51,10 +55,10 @@ def backbone_revision(config: Config) -> str:
     return ""
 
 
-def begun_channels(config: Config) -> int:
-    """Those of the images of the run in --run_dir; 0 if it has not begun."""
+def begun_reading(config: Config) -> Preparation | None:
+    """How the run in --run_dir reads its files, if it has begun."""
     folder = begun_run(config.run.run_dir)
-    return folder.record().image_shape[2] if folder else 0
+    return folder.record().prepared() if folder else None
 
 
 def begun_run(run_dir: Any) -> RunFolder | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.serving.predictor import Predictor
 from remixmatch_tf.support.errors import UserError
 
 

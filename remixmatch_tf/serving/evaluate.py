@@ -13,7 +13,8 @@ from remixmatch_tf.images.pixel_file import Images, batches
 from remixmatch_tf.images.twins import thumbnails
 from remixmatch_tf.serving.abstention import NEVER, Abstention
 from remixmatch_tf.serving.evaluation import Contest, Evaluation, Mistake
-from remixmatch_tf.serving.saved_model import SCORES, Predictor
+from remixmatch_tf.serving.predictor import Predictor
+from remixmatch_tf.serving.saved_model import SCORES
 from remixmatch_tf.support.console import counted, warn
 from remixmatch_tf.support.errors import UserError, did_you_mean
 from remixmatch_tf.support.machine import eval_batch

@@ -12,6 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.backbones.classifiers import build_classifier
+from remixmatch_tf.backbones.embedder import int8_model
+from remixmatch_tf.backbones.int8 import INT8
 from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.images.pixel_file import batches
 from remixmatch_tf.images.preparation import Preparation
@@ -24,13 +26,9 @@ from remixmatch_tf.runs.folder import OWN_NETWORK, RunFolder
 from remixmatch_tf.runs.own_sample import OwnSample
 from remixmatch_tf.serving import portable, saved_model
 from remixmatch_tf.serving.familiarity import Familiarity, appearance
+from remixmatch_tf.serving.predictor import Predictor
 from remixmatch_tf.serving.refusal import Refusal
-from remixmatch_tf.serving.saved_model import (
-    Predictor,
-    Served,
-    stored_description,
-    write_saved_model,
-)
+from remixmatch_tf.serving.saved_model import Served, stored_description, write_saved_model
 from remixmatch_tf.support.console import warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.machine import eval_batch
@@ -56,6 +54,10 @@ def export_checkpoint(
         origin=_origin(folder, checkpoint.step),
     )
     if format == "saved_model":
+        if (front := classifier.front) and front.precision == INT8:
+            cache = Path(record.locations["cache_dir"])
+            content = int8_model(front, classifier.image_shape, cache, stores=False)
+            served = dataclasses.replace(served, int8_front=content)
         write_saved_model(served, output)
     else:
         portable.write_portable(format, served, output)
@@ -115,9 +117,10 @@ def restore(
         )
     else:
         folder.place("backbone")  # says what to do if it is gone
-        settings, revision = record.settings, record.backbone_revision
+        settings = record.settings
+        how = 0, crop, record.backbone_revision, settings["precision"]
         classifier = build_classifier(
-            Architecture.pick(settings), Transfer.pick(settings), *task, 0, crop, revision
+            Architecture.pick(settings), Transfer.pick(settings), *task, *how
         )
         record.check_backbone(classifier.backbone.digest if classifier.backbone else "")
     if record.settings.get("network") not in (None, classifier.outline()):
@@ -142,8 +145,9 @@ def served_model(
         read_sample(classifier, checkpoint.state, sample) if sample else (None, [])
     )
 
-    def network(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        inferred = classifier.infer({name: each.value() for name, each in own.items()}, pixels)
+    def network(pixels: tf.Tensor, features: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
+        state = {name: each.value() for name, each in own.items()}
+        inferred = classifier.infer(state, pixels if features is None else features)
         outputs = {"logits": inferred["logits"] / temperature}
         if sample and familiarity:
             looks = appearance(pixels, sample.counts_margins)

@@ -15,15 +15,15 @@ import numpy as np
 
 from remixmatch_tf.images import image_files
 from remixmatch_tf.runs.assessment import RECOMMENDED
+from remixmatch_tf.serving import answers
 from remixmatch_tf.serving.abstention import BY_DEFAULT, Abstention
 from remixmatch_tf.serving.drift import drift_remarks
-from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.serving.predictor import Predictor
 from remixmatch_tf.serving.sorting import SortedFolder
 from remixmatch_tf.support import receipts
 from remixmatch_tf.support.cells import path_cell
-from remixmatch_tf.support.console import warn
+from remixmatch_tf.support.console import counting, warn
 from remixmatch_tf.support.errors import UserError
-from remixmatch_tf.support.machine import eval_batch
 from remixmatch_tf.tables.spelling import label_cells
 
 _PURPOSE = "table of predictions"
@@ -95,7 +95,7 @@ def predict(
     if predictor.has_unknown:
         scores.append("unknown")
     header += [*scores, "guess"]
-    if not (total := sum(1 for _ in _files(images))):
+    if not (total := sum(1 for _ in counting(_files(images), "file", "Listing"))):
         raise UserError("The list of images is empty. Give at least one path.")
     sources = [images] if isinstance(images, Path) else images
     folders = SortedFolder(sort_into, predictor.class_names, sources) if sort_into else None
@@ -103,16 +103,13 @@ def predict(
     for source in sources:
         if left_out := image_files.left_out_warning(source, has_classes=False):
             warn(left_out)
-    size = eval_batch(predictor.image_shape)
-    batches = image_files.read_for_model(_files(images), predictor.preparation, size, total)
     count, abstained, unfamiliar, beyond, unreadable = 0, 0, 0, 0, []
     (labels, guesses), familiarity = np.zeros((2, len(names)), int), []
     with _opened(output) as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(header)
-        for batch in batches:
+        for batch, outputs in answers.answers(predictor, _files(images), total, output):
             unreadable += batch.unreadable
-            outputs = predictor.outputs(batch.images)
             is_refused = abstention.refuses(outputs)
             for number, path in enumerate(batch.paths):
                 row = outputs["probabilities"][number]
@@ -134,7 +131,9 @@ def predict(
             unfamiliar += int(abstention.is_unfamiliar(outputs).sum())
             beyond += int(abstention.is_beyond(outputs).sum())
         if not count:
+            answers.forget(output)
             raise image_files.unreadable_error(unreadable)
+    answers.forget(output)
     counts = dict(zip(predictor.class_names, labels.tolist(), strict=True))
     drift = drift_remarks(
         predictor.class_names, predictor.own_guesses, guesses, np.array(familiarity)

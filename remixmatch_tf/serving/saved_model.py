@@ -1,20 +1,16 @@
-"""Writes and loads the SavedModel, which needs neither Keras nor this package."""
+"""Writes the SavedModel, which needs neither Keras nor this package."""
 
 import dataclasses
 import functools
-import glob
 import json
 import os
 import shutil
-import tempfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.images import in_memory
 from remixmatch_tf.images.decoding import ImageShape, decode, fit
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.runs import migrate
@@ -22,7 +18,6 @@ from remixmatch_tf.runs.assessment import RECOMMENDED
 from remixmatch_tf.serving import tf_serving
 from remixmatch_tf.support import files
 from remixmatch_tf.support.errors import UserError
-from remixmatch_tf.support.machine import eval_batch
 
 FORMAT = 3
 
@@ -30,13 +25,14 @@ SCORES = ("familiarity", "unknown", "accepted")
 """The outputs with one value an image that a model may have, in the order of their columns."""
 
 _DESCRIPTION = Path("assets.extra", "remixmatch.json")
+INT8_FRONT = Path("assets.extra", "backbone_int8.tflite")
 
 
 @dataclasses.dataclass(frozen=True)
 class Served:
     """A model as every export format takes it."""
 
-    network: Callable[[tf.Tensor], dict[str, tf.Tensor]]
+    network: Callable[..., dict[str, tf.Tensor]]
     """From uint8 images (N, *image_shape) to float32 `logits`, and perhaps some of `SCORES`."""
     variables: Sequence[tf.Variable]
     """Those that `network` reads."""
@@ -47,14 +43,17 @@ class Served:
     """The run, its date and its measured accuracy."""
     own_guesses: Sequence[int] = ()
     """How many images of the run's sample it takes for each class."""
+    int8_front: bytes = b""
+    """The backbone that its head was fitted on. `network` takes those features after the images."""
 
     @property
     def image_shape(self) -> ImageShape:
         return self.preparation.shape
 
-    def outputs(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+    def outputs(self, pixels: tf.Tensor, *features: tf.Tensor) -> dict[str, tf.Tensor]:
         """Those of `network`. One that has no sample to judge by accepts every image."""
-        return {"accepted": tf.ones(tf.shape(pixels)[:1], tf.bool)} | self.network(pixels)
+        accepted = tf.ones(tf.shape(pixels)[:1], tf.bool)
+        return {"accepted": accepted} | self.network(pixels, *features)
 
     def description(self) -> dict[str, Any]:
         """The content of the JSON file that accompanies the export."""
@@ -107,6 +106,16 @@ def write_saved_model(served: Served, output: Path) -> None:
     module = tf.Module()
     module.weights = list(served.variables)
     signatures = _signatures(served)
+    if served.int8_front:
+        specs = (
+            tf.TensorSpec([None, *served.image_shape], tf.uint8),
+            tf.TensorSpec([None, 1, 1, None]),
+        )
+        module.on_features = tf.function(
+            lambda pixels, features: _answers(served.outputs(pixels, features), served.class_names),
+            input_signature=specs,
+            autograph=False,
+        )
     folder = output.resolve()
     with files.staged(folder) as draft:
         if folder.is_dir():
@@ -118,6 +127,9 @@ def write_saved_model(served: Served, output: Path) -> None:
         except tf.errors.OpError as error:
             raise OSError(error.message) from error
         files.write_json(draft / _DESCRIPTION, served.description())
+        (draft / INT8_FRONT).unlink(missing_ok=True)
+        if served.int8_front:
+            (draft / INT8_FRONT).write_bytes(served.int8_front)
         tf_serving.write_warm_up(draft, served.preparation)
         # First, so that a server never finds no version, and a kill leaves the export still to do.
         tf_serving.publish_version(draft, folder)
@@ -132,74 +144,7 @@ def copy_saved_model(source: Path, output: Path) -> None:
 
 def stored_description(export_dir: Path) -> dict[str, Any]:
     """The JSON of the export in this folder; empty if there is no export."""
-    return _description(export_dir) if (export_dir / _DESCRIPTION).is_file() else {}
-
-
-class Predictor:
-    """An exported model.
-
-    Its methods take an array (N, height, width, channels), or a list of arrays or Pillow images,
-    of any sizes. If the model has a value range, that scales all values but uint8.
-    """
-
-    def __init__(self, export_dir: Path) -> None:
-        description = _description(export_dir)
-        height, width, channels = description["image_shape"]
-        self.image_shape: ImageShape = (height, width, channels)
-        self.class_names: tuple[str, ...] = tuple(description["class_names"])
-        self.own_guesses = np.array(description["own_guesses"], int)
-        try:
-            self.preparation = Preparation.from_json(self.image_shape, description["preparation"])
-            self._model = _load(export_dir)
-            self._classify = self._model.signatures["pixels"]
-        except (OSError, ValueError, LookupError, TypeError, tf.errors.OpError) as error:
-            raise _damaged(export_dir) from error
-        self.has_familiarity: bool = "familiarity" in self._classify.structured_outputs
-        self.has_unknown: bool = "unknown" in self._classify.structured_outputs
-
-    def probabilities(self, images: Any) -> np.ndarray:
-        """float32 (N, classes), in the order of `class_names`."""
-        return self.outputs(images)["probabilities"]
-
-    def class_ids(self, images: Any) -> np.ndarray:
-        return self.outputs(images, ["class_ids"])["class_ids"]
-
-    def familiarity(self, images: Any) -> np.ndarray:
-        """float32 (N,): the share of the run's own images that are more unusual than each."""
-        self.check_has_familiarity()
-        return self.outputs(images, ["familiarity"])["familiarity"]
-
-    def accepted(self, images: Any) -> np.ndarray:
-        """bool (N,): false for each image that is clearly beyond the run's own."""
-        outputs = self.outputs(images, ["class_ids", "accepted"])
-        return outputs.get("accepted", np.ones(len(outputs["class_ids"]), bool))
-
-    def unknown(self, images: Any) -> np.ndarray:
-        """float32 (N,): the probability that each image belongs to none of the classes."""
-        if not self.has_unknown:
-            raise UserError(
-                "This model has no score for unknown images. Train with --algorithm=iomatch, or "
-                "use its familiarity."
-            )
-        return self.outputs(images, ["unknown"])["unknown"]
-
-    def check_has_familiarity(self) -> None:
-        if not self.has_familiarity:
-            raise UserError(
-                "This model has no familiarity, as its run kept no sample of its own images. Run "
-                "its training command again: that adds one without training, and exports anew."
-            )
-
-    def outputs(
-        self, images: Any, names: Collection[str] = ("probabilities", *SCORES)
-    ) -> dict[str, np.ndarray]:
-        """Those of the named outputs that the model has, from one pass."""
-        results: dict[str, list] = {x: [] for x in names if x in self._classify.structured_outputs}
-        for part in in_memory.model_batches(images, self.preparation, eval_batch(self.image_shape)):
-            outputs = self._classify(pixels=tf.constant(part))
-            for name, own in results.items():
-                own.append(outputs[name])
-        return {name: np.concatenate(own) for name, own in results.items()}
+    return description_of(export_dir) if (export_dir / _DESCRIPTION).is_file() else {}
 
 
 def _signatures(served: Served) -> dict[str, Any]:
@@ -218,13 +163,7 @@ def _signatures(served: Served) -> dict[str, Any]:
         # Not every layer accepts an empty batch.
         outputs = tf.cond(tf.size(images) > 0, lambda: network(images), for_no_images)
         outputs = {name: tf.ensure_shape(x, [None, *shapes[name]]) for name, x in outputs.items()}
-        logits = outputs.pop("logits")
-        class_ids = tf.argmax(logits, axis=1)
-        return outputs | {
-            "probabilities": tf.nn.softmax(logits),
-            "class_ids": class_ids,
-            "class_names": tf.gather(tf.constant(list(class_names)), class_ids),
-        }
+        return _answers(outputs, class_names)
 
     def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
         spec = tf.TensorSpec(image_shape, tf.uint8)
@@ -251,17 +190,17 @@ def _signatures(served: Served) -> dict[str, Any]:
     }
 
 
-def _load(export_dir: Path) -> Any:
-    if not glob.has_magic(str(export_dir)):
-        return tf.saved_model.load(str(export_dir))
-    # TensorFlow takes the path for a pattern, and finds nothing under a name like "runs [old]".
-    with tempfile.TemporaryDirectory() as folder:
-        link = Path(folder, "model")
-        link.symlink_to(export_dir.resolve(), target_is_directory=True)
-        return tf.saved_model.load(str(link))
+def _answers(outputs: dict[str, tf.Tensor], class_names: Sequence[str]) -> dict[str, tf.Tensor]:
+    logits = outputs.pop("logits")
+    class_ids = tf.argmax(logits, axis=1)
+    return outputs | {
+        "probabilities": tf.nn.softmax(logits),
+        "class_ids": class_ids,
+        "class_names": tf.gather(tf.constant(list(class_names)), class_ids),
+    }
 
 
-def _description(export_dir: Path) -> dict[str, Any]:
+def description_of(export_dir: Path) -> dict[str, Any]:
     path = export_dir / _DESCRIPTION
     if not path.is_file():
         raise UserError(
@@ -272,18 +211,18 @@ def _description(export_dir: Path) -> dict[str, Any]:
         description = json.loads(path.read_text(encoding="utf-8"))
         is_newer = description["format"] > FORMAT
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise _damaged(export_dir) from error
+        raise damaged_error(export_dir) from error
     if is_newer:
         raise UserError(
             f"{export_dir} has format {description['format']}, and this version reads up to "
             f"{FORMAT}. Upgrade remixmatch-tf."
         )
     if not description.keys() >= {"image_shape", "class_names", "step"}:
-        raise _damaged(export_dir)
+        raise damaged_error(export_dir)
     return migrate.export_description(description)
 
 
-def _damaged(export_dir: Path) -> UserError:
+def damaged_error(export_dir: Path) -> UserError:
     return UserError(
         f"The model in {export_dir} is incomplete or damaged. "
         "Copy it again, or write it anew with `remixmatch export`."

@@ -6,12 +6,14 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from typing import Self, TextIO
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Self, TextIO, TypeVar
 
 from tqdm import tqdm
 
 from remixmatch_tf.support import signals
+
+Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -55,7 +57,7 @@ class Progress:
     standard error, because standard output may be carrying its result.
     """
 
-    def __init__(self, done: int, total: int, unit: str = "update", title: str = "") -> None:
+    def __init__(self, done: int, total: int | None, unit: str = "update", title: str = "") -> None:
         self._first, self._done, self._total = done, done, total
         self._unit, self._title = unit, title
         self._started = self._last_line = time.monotonic()
@@ -93,9 +95,12 @@ class Progress:
 
     def _line(self, now: float) -> str:
         rate = (self._done - self._first) / (now - self._started)
-        left = tqdm.format_interval((self._total - self._done) / rate)
         speed = f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
-        position = f"{self._title or self._unit} {self._done}/{self._total}"
+        position = f"{self._title or self._unit} {self._done}"
+        if self._total is None:
+            return f"{position}  {speed} {self._unit}s/s"
+        position += f"/{self._total}"
+        left = tqdm.format_interval((self._total - self._done) / rate)
         return f"{position}  {speed} {self._unit}s/s  {left} left  {self._status}".rstrip()
 
     def __enter__(self) -> Self:
@@ -103,6 +108,14 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         self._bar.close()
+
+
+def counting(items: Iterable[Item], unit: str, title: str) -> Iterator[Item]:
+    """Yields the items, and shows their progress."""
+    with Progress(0, len(items) if isinstance(items, Sized) else None, unit, title) as progress:
+        for item in items:
+            yield item
+            progress.advance()
 
 
 def discard_output(stream: TextIO) -> None:

@@ -21,6 +21,11 @@ def has_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
+def inference_devices() -> list[str]:
+    """The devices among which this process divides images that it only looks at."""
+    return [f"GPU:{n}" for n, _ in enumerate(tf.config.get_visible_devices("GPU"))] or ["CPU:0"]
+
+
 def eval_batch(image_shape: tuple[int, ...]) -> int:
     """How many images go through a network at once.
 

@@ -42,7 +42,7 @@ def load_tensorflow_quietly() -> None:
     """Loads TensorFlow without its start-up messages. TF_CPP_MIN_LOG_LEVEL=0 brings them back."""
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
         return
-    with _muted_stderr():  # some lines are printed before that variable is read
+    with muted_stderr():  # some lines are printed before that variable is read
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -63,7 +63,8 @@ def loading_libraries() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _muted_stderr() -> Iterator[None]:
+def muted_stderr() -> Iterator[None]:
+    """Hides what a library writes there directly."""
     sys.stderr.flush()
     kept = os.dup(2)
     try:

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 _SURVEY = """
 import remixmatch_tf.support.startup
 remixmatch_tf.support.startup.load_tensorflow_quietly()
-from remixmatch_tf.config import machine
+from remixmatch_tf.support import machine
 print(machine.has_gpu(), machine.suited_precision())
 """
 _MARKED_FILES = ["tests/gpu", "tests/training/test_golden.py"]

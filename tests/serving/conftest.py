@@ -2,7 +2,8 @@ import pytest
 import tensorflow as tf
 
 from remixmatch_tf.images.preparation import Preparation
-from remixmatch_tf.serving.saved_model import Predictor, Served, write_saved_model
+from remixmatch_tf.serving.predictor import Predictor
+from remixmatch_tf.serving.saved_model import Served, write_saved_model
 
 
 def write_color_model(

@@ -5,7 +5,7 @@ import pytest
 
 from remixmatch_tf.serving.abstention import Abstention
 from remixmatch_tf.serving.evaluate import evaluate, evaluate_arrays
-from remixmatch_tf.serving.saved_model import Predictor
+from remixmatch_tf.serving.predictor import Predictor
 from remixmatch_tf.support.errors import UserError
 
 GREEN, BLUE = (0, 255, 0), (0, 0, 255)

@@ -14,7 +14,8 @@ from remixmatch_tf.networks.classifier import Classifier
 from remixmatch_tf.networks.convolutions import ungrouping
 from remixmatch_tf.runs.checkpoints import Checkpoint
 from remixmatch_tf.serving.export import served_model
-from remixmatch_tf.serving.saved_model import Predictor, write_saved_model
+from remixmatch_tf.serving.predictor import Predictor
+from remixmatch_tf.serving.saved_model import write_saved_model
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), np.uint8)
 

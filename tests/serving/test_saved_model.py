@@ -11,7 +11,8 @@ from PIL import Image
 
 from remixmatch_tf.images.decoding import fit
 from remixmatch_tf.images.image_files import read_images
-from remixmatch_tf.serving.saved_model import FORMAT, Predictor, stored_description
+from remixmatch_tf.serving.predictor import Predictor
+from remixmatch_tf.serving.saved_model import FORMAT, stored_description
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.machine import eval_batch
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from remixmatch_tf.backbones.backbone import Backbone
 from remixmatch_tf.backbones.feature_cache import FeatureCache
+from remixmatch_tf.backbones.hub import feature_precision
 from remixmatch_tf.graph.guide import Guide
 from remixmatch_tf.images import image_files, twins
 from remixmatch_tf.images.pixel_file import pixel_hash
@@ -72,7 +73,8 @@ class Heap:
         return bool(self.doing)
 
     def _load(self) -> None:
-        backbone = Backbone(self.backbone_source, self.reading.shape[0], "depths")
+        source = self.backbone_source
+        backbone = Backbone(source, self.reading.shape[0], "depths", feature_precision(source))
         self._cache = FeatureCache(backbone, self.reading.shape, self.cache_dir)
         self.features = np.zeros((len(self.paths), backbone.width), np.float32)
         self.backbone = backbone

@@ -59,9 +59,8 @@ def sitting(
         known = [row for row in table.rows.values() if row.label or row.role]
         paths = list(distinct([*pool[:_MOST_IMAGES], *(row.path for row in known)]).values())
         reading = choose_reading(images, known, hints, None, image_flags)
-        heap = Heap(
-            paths, at_training_size(reading, backbone, images, hints), backbone, guide, cache_dir
-        )
+        reading = at_training_size(reading, backbone, images, hints, image_flags.image_size)
+        heap = Heap(paths, reading, backbone, guide, cache_dir)
         groups = {path: row.group for path, row in listed.items() if row.group}
         session = Session(heap, table, min(len(pool), _MOST_IMAGES), descriptions, groups)
         with file_reader.libraries_quiet(), session.working():

@@ -13,7 +13,8 @@ import numpy as np
 from remixmatch_tf.images import image_files, in_memory
 from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.serving import tf_serving
-from remixmatch_tf.serving.saved_model import SCORES, Predictor
+from remixmatch_tf.serving.predictor import Predictor
+from remixmatch_tf.serving.saved_model import SCORES
 from remixmatch_tf.serving.server import protocol
 from remixmatch_tf.support.console import say, warn
 from remixmatch_tf.support.errors import UserError

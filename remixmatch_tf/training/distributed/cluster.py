@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
+from remixmatch_tf.support.console import warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.distributed.interface import confining, own_interface
 
@@ -76,7 +77,9 @@ class Cluster:
         sizes = self.total(np.eye(self.size, dtype=np.int64)[self.rank] * len(payload))
         ends = np.cumsum(sizes)
         joined = bytes(ends[self.rank] - len(payload)) + payload
-        words = np.frombuffer(joined.ljust(ends[-1] // 8 * 8 + 8, b"\0"), np.int64)
+        # Each length is traced anew, so they are rounded up to a few in each octave.
+        step = 2 ** max(int(ends[-1]).bit_length() - 3, 8)
+        words = np.frombuffer(joined.ljust(ends[-1] // step * step + step, b"\0"), np.int64)
         joined = self.total(words).tobytes()
         return [joined[end - size : end] for end, size in zip(ends, sizes, strict=True)]
 
@@ -94,12 +97,13 @@ class Cluster:
 _joined: list[Cluster] = []
 
 
-def joined_cluster(nccl: bool) -> Cluster | None:
+def joined_cluster(nccl: bool = True) -> Cluster | None:
     """Waits for the other workers, if there are any. A process can join only once."""
     if not _joined:
         rank, addresses = place_in_cluster()
         if not addresses:
             return None
+        warn(f"Waiting until all {len(addresses)} workers in TF_CONFIG have started.")
         _joined.append(Cluster(rank, addresses, nccl))
     if _joined[0].nccl != nccl:
         raise UserError(
@@ -117,7 +121,7 @@ def explaining_losses() -> Iterator[None]:
     except lost as error:
         raise UserError(
             "A worker was lost. Start all workers again with the same command, and they resume "
-            f"from the last checkpoint. TensorFlow says: {_cause(error)}"
+            f"from what was last saved. TensorFlow says: {_cause(error)}"
         ) from error
 
 

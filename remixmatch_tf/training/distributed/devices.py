@@ -104,11 +104,13 @@ class Placement:
 
 def claim_devices(config: Config) -> Devices:
     """Call it before TensorFlow first runs anything, while a CPU can still be split."""
-    if place_in_cluster()[1]:
+    if place_in_cluster()[1] and not config.fits_head:
         _check_for_workers(config)
     for caution in gpu_cautions(config.run.precision):
         warn(caution)
     cluster = joined_cluster(config.run.nccl)
+    if config.fits_head:  # it trains nothing, and its features find the GPUs by themselves
+        return Devices(("CPU:0",), cluster)
     names = cluster.devices if cluster else _local_devices(config)
     devices = Devices(names, cluster, config.run.nccl)
     if devices.kind == "GPU":
@@ -131,11 +133,13 @@ def claim_devices(config: Config) -> Devices:
 def _check_for_workers(config: Config) -> None:
     if config.transfer.is_cached:
         raise UserError(
-            "A head on cached features gains nothing from several workers. Unset TF_CONFIG, or "
-            "give --backbone_mode=frozen or finetune."
+            "This algorithm's head on cached features needs a single worker. Unset TF_CONFIG, or "
+            "give --backbone_mode=frozen or finetune, or --algorithm=graph."
         )
-    if config.has_graph_teacher or config.fits_head:
-        raise UserError("The photos preset needs a single worker. Unset TF_CONFIG.")
+    if config.has_graph_teacher:
+        raise UserError(
+            "Fine-tuning on the graph's guesses needs a single worker. Unset TF_CONFIG."
+        )
     if config.self_training.is_student:
         raise UserError("--teacher and --rounds need a single worker. Unset TF_CONFIG.")
     if config.run.compare:
