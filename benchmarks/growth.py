@@ -3,6 +3,7 @@
 `classes` trains ReMixMatch briefly with folds and a comparison, on random images.
 `pool SET FOLDER` runs the photos preset on stored features, which are random blends of two
 same-class images of SET. FOLDER is that of few_labels.py.
+`files` loads a pool of tiny files as a photos job does before its features, and then again.
 """
 
 import multiprocessing
@@ -14,20 +15,23 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import remixmatch_tf as rm
 
 BACKBONE = "hf://facebook/dinov2-small"
-SHAPE = (14, 14, 3)
+SHAPE = (14, 14, 1)
 TEST_IMAGES, LABELS_PER_CLASS = 1000, 2
+SIZES = {"classes": (100, 1000, 10_000), "pool": (20_000, 200_000, 2_000_000), "files": (10**6,)}
+ROWS_A_FILE, FILES_A_FOLDER = 20_000, 1000
 
 
-def stand_ins(count: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(0, 256, (count, *SHAPE), np.uint8)
+def stand_ins(count: int, channels: int = SHAPE[2]) -> np.ndarray:
+    return np.random.default_rng(0).integers(0, 256, (count, *SHAPE[:2], channels), np.uint8)
 
 
 def train_classes(classes: int, folder: Path) -> None:
-    images, labels = stand_ins(2 * classes), np.arange(2 * classes) % classes
+    images, labels = stand_ins(2 * classes, 3), np.arange(2 * classes) % classes
     flags = {"arch": "quick", "filters": 8, "K": 1, "batch": 16, "train_steps": 200}
     flags |= {"ema_span": 0.05, "bn_span": 0.05, "compare": True, "folds": 2, "use_dm": True}
     data = rm.Data.from_arrays(images, labels, images)
@@ -37,20 +41,22 @@ def train_classes(classes: int, folder: Path) -> None:
 def store_features(count: int, folder: Path, source: Path, cache: Path) -> None:
     from few_labels import ImageSet
 
+    from remixmatch_tf.backbones.backbone import Backbone
     from remixmatch_tf.backbones.feature_cache import PLAIN, FeatureCache
     from remixmatch_tf.images.pixel_file import pixel_hash
 
-    own, random = ImageSet.read(source.parent, source.name, cache), np.random.default_rng(0)
-    backbone, classes, real = own.backbone, own.classes, own.own.features
+    own, random = ImageSet.read(source.parent, source.name, cache, "int8"), np.random.default_rng(0)
+    backbone, classes, real = Backbone(BACKBONE, SHAPE[0], "depths"), own.classes, own.own.features
     images = stand_ins(count + TEST_IMAGES)
     labels = np.arange(len(images)) % (classes.max() + 1)
     np.save(folder / "labels.npy", labels)
-    stored = FeatureCache(backbone, SHAPE, folder)
     for each in np.unique(labels):
-        own, rows = real[classes == each], np.flatnonzero(labels == each)
-        first, second = own[random.integers(len(own), size=(2, len(rows)))]
-        blends = first + random.random((len(rows), 1), np.float32) * (second - first)
-        stored.store(PLAIN, dict(zip(map(pixel_hash, images[rows]), blends, strict=True)))
+        own, members = real[classes == each], np.flatnonzero(labels == each)
+        for rows in np.array_split(members, len(members) // ROWS_A_FILE + 1):
+            first, second = own[random.integers(len(own), size=(2, len(rows)))]
+            blends = first + random.random((len(rows), 1), np.float32) * (second - first)
+            named = dict(zip(map(pixel_hash, images[rows]), blends, strict=True))
+            FeatureCache(backbone, SHAPE, folder).store(PLAIN, named)
 
 
 def train_pool(count: int, folder: Path) -> None:
@@ -58,8 +64,26 @@ def train_pool(count: int, folder: Path) -> None:
     known = LABELS_PER_CLASS * (labels.max() + 1)
     test = images[count:], labels[count:]
     data = rm.Data.from_arrays(images[:known], labels[:known], images[:count], test=test)
-    flags = rm.read_flags("--preset=photos", "--guide=")  # it would only read the stand-ins
+    # A guide would only read the stand-ins, and no backbone runs, so int8 has nothing to gain.
+    flags = rm.read_flags("--preset=photos", "--guide=", "--precision=float32")
     rm.train(**flags, data=data, cache_dir=folder, run_dir=folder / "run")
+
+
+def write_files(count: int, folder: Path) -> None:
+    for number, image in enumerate(stand_ins(count)):
+        name = f"labeled/{number}" if number < 2 else f"pool/{number // FILES_A_FOLDER}"
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[..., 0]).save(folder / name / f"{number}.jpg")
+
+
+def load_files(_: int, folder: Path) -> None:
+    from remixmatch_tf.cli.arguments import expand
+    from remixmatch_tf.cli.train import resolve
+    from remixmatch_tf.config import loading
+
+    flags = ["--preset=photos", f"--image_size={SHAPE[0]}", f"--cache_dir={folder}/cache"]
+    flags += [f"--labeled={folder}/labeled", f"--unlabeled={folder}/pool"]
+    print(f"Fingerprint: {loading.load(resolve(expand(flags)).config)[1].fingerprint}")
 
 
 def with_peak_memory(work: Callable[..., None], *arguments: object) -> float:
@@ -76,12 +100,13 @@ def in_new_process(work: Callable[..., None], *arguments: object) -> str:
 
 
 def main(study: str, *paths: str) -> None:
-    for size in {"classes": (100, 1000, 10_000), "pool": (20_000, 200_000)}[study]:
+    works = {"classes": [train_classes], "pool": [train_pool], "files": [load_files] * 2}[study]
+    for size in SIZES[study]:
         with tempfile.TemporaryDirectory() as folder:
-            if study == "pool":
-                in_new_process(store_features, size, Path(folder), *map(Path, paths))
-            work = train_pool if study == "pool" else train_classes
-            print(f"{study} {size:,}: {in_new_process(work, size, Path(folder))}", flush=True)
+            if prepare := {"pool": store_features, "files": write_files}.get(study):
+                in_new_process(prepare, size, Path(folder), *map(Path, paths))
+            for work in works:
+                print(f"{study} {size:,}: {in_new_process(work, size, Path(folder))}", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import speed
 from replay_archive import pack
 from replay_export import export_bundle
 from replay_host import ARCHIVE, BASELINE, RECIPE
+from tf_features import export_features
 from tf_step import export_for_timing
 
 from remixmatch_tf.cli.arguments import expand
@@ -39,6 +40,10 @@ def prepare(options: argparse.Namespace, flags: list[str]) -> None:
             export_bundle(own, data, folder / name)
         for algorithm in options.algorithms:
             case = speed.Case(algorithm, _PRECISION, options.batch)
+            if algorithm == speed.FEATURES:
+                print("Exporting the features.", flush=True)
+                export_features(case.bundle(folder, True), options.batch)
+                continue
             for augments in (True, False):
                 print(f"Exporting {case.bundle(folder, augments).name}.", flush=True)
                 export_for_timing(case.flags(augments), case.bundle(folder, augments))

@@ -1,4 +1,4 @@
-"""Times an update of this product beside torch_step.py's. See docs/performance.md."""
+"""Times an update, or a batch of features, beside PyTorch. See docs/performance.md."""
 
 import argparse
 import math
@@ -17,11 +17,12 @@ PAPER_FLAGS = {
     "fixmatch": ["--preset=fixmatch_paper/fixmatch_cifar10", "--confidence=0"],
     "remixmatch": ["--preset=remixmatch_paper/remixmatch_cifar10"],
 }
+FEATURES = "features"
 PAPER_BATCH = 64
 # What this product's allocator does, glibc does for PyTorch with these.
 KEEP_FREED_MEMORY = ["MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={2**40}", "MALLOC_ARENA_MAX=1"]
 WITHOUT_AUGMENTATION = ["--augment=x.x.x", "--strong=none"]
-PEER = "PyTorch, no augmentation"
+PEER = "PyTorch"
 
 Contenders = dict[str, list]
 """The command that times each program, by the program's name."""
@@ -33,6 +34,8 @@ class Case(NamedTuple):
     algorithm: str
     precision: str
     batch: int
+    photos: Path | None = None
+    """Where the features' images come from, if they are not random."""
 
     def __str__(self) -> str:
         batch = "" if self.batch == PAPER_BATCH else f", batch {self.batch}"
@@ -50,13 +53,21 @@ class Case(NamedTuple):
 
     def peer(self, python: str) -> Contenders:
         command = [python, HERE / "torch_step.py", f"--algorithm={self.algorithm}", *self._sizes()]
+        if self.algorithm == FEATURES:
+            command = [python, HERE / "torch_features.py", *self._sizes()]
         return {PEER: ["env", *KEEP_FREED_MEMORY, *command]}
 
-    def product(self) -> Contenders:
-        return {"remixmatch-tf": [sys.executable, HERE / "tf_step.py", *self.flags()]}
+    def product(self, augments: bool = True) -> Contenders:
+        if self.algorithm == FEATURES:
+            return {"remixmatch-tf": [sys.executable, HERE / "tf_features.py", *self._sizes()]}
+        return {"remixmatch-tf": [sys.executable, HERE / "tf_step.py", *self.flags(augments)]}
 
     def replays(self, folder: Path, peer: Contenders) -> Contenders:
         """The most wanted come first, in case time runs out."""
+        if self.algorithm == FEATURES:
+            replay = [sys.executable, HERE / "replay_features.py", self.bundle(folder, True)]
+            kinds = ("float32", "bfloat16")  # a job computes in the first
+            return {f"replayed XLA, {x}": [*replay, f"--precision={x}"] for x in kinds} | peer
         command = [sys.executable, HERE / "replay.py"]
         return {
             "replayed XLA": [*command, self.bundle(folder, True)],
@@ -65,7 +76,8 @@ class Case(NamedTuple):
         }
 
     def _sizes(self) -> list[str]:
-        return [f"--precision={self.precision}", f"--batch={self.batch}"]
+        photos = [f"--photos={self.photos}"] if self.photos and self.algorithm == FEATURES else []
+        return [f"--precision={self.precision}", f"--batch={self.batch}", *photos]
 
 
 def table(
@@ -109,7 +121,8 @@ def exit_if_any(problems: list[str]) -> None:
 
 
 def add_case_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--algorithms", nargs="+", choices=PAPER_FLAGS, default=list(PAPER_FLAGS))
+    cases = [*PAPER_FLAGS, FEATURES]
+    parser.add_argument("--algorithms", nargs="+", choices=cases, default=cases)
     parser.add_argument("--batch", type=int, default=PAPER_BATCH, help="lower it to rehearse")
 
 
@@ -122,14 +135,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1, help="turns that each contender takes")
     parser.add_argument("--export", type=Path, help="only write the bundles for --replay")
     parser.add_argument("--replay", type=Path, help="time those bundles, without TensorFlow")
+    parser.add_argument("--photos", type=Path, help="a folder of .jpg files for the features")
     options = parser.parse_args()
-    cases = [Case(algorithm, options.precision, options.batch) for algorithm in options.algorithms]
+    cases = [Case(x, options.precision, options.batch, options.photos) for x in options.algorithms]
     if options.export:
         for case in cases:
-            for augments in (True, False):
+            for augments in (True,) if case.algorithm == FEATURES else (True, False):
+                [command] = case.product(augments).values()
                 export = f"--export={case.bundle(options.export, augments)}"
-                command = [sys.executable, HERE / "tf_step.py", *case.flags(augments), export]
-                subprocess.run(command, check=True)
+                subprocess.run([*command, export], check=True)
         return
 
     contest = {}

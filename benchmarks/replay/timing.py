@@ -7,7 +7,10 @@ import resource
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+FEATURE_SIDE = 224
 
 _LEAST_SAMPLE_SECONDS = 1
 
@@ -18,6 +21,21 @@ def contender_parser(description: str) -> argparse.ArgumentParser:
     return parser
 
 
+def feature_parser(description: str) -> argparse.ArgumentParser:
+    parser = contender_parser(description)
+    parser.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
+    parser.add_argument("--batch", type=int, default=64)
+    parser.add_argument("--photos", type=Path, help="read its .jpg files, and not random pixels")
+    return parser
+
+
+def photo_batches(folder: Path, size: int) -> Iterator[list[Path]]:
+    """No file comes twice, since its features would be cached by then."""
+    paths = sorted(folder.rglob("*.jpg"))
+    yield from (paths[start : start + size] for start in range(0, len(paths) - size + 1, size))
+    sys.exit(f"{folder} has too few .jpg files. Lower --batch.")
+
+
 def print_timing(
     update: Callable[[], object],
     wait: Callable[[], object],
@@ -25,6 +43,7 @@ def print_timing(
     device: str,
     device_bytes: Callable[[], int] | None = None,
     setup_seconds: float = 0,
+    updates_a_call: int = 1,
 ) -> None:
     """`wait` returns once the device is idle. Without `device_bytes`, memory is the process's."""
 
@@ -44,7 +63,7 @@ def print_timing(
     own_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
     result = {
         "device": device,
-        "seconds": seconds,
+        "seconds": [each / updates_a_call for each in seconds],
         "compile_seconds": setup_seconds + max(first - min(seconds), 0),
         "peak_bytes": device_bytes() if device_bytes else own_bytes,
     }

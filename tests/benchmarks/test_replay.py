@@ -119,6 +119,7 @@ def test_the_bundles_are_in_bfloat16_whatever_suits_this_machine(benchmark, tmp_
 
     monkeypatch.setattr("remixmatch_tf.config.defaults.suited_precision", lambda: "float32")
     monkeypatch.setattr(prepare, "export_bundle", note)
+    monkeypatch.setattr(prepare, "export_features", lambda *_: None)
     monkeypatch.setattr(benchmark("tf_step"), "export_bundle", note)
     flags = words(dataset=DIGITS["dataset"], archive=tmp_path / "bundles.tar.xz")
     prepare.main([str(tmp_path), *flags, f"--cache_dir={tmp_path}"])
@@ -158,6 +159,24 @@ def test_the_speed_table_exports_its_bundles_and_replays_them(
         speed.main()
     timed = re.findall(r"cpu \| (replayed XLA.*?) \| [\d.,]+ ms", capsys.readouterr().out)
     assert timed == ["replayed XLA", "replayed XLA, no augmentation"]
+
+
+@pytest.mark.slow
+def test_the_feature_pass_is_replayed_in_both_precisions(benchmark, tmp_path, monkeypatch):
+    features, speed = benchmark("tf_features"), benchmark("speed")
+    small = {"num_layers": 1, "hidden_dim": 16, "num_heads": 2, "intermediate_dim": 16}
+    monkeypatch.setattr(features, "SIZES", small)
+    case, problems = speed.Case(speed.FEATURES, "bfloat16", 2), []
+    features.export_features(case.bundle(tmp_path, True), case.batch)
+    rows = "\n".join(speed.table({case: case.replays(tmp_path, {})}, 1, problems))
+    assert re.findall(r"replayed XLA, (\w+) \| [\d.,]+ ms", rows) == ["float32", "bfloat16"]
+
+
+@pytest.mark.slow
+def test_the_gpu_checks_say_that_they_skip_without_a_gpu():
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
+    told = subprocess.check_output([sys.executable, ROOT / "tests/gpu/run.py"], env=hidden)
+    assert b"no GPU" in told
 
 
 @pytest.mark.slow

@@ -4,12 +4,14 @@ import io
 import struct
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
 
+from remixmatch_tf.images import decoding, file_reader, image_files
 from remixmatch_tf.images.decoding import decode, fit
 from remixmatch_tf.images.image_files import read_images
 from remixmatch_tf.images.preparation import Preparation
@@ -567,3 +569,23 @@ def test_fit_treats_a_batch_as_its_images():
     batch = np.stack([RGB, RGB[::-1]])
     np.testing.assert_array_equal(fit(batch, SMALL_GREY), [fit(x, SMALL_GREY) for x in batch])
     assert fit(batch[:0], SMALL_GREY).shape == (0, *SMALL_GREY)
+
+
+@pytest.mark.parametrize(
+    ("size", "ratio"), [((23, 40), 1), ((40, 24), 2), ((95, 201), 4), ((403, 301), 8)]
+)
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [("RGB", {"exif": exif_block(6)}), ("RGB", {"progressive": True}), ("L", {}), ("CMYK", {})],
+)
+def test_both_readers_reduce_a_large_jpeg_alike(size, ratio, mode, options):
+    noise = np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8)
+    content = saved(Image.fromarray(noise).resize(size).convert(mode), "JPEG", **options)
+    whole, reduced = (Preparation((8, 8, 3), "squash", reduces_jpegs=x) for x in (False, True))
+    picture = file_reader.read(Path("a.jpg"), (), content, reduced.jpeg_side)
+    assert min(picture.values.shape[:2]) == -(-min(size) // ratio)
+    pixels = image_files.read_content(content, "a.jpg", reduced)
+    np.testing.assert_array_equal(decoding.decode(content, reduced), pixels)
+    assert (
+        np.abs(pixels.astype(int) - image_files.read_content(content, "a.jpg", whole)).mean() < 12
+    )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from remixmatch_tf.images import file_reader, pixel_file
+from remixmatch_tf.images import file_reader, image_files, pixel_file
 from remixmatch_tf.images.image_cache import ImageCache
 from remixmatch_tf.images.storage import Storage
 
@@ -153,3 +153,22 @@ def test_other_content_of_the_same_size_and_date_is_noticed(folder, tmp_path, ch
     time.sleep(0.02)  # past a tick of the file system's clock
     change(*paths)
     assert greys(read(folder, paths))[0] == 1
+
+
+def test_what_was_decoded_before_a_stop_is_kept(tmp_path, save_plain, monkeypatch):
+    paths = [save_plain(tmp_path / f"{number}.png", number) for number in range(5)]
+    monkeypatch.setattr("remixmatch_tf.images.image_cache._BATCH_SIZE", 2)
+    read_each, read = image_files.read_each, []
+
+    def stopping_once(asked, how):
+        read.extend(asked)
+        if len(read) == 4:
+            raise KeyboardInterrupt
+        return read_each(asked, how)
+
+    monkeypatch.setattr(image_files, "read_each", stopping_once)
+    with pytest.raises(KeyboardInterrupt):
+        ImageCache(Storage(tmp_path / "cache"), (4, 6, 3)).read("pool", paths)
+    images = ImageCache(Storage(tmp_path / "cache"), (4, 6, 3)).read("pool", paths).images
+    assert read[4:] == list(map(str, paths[2:]))
+    assert images[:, 0, 0, 0].tolist() == [0, 1, 2, 3, 4]

@@ -9,14 +9,14 @@ from tiny_siglip import write_siglip
 COLOURS = {"=red": (200, 30, 30), "<b>green": (30, 200, 30), "青": (30, 30, 200)}
 
 
-def write_backbone(folder, seed=0):
+def write_backbone(folder, seed=0, width=16):
     """DINOv2 with one narrow layer and random weights, in which colour still shows."""
     import keras_hub
 
     keras.utils.set_random_seed(seed)
     shape = (8, 8, 3)
     model = keras_hub.models.DINOV2Backbone(
-        4, 1, 16, 2, 16, image_shape=shape, position_embedding_shape=shape
+        4, 1, width, 2, width, image_shape=shape, position_embedding_shape=shape
     )
     model.save_to_preset(str(folder))
     scaling = {"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.25, 0.5]}

@@ -2,12 +2,15 @@
 
 import json
 
+import gpu_audit
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
-from remixmatch_tf.backbones import feature_cache, hub
+from remixmatch_tf.backbones import hub
 from remixmatch_tf.backbones.backbone import Backbone
+from remixmatch_tf.backbones.embedder import Embedder
 from remixmatch_tf.backbones.feature_cache import FeatureCache
 from remixmatch_tf.support.errors import UserError
 
@@ -110,13 +113,26 @@ def test_many_full_batches_are_compiled_and_give_the_same_features(saved, tmp_pa
     images = np.random.default_rng(0).integers(0, 256, (5, *SHAPE), np.uint8)
     layer = Backbone(saved("dinov2"), 16, "depths")
     expected = FeatureCache(layer, SHAPE, tmp_path / "plain").features(images)
-    monkeypatch.setattr(feature_cache, "_PIXELS_PER_BATCH", 2 * 16 * 16)
-    monkeypatch.setattr(feature_cache, "_FEWEST_BATCHES_TO_COMPILE", 2)
+    monkeypatch.setattr("remixmatch_tf.support.machine.eval_batch", lambda _: 2)
+    monkeypatch.setattr("remixmatch_tf.backbones.embedder._FEWEST_BATCHES_TO_COMPILE", 2)
     cache, sizes = FeatureCache(layer, SHAPE, tmp_path / "compiled"), []
-    embed = cache._embed_compiled
-    cache._embed_compiled = lambda inputs: sizes.append(len(inputs)) or embed(inputs)
+    embed = cache._embedder.compiled
+    cache._embedder.compiled = lambda *given: sizes.append(len(given[0])) or embed(*given)
     np.testing.assert_allclose(cache.features(images), expected, atol=1e-4)
     assert sizes == [2, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="It has no GPU kernels to look up.")
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("family", ["dinov2", "siglip", "vit", "resnet"])
+def test_a_gpu_has_kernels_for_the_feature_pass(family, precision, saved, siglip, tmp_path):
+    source = str(siglip) if family == "siglip" else saved(family)
+    layer = Backbone(source, 16, "depths", precision)
+    embedder = Embedder(layer, SHAPE, tmp_path)
+    specs = [tf.TensorSpec([2, *SHAPE]), *(tf.TensorSpec(x.shape) for x in layer.weights)]
+    for function in (tf.function(embedder.traced, autograph=False), embedder.compiled):
+        assert gpu_audit.faults(function.get_concrete_function(*specs), 16 * 16 * 3) == []
 
 
 def test_a_converter_that_prints_is_not_heard(saved, monkeypatch, capsys):
