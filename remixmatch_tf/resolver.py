@@ -12,6 +12,7 @@ from typing import Any
 
 from remixmatch_tf.algorithms import DEFAULT_ALGORITHM
 from remixmatch_tf.algorithms.base import Algorithm
+from remixmatch_tf.backbones.int8 import INT8
 from remixmatch_tf.backbones.resolution import affords_guide
 from remixmatch_tf.backbones.transfer import Transfer
 from remixmatch_tf.config import defaults
@@ -70,6 +71,8 @@ def resolve(assignments: Sequence[Assignment], has_pool: bool | None = None) -> 
             f"--{refused[0]} is for an optimiser, and this linear head is fitted without one. Drop "
             "it, or train with --preset=photos_finetune or --algorithm=fixmatch."
         )
+    if "precision" in typed and flags["precision"] == INT8 != config.run.precision:
+        raise UserError("--precision=int8 is for a backbone's cached features alone. Drop it.")
 
     name = config.algorithm_name
     # The photos preset has flags for a user who chooses another algorithm. They need no remark.

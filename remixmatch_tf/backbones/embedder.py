@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import zipfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -22,7 +21,6 @@ from remixmatch_tf.support.console import say
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.sharing import Message
 
-_INT8_BATCH = 32  # it divides evenly among most numbers of cores
 _FEWEST_BATCHES_TO_COMPILE = 20  # which then repay the few seconds that it takes
 
 
@@ -34,7 +32,7 @@ class Embedder:
         self._devices = machine.inference_devices()
         self._share = machine.eval_batch(shape)
         self._is_int8 = backbone.precision == int8.INT8
-        self.batch = _INT8_BATCH if self._is_int8 else self._share * len(self._devices)
+        self.batch = int8.BATCH if self._is_int8 else self._share * len(self._devices)
 
     def prepare(self) -> None:
         """Does now what the first batch would, so that no estimate of speed counts it."""
@@ -102,9 +100,10 @@ def int8_model(backbone: Backbone, shape: Shape, cache_dir: Path, stores: bool =
     """The backbone as `int8.converted` makes it, from the cache if it is there."""
     name = repr((backbone.digest, shape, backbone.reading_names, tf.__version__))
     path = cache_dir / "features" / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.int8"
-    with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+    with contextlib.suppress(*sharing.DAMAGED):
         return sharing.unpacked(path.read_bytes()).tobytes()
-    say(f"Converting {backbone.source} to int8, which is done once.")
+    if stores:
+        say(f"Converting {backbone.source} to 8-bit arithmetic, for speed. This is done once.")
     content = int8.converted(backbone, [each.value for each in backbone.weights], shape)
     if stores:
         with contextlib.suppress(UserError), files.staged(path) as draft:

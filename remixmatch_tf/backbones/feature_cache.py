@@ -5,10 +5,10 @@ import contextlib
 import functools
 import hashlib
 import math
+import os
 import tempfile
 import time
 import weakref
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -25,7 +25,7 @@ from remixmatch_tf.support import files
 from remixmatch_tf.support.console import Progress, warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.rng import Key
-from remixmatch_tf.support.sharing import Message, shared
+from remixmatch_tf.support.sharing import DAMAGED, Message, shared
 
 FORMAT = 1
 
@@ -36,7 +36,6 @@ View = tuple[Treatment, int]
 
 _SECONDS_BETWEEN_FILES = 10
 _MOST_HELD_BYTES = 2**29
-_DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 
 
 class FeatureCache:
@@ -176,7 +175,10 @@ class _Shelf:
         self.folder = folder
         self._unread = sorted(folder.glob("*.npz"))
         self._places: dict[bytes, int] = {}
-        self._file = tempfile.SpooledTemporaryFile(_MOST_HELD_BYTES, dir=str(folder))  # noqa: SIM115
+        # The system's temporary folder may be in memory, so it serves only a read-only cache.
+        is_writable = os.access(next(filter(os.path.exists, (folder, *folder.parents))), os.W_OK)
+        place = str(folder) if is_writable else None
+        self._file = tempfile.SpooledTemporaryFile(_MOST_HELD_BYTES, dir=place)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
     def fetch(self, names: Sequence[bytes]) -> dict[bytes, int]:
@@ -212,7 +214,7 @@ class _Shelf:
 def _content(path: Path, wanted: set[bytes]) -> tuple[list[bytes], np.ndarray | None]:
     """A file's names and features, if it is sound and has any of the `wanted` names."""
     if wanted:
-        with contextlib.suppress(*_DAMAGED), path.open("rb") as file:
+        with contextlib.suppress(*DAMAGED), path.open("rb") as file:
             archive = np.load(file, allow_pickle=False)
             if not wanted.isdisjoint(names := list(map(bytes, archive["names"]))):
                 return names, archive["features"]

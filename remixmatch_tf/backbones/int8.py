@@ -19,6 +19,7 @@ from remixmatch_tf.augment.pixels import to_float
 from remixmatch_tf.support.startup import muted_stderr
 
 INT8 = "int8"
+BATCH = 32  # it divides evenly among most numbers of cores
 
 _MOST_INTERPRETERS = 8  # each holds a copy of the weights
 
@@ -39,10 +40,10 @@ class Int8Backbone:
 
     def __init__(self, content: bytes) -> None:
         cores = joblib.cpu_count()  # it respects a container's limit
-        self.lanes = min(cores, _MOST_INTERPRETERS)
-        self._threads, self._idle = ThreadPoolExecutor(self.lanes), queue.SimpleQueue[Interpreter]()
-        for _ in range(self.lanes):
-            interpreter = Interpreter(model_content=content, num_threads=cores // self.lanes)
+        lanes = min(cores, _MOST_INTERPRETERS)
+        self._threads, self._idle = ThreadPoolExecutor(lanes), queue.SimpleQueue[Interpreter]()
+        for _ in range(lanes):
+            interpreter = Interpreter(model_content=content, num_threads=cores // lanes)
             with muted_stderr():
                 interpreter.allocate_tensors()
             self._idle.put(interpreter)

@@ -46,13 +46,11 @@ def suited_side(
     return max(fitting, default=SMALLEST_SIDE)
 
 
-def most_images(side: int, seconds: float, precision: str = "float32", workers: int = 1) -> float:
-    """More images than even fast CPUs can read in this time; infinite for a GPU."""
+def most_images(side: int, seconds: float, precision: str = "float32") -> float:
+    """More images than even a fast CPU can read in this time; infinite for a GPU."""
     if has_gpu():
         return math.inf
-    return max(
-        _FAST_OVER_USUAL * workers * _images_within(side, seconds, precision), _ENOUGH_IMAGES
-    )
+    return max(_FAST_OVER_USUAL * _images_within(side, seconds, precision), _ENOUGH_IMAGES)
 
 
 def affords_guide(seconds: float) -> bool:

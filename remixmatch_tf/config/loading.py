@@ -19,14 +19,14 @@ from remixmatch_tf.tables.descriptions import descriptions_of
 
 
 def load(
-    config: Config, data: Data | None = None, begun: Preparation | None = None, workers: int = 1
+    config: Config, data: Data | None = None, begun: Preparation | None = None
 ) -> tuple[Config, Screening]:
     """Returns the final settings, and the images. A program's own `data` replaces any files.
 
     `begun` is how a run that has begun reads its files.
     """
     config.check_complete()
-    config = _for_arrays(config, data.image_shape) if data else with_image_size(config, workers)
+    config = _for_arrays(config, data.image_shape) if data else with_image_size(config)
     channels = config.data.channels or (begun.shape[2] if begun else 0)
     options, is_cached = (
         dataclasses.replace(config.data, channels=channels),
@@ -47,7 +47,7 @@ def load(
     return config, screening
 
 
-def with_image_size(config: Config, workers: int = 1) -> Config:
+def with_image_size(config: Config) -> Config:
     """Fills in --precision, --image_size and --pool_sample to suit backbone, images and budget."""
     config = _with_precision(config)
     options, transfer, budget = config.data, config.transfer, config.schedule.time_budget
@@ -62,7 +62,7 @@ def with_image_size(config: Config, workers: int = 1) -> Config:
         pace = seconds, config.run.precision
         side = side or resolution.suited_side(transfer.backbone, survey.side, survey.count, *pace)
         # Decoding images that the backbone will never reach would use up the budget.
-        most = max(resolution.most_images(side, *pace, workers), transfer.cached_pool or 0)
+        most = max(resolution.most_images(side, *pace), transfer.cached_pool or 0)
         if not sample and transfer.is_cached and most < survey.count:
             sample = int(most)
     side = side or resolution.usual_side(transfer.backbone)
@@ -74,6 +74,8 @@ def _with_precision(config: Config) -> Config:
     if config.run.precision not in ("auto", INT8):
         return config
     precision = feature_precision(config.transfer.backbone, config.run.precision)
+    if config.run.precision == INT8 != precision:
+        warn(f"Only DINOv2 and SigLIP compute in int8, so {config.transfer.backbone} uses float32.")
     return dataclasses.replace(config, run=dataclasses.replace(config.run, precision=precision))
 
 

@@ -60,7 +60,10 @@ class ImageCache:
             with pixel_file.locked(file):
                 decoded = self._read_through(file, paths)
         except UserError as error:
-            if self._streams:
+            is_optional = self._storage.is_read_once and not self._storage.must_stream(
+                len(paths), self._shape
+            )
+            if self._streams and not is_optional:
                 raise UserError(f"--cache_dir: {error}") from error
             self.warning = self._storage.unwritable_warning(error)
             whole = image_files.read_all(paths, self._preparation)

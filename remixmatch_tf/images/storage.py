@@ -28,14 +28,19 @@ class Storage:
 
     def streams(self, set_name: str, count: int, shape: Shape) -> bool:
         """Decides whether to stream, and refuses images that would not fit where they go."""
-        most = _MOST_READ_ONCE if self.is_read_once else psutil.virtual_memory().total // 4
-        is_large = count * math.prod(shape) > most
-        if not (is_large if self.stream is None else self.stream):
+        if not self.must_stream(count, shape):
             check_memory(set_name, count, shape)
-            return False
+            is_optional = self.is_read_once and self.stream is None
+            return is_optional and _MOST_READ_ONCE < count * math.prod(shape) < self._disk_room(
+                shape
+            )
         room = self._disk_room(shape)
         _check_room(set_name, count, shape, room, f"there is room for in {self.cache_dir}")
         return True
+
+    def must_stream(self, count: int, shape: Shape) -> bool:
+        is_large = count * math.prod(shape) > psutil.virtual_memory().total // 4
+        return is_large if self.stream is None else self.stream
 
     def caches_whole(self, set_name: str, count: int, shape: Shape) -> bool:
         """Whether a named set is kept in the cache although it is held in memory.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from remixmatch_tf.algorithms.common.prior import listed_shares
+from remixmatch_tf.backbones.int8 import INT8
 from remixmatch_tf.job.run import Run
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.support.console import counted, say, warn
@@ -26,15 +27,18 @@ def introduce(run: Run, task: Task, trainer: Trainer, is_replanned: bool) -> Non
         _tell_of_survey(task)
     if taught := task.taught_images:
         say(f"Model-labelled: {counted(taught, 'image')} of the pool")
+    precision = config.run.precision.replace(INT8, "float32")  # only the features are in int8
     say(
         f"Training: {config.algorithm_name}, {task.classifier.weights.size:,} parameters, "
-        f"{length} updates in {config.run.precision} on {trainer.placement}"
+        f"{length} updates in {precision} on {trainer.placement}"
     )
     say(f"Run folder: {run.folder.path}")
     if trainer.updates >= total:
         say("This run has already finished.")
     elif trainer.updates:
         say(f"Resuming from update {trainer.updates:,}.")
+    else:
+        say("Progress is counted in kimg: one is 1,024 labelled images shown to the network.")
 
 
 def _tell_of_survey(task: Task) -> None:

@@ -144,7 +144,8 @@ def _pool_for(teacher: Predictor, config: Config, data: Data) -> Images:
     own = data.preparation or theirs
     theirs = dataclasses.replace(theirs, value_range=theirs.value_range or own.value_range)
     sees_more = height > data.image_shape[0] or channels > data.image_shape[2]
-    if not ((sees_more or theirs.key != own.key) and (options.dataset or options.labeled)):
+    differs = dataclasses.replace(theirs, reduces_jpegs=own.reduces_jpegs).key != own.key
+    if not ((sees_more or differs) and (options.dataset or options.labeled)):
         return data.unlabeled.images
     flags: dict[str, object] = {
         "image_size": height if height == width else 0,
@@ -153,7 +154,11 @@ def _pool_for(teacher: Predictor, config: Config, data: Data) -> Images:
     flags |= {"value_range": theirs.range_flag} if theirs.value_range else {}
     flags |= {"framing": theirs.framing, "bands": ",".join(map(str, theirs.bands))}
     flags["background"] = theirs.background
-    pool = options.pick(options.values() | flags).load().unlabeled.images
+    pool = (
+        options.pick(options.values() | flags)
+        .load(None, theirs.reduces_jpegs, True)
+        .unlabeled.images
+    )
     if len(pool) != len(data.unlabeled):
         raise UserError(
             "--teacher cannot read the same files of the pool as this run. Train with its --bands "

@@ -6,6 +6,7 @@ from remixmatch_tf.config import loading
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.job.task import Task
 from remixmatch_tf.runs import checkpoints
+from remixmatch_tf.runs.folder import RunFolder
 from remixmatch_tf.support.console import quietly
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.training.evaluation import accuracy_line
@@ -20,8 +21,11 @@ def evaluate_checkpoint(config: Config, path: Path) -> str:
         )
     stored = checkpoints.load(path)
     stored = stored if config.data.dataset else stored.exported()  # as in the run's curves
+    run = RunFolder(path.parent.parent)
     with quietly(True):
-        config, screening = loading.load(config)
+        config, screening = loading.load(
+            config, begun=run.record().prepared() if run.is_run else None
+        )
     task = Task.of(config, screening.data, None)
     checkpoint = stored.for_classifier(task.classifier)
     remedy = "Add its run's --flagfile=RUN/flags.cfg."

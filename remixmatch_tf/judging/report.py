@@ -142,10 +142,7 @@ def _why_no_trial(outcome: Outcome) -> str:
             f"{count} labelled images are too few to tell how well the model does. "
             f"Label at least {FEWEST_LABELS}, or an audit, or give --valid or --test."
         )
-    return (
-        "Nothing was held out to score the model on. Label an audit, or give --valid or --test; "
-        "or, with a single worker and no teacher, --folds."
-    )
+    return "Accuracy is not measured yet. To measure it, label an audit, or give --valid or --test."
 
 
 def collapse_warnings(config: Config, review: PoolReview) -> list[str]:

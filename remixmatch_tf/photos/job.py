@@ -40,8 +40,7 @@ def run_photos_job(
         folder = RunFolder(Path(figures.pop("run_dir")))
         return Result(folder.path, folder.export, model=None, **figures)
     with crew.leading(cluster) as figures:
-        workers = cluster.size if cluster else 1
-        result = _lead(*loading.load(config, data, resume.begun_reading(config), workers), started)
+        result = _lead(*loading.load(config, data, resume.begun_reading(config)), started)
         figures |= {name: getattr(result, name) for name in _SHARED_FIGURES}
         figures["run_dir"] = str(result.run_dir)
     return result

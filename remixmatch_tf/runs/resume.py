@@ -38,7 +38,9 @@ def recorded_defaults(folder: RunFolder) -> dict[str, Any]:
 def with_recorded_defaults(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags, completed by the run in --run_dir if that has begun."""
     stored = recorded_defaults(folder) if (folder := begun_run(flags.get("run_dir"))) else {}
-    return {**flags, **{name: stored[name] for name in stored if flags.get(name) is None}}
+    is_open = {name: flags.get(name) is None for name in stored}
+    is_open["precision"] = flags.get("precision") in (None, "auto")
+    return {**flags, **{name: stored[name] for name in stored if is_open[name]}}
 
 
 def backbone_revision(config: Config) -> str:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.backbones.int8 import Int8Backbone
-from remixmatch_tf.images import in_memory
+from remixmatch_tf.backbones import int8
+from remixmatch_tf.images import image_files, in_memory
 from remixmatch_tf.images.decoding import ImageShape
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.serving.saved_model import INT8_FRONT, SCORES, damaged_error, description_of
@@ -42,7 +42,9 @@ class Predictor:
             self._models = [_load(export_dir, device) for device in self._devices]
             self._names = self._models[0].signatures["pixels"].structured_outputs.keys()
             is_int8 = hasattr(self._models[0], "on_features") and not machine.has_gpu()
-            self._front = Int8Backbone((export_dir / INT8_FRONT).read_bytes()) if is_int8 else None
+            self._front = (
+                int8.Int8Backbone((export_dir / INT8_FRONT).read_bytes()) if is_int8 else None
+            )
             # The index has a checksum of each variable.
             stored = (export_dir / "variables" / "variables.index").read_bytes()
         except (
@@ -58,7 +60,8 @@ class Predictor:
             stored + json.dumps([description, is_int8]).encode()
         ).hexdigest()
         """A hash of the model and of the arithmetic that it runs in here."""
-        self.batch_size: int = machine.eval_batch(self.image_shape) * len(self._devices)
+        each = int8.BATCH if is_int8 else machine.eval_batch(self.image_shape)
+        self.batch_size: int = each * len(self._devices)
         """How many images it takes to keep every device busy."""
         self.has_familiarity: bool = "familiarity" in self._names
         self.has_unknown: bool = "unknown" in self._names
@@ -111,8 +114,15 @@ class Predictor:
     def _run(self, lane: int, pixels: np.ndarray) -> dict[str, tf.Tensor]:
         with tf.device(self._devices[lane]):
             if self._front and len(pixels):
+                pixels = np.stack([self._fitted(image) for image in pixels])
                 return self._models[lane].on_features(pixels, self._front(pixels))
             return self._models[lane].signatures["pixels"](pixels=tf.constant(pixels))
+
+    def _fitted(self, image: np.ndarray) -> np.ndarray:
+        """As the signature `pixels` does it."""
+        if image.shape[2] == len(self.preparation.bands) == 2:
+            image = np.pad(image, [(0, 0), (0, 0), (0, 1)])
+        return image_files.fitted(image, self.preparation)
 
 
 def _load(export_dir: Path, device: str) -> Any:

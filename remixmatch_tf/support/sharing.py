@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import io
 import json
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,6 +15,9 @@ Message = dict[str, Any]
 
 Work = Callable[[Message], Message]
 Mapper = Callable[[str, Work, Iterable[Message]], Iterator[Message]]
+
+DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
+"""What reading a missing or damaged .npz file may raise."""
 
 _mapper = contextvars.ContextVar[Mapper | None]("mapper", default=None)
 

@@ -5,9 +5,12 @@ import gc
 import os
 import platform
 import sys
+import threading
 from collections.abc import Iterator
 
 from remixmatch_tf.support.errors import UserError
+
+_muting = threading.RLock()  # or a second thread would keep, and later restore, the muted stream
 
 
 def prepare_environment() -> None:
@@ -66,11 +69,12 @@ def loading_libraries() -> Iterator[None]:
 def muted_stderr() -> Iterator[None]:
     """Hides what a library writes there directly."""
     sys.stderr.flush()
-    kept = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
+    with _muting:
+        kept = os.dup(2)
+        try:
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), 2)
+            yield
+        finally:
+            os.dup2(kept, 2)
+            os.close(kept)

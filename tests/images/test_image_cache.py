@@ -172,3 +172,15 @@ def test_what_was_decoded_before_a_stop_is_kept(tmp_path, save_plain, monkeypatc
     images = ImageCache(Storage(tmp_path / "cache"), (4, 6, 3)).read("pool", paths).images
     assert read[4:] == list(map(str, paths[2:]))
     assert images[:, 0, 0, 0].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_images_that_are_read_once_stream_unless_the_cache_is_unwritable(
+    tmp_path, save_plain, monkeypatch
+):
+    monkeypatch.setattr("remixmatch_tf.images.storage._MOST_READ_ONCE", 1)
+    paths = [save_plain(tmp_path / "a.png", 7)]
+    for folder, is_held in (("cache", False), ("a.png/cache", True)):
+        storage = Storage(tmp_path / folder, is_read_once=True)
+        cache = ImageCache(storage, (4, 6, 3), storage.streams("pool", 1, (4, 6, 3)))
+        images = cache.read("pool", paths).images
+        assert isinstance(images, np.ndarray) == bool(cache.warning) == is_held

@@ -86,6 +86,9 @@ def test_predicting_gives_the_features_of_training_and_the_signatures_nearly_tho
     model = rm.load_model(run.run_dir)
     np.testing.assert_allclose(model.probabilities(IMAGES), expected, atol=1e-5)
     assert model.probabilities(IMAGES[:0]).shape == (0, 3)
+    for shape in [(2, 30, 21, 3), (2, 8, 8, 1), (2, 9, 8, 4)]:
+        odd = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        np.testing.assert_allclose(model.probabilities(odd), model.probabilities(list(odd)))
     saved = tf.saved_model.load(str(run.export_dir))
     served = saved.signatures["pixels"](pixels=tf.constant(IMAGES))["probabilities"]
     assert 1e-5 < np.abs(served - expected).max() < 0.1
@@ -105,7 +108,7 @@ def test_a_run_keeps_its_arithmetic_and_float32_has_none_of_int8(
 
     monkeypatch.setattr(int8, "converted", None)
     command("train", *own_flags, "--run_dir=exact", "--precision=float32")
-    command("train", *own_flags, "--run_dir=exact")
+    command("train", *own_flags, "--run_dir=exact", "--precision=auto")
     assert settings(tmp_path / "exact")["precision"] == "float32"
     command("export", "--model=exact", "--output=model")
     assert not list(tmp_path.glob("model/**/*.tflite"))

@@ -21,15 +21,14 @@ from remixmatch_tf.images import image_files
 WORKER = """
 import os, sys
 import remixmatch_tf
-from remixmatch_tf.backbones import embedder
+from remixmatch_tf.backbones import int8
 from remixmatch_tf.cli.main import main
 from remixmatch_tf.images import image_cache
 from remixmatch_tf.serving import answers
-from remixmatch_tf.support import machine
 from remixmatch_tf.training.distributed import crew
 
-image_cache._BATCH_SIZE = embedder._INT8_BATCH = 4
-answers._BATCHES_A_SHARE, machine.eval_batch = 2, lambda _: 2
+image_cache._BATCH_SIZE = int8.BATCH = 4
+answers._BATCHES_A_SHARE = 1
 helping, done = crew.helping, []
 
 def noted(name, work):

@@ -103,7 +103,7 @@ def joined_cluster(nccl: bool = True) -> Cluster | None:
         rank, addresses = place_in_cluster()
         if not addresses:
             return None
-        warn(f"Waiting until all {len(addresses)} workers in TF_CONFIG have started.")
+        warn(f"Waiting for all {len(addresses)} workers in TF_CONFIG. To work alone, unset it.")
         _joined.append(Cluster(rank, addresses, nccl))
     if _joined[0].nccl != nccl:
         raise UserError(

@@ -28,7 +28,7 @@ def leading(cluster: Cluster | None) -> Iterator[Message]:
     try:
         with sharing.through(functools.partial(_dealt_out, cluster)):
             yield outcome
-    except UserError as error:
+    except Exception as error:
         with contextlib.suppress(UserError):  # they may be the cause
             _exchange(cluster, {"error": str(error)})
         raise
@@ -72,8 +72,8 @@ def _dealt_out(
 def _report(work: Work, task: Message) -> Message:
     try:
         return {"result": work(task), "sizes": list(map(_size, task.get("paths", ())))}
-    except UserError as error:
-        return {"error": str(error)}
+    except Exception as error:  # the others are waiting for an answer, whatever went wrong
+        return {"error": str(error) if isinstance(error, UserError) else repr(error)}
 
 
 def _size(path: str) -> int | None:
