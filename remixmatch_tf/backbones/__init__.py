@@ -25,19 +25,20 @@ of the blocks, or the means of the two stages before. Each is scaled to the same
 1. the model's fixed size, as with ViT, Swin and SigLIP;
 2. 224 pixels on a GPU;
 3. 182 for a named `--dataset`, or with `--readings=last`;
-4. 224 for at most 10,000 images whose short side is typically over 100, if any budget covers all;
-5. 182, or else 126, if the budget covers 1,000 images at that size, and otherwise 98.
+4. 224 for at most 10,000 images whose short side is typically over 100, and otherwise 182;
+5. the next smaller of 182, 126 and 98, for as long as a budget does not cover 1,000 images.
 
 Even small images gain from being enlarged to 182 pixels, and each step below that costs about three
-points. A budget is reckoned at 1,000 patches a second on each core. A pool that twice that speed
-could not cover is first cut to a random `--pool_sample`. Arrays from Python keep their size.
+points. A budget is reckoned at 1,000 patches a second on each core, or 2,000 in int8. A pool that
+twice that speed could not cover is first cut to a random `--pool_sample`. Arrays from Python keep
+their size.
 
 **Cached features** are stored under a hash of each image's pixels, so they are reused whatever the
 labels or paths. They are computed in this order, until 85% of a time budget has passed, or 30%
 before fine-tuning:
 
 1. the labelled, validation and test images, always, and up to `--labeled_views` augmented views;
-2. the pool in random order, up to 250,000 images for `graph` and 100,000 for other algorithms;
+2. the pool in random order, all of it for `graph` and up to 100,000 images for other algorithms;
 3. for a training, up to 8 augmented views of every image, or 2 without a budget.
 
 A run keeps the pool images that it began with, so another budget starts a new run.

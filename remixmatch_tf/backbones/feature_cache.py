@@ -48,7 +48,7 @@ class FeatureCache:
     def __init__(self, backbone: Backbone, image_shape: tuple[int, int, int], root: Path) -> None:
         self._root, self._width, self._image_shape = root, backbone.width, image_shape
         self._identity = (FORMAT, backbone.digest, image_shape, backbone.reading_names)
-        self.first_width, self.precision = backbone.reading_widths[0], backbone.precision
+        self.precision = backbone.precision
         self._embedder = Embedder(backbone, image_shape, root)
         self._shelves: dict[View, _Shelf] = {}
         self._augmenters: dict[Treatment, Callable] = {}

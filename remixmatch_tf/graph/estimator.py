@@ -13,7 +13,6 @@ from remixmatch_tf.graph.guide import Guide
 from remixmatch_tf.graph.head import fit_head
 from remixmatch_tf.graph.labels_alone import head_moments
 from remixmatch_tf.graph.neighbors import unit
-from remixmatch_tf.graph.sample import blocks, graph_rows, most_rows
 
 UNLABELED, OTHER = -1, -2
 
@@ -22,6 +21,16 @@ _OWN_OPINION = 3  # what the head's confidence counts for, in labels of the chec
 # learnt than of new images, so without this the confidences would come out too low.
 _BENEFIT_OF_DOUBT = 0.7
 _HIGHEST_TEMPERATURE = 30
+_FEWEST_ROWS, _ROWS_A_CLASS, _MOST_ROWS = 100_000, 200, 250_000
+_ROWS_PER_BLOCK = 2**14
+
+
+def most_rows(class_count: int) -> int:
+    """How many rows of a pool the graph takes.
+
+    They are drawn at random, since adding those nearest to the labels gave no better mean recall.
+    """
+    return min(max(_ROWS_A_CLASS * class_count, _FEWEST_ROWS), _MOST_ROWS)
 
 
 class GraphClassifier(ClassifierMixin, BaseEstimator):
@@ -71,11 +80,9 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("Give a label or -1 for each row of features, and at least one label.")
         is_labeled = ~is_pool & ~is_other
         if is_pool.sum() > (most := most_rows(len(set(labels[is_labeled])))):
-            features, pool = np.asarray(features), np.flatnonzero(is_pool)
+            features = np.asarray(features)
             width = (self.reading_widths or features.shape[1:])[0]
-            chosen = graph_rows(
-                features[is_labeled].astype(np.float32), features, pool, most, width
-            )
+            chosen = np.random.default_rng(0).permutation(np.flatnonzero(is_pool))[:most]
             fitted = np.union1d(np.flatnonzero(~is_pool), chosen)
             self.fit(features[fitted], labels[fitted], valid, guide)
             return self._extend(features, fitted, width)
@@ -131,7 +138,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
             np.setdiff1d(range(len(features)), fitted),
         )
         guesses, likes = [], []
-        for _, block in blocks(features, rest):
+        for rows in np.array_split(rest, len(rest) // _ROWS_PER_BLOCK + 1):
+            block = features[rows].astype(np.float32)
             guesses.append(self.predict(block))
             likes.append(known[np.argmax(block[:, :width] @ points.T, 1)])
         order, like = np.argsort(np.append(fitted, rest)), np.concatenate(likes)

@@ -37,7 +37,7 @@ def introduce(run: Run, task: Task, trainer: Trainer, is_replanned: bool) -> Non
         say("This run has already finished.")
     elif trainer.updates:
         say(f"Resuming from update {trainer.updates:,}.")
-    else:
+    elif len(data.test) or data.has_valid:
         say("Progress is counted in kimg: one is 1,024 labelled images shown to the network.")
 
 

@@ -194,7 +194,7 @@ def _with_suspects(findings: Findings, fold: Opinions | None, review: PoolReview
 def _why_labels_only(outcome: Outcome, verdict: Verdict) -> str:
     if harm := verdict.harm:
         return (
-            "The pool hurt, so the exported model learnt the labels alone. On "
+            "The unlabelled images hurt, so the exported model learnt the labels alone. On "
             f"{harm.images} it scores {harm.accuracy(harm.labels_only).value:.1f}%, and the model "
             f"that used the pool {harm.accuracy().value:.1f}%."
         )

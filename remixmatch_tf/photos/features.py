@@ -10,7 +10,7 @@ import numpy as np
 from remixmatch_tf.backbones.feature_cache import PLAIN, FeatureCache
 from remixmatch_tf.config.config import Config
 from remixmatch_tf.datasets.arrays import Data, Part
-from remixmatch_tf.graph.sample import graph_rows, most_rows
+from remixmatch_tf.graph.estimator import most_rows
 from remixmatch_tf.images.pixel_file import Images
 
 SHARE_OF_BUDGET = 0.85
@@ -52,13 +52,11 @@ def read_features(
     other = None if data.other is None else embed(data.other)
     rows, until = _pool_order(config, data), math.inf if config.transfer.cached_pool else deadline
     pool = cache.rows(data.unlabeled.images, rows, PLAIN, until, on_progress)
-    kept = np.arange(len(pool))
-    if _is_for_graph(config):
-        most = most_rows(len(np.unique(labeled.labels)))
-        kept = graph_rows(labeled.images[:, 0, 0], pool, kept, most, cache.first_width)
-    unlabeled = Part(np.asarray(pool[kept])[:, None, None], data.unlabeled.labels[rows[kept]])
+    most = most_rows(len(np.unique(labeled.labels))) if _is_for_graph(config) else len(pool)
+    rows = rows[: min(len(pool), most)]
+    unlabeled = Part(np.asarray(pool[:most])[:, None, None], data.unlabeled.labels[rows])
     features = Data(labeled, unlabeled, valid, test, data.class_names, audit=audit, other=other)
-    return Read(features, rows[kept], len(pool))
+    return Read(features, rows, len(pool))
 
 
 def _is_for_graph(config: Config) -> bool:

@@ -136,7 +136,7 @@ class Fit:
                 "The pool had no new images of these classes, so the model learnt the labels alone."
             )
         return (
-            "The pool hurt, so the exported model learnt the labels alone. Of "
+            "The unlabelled images hurt, so the exported model learnt the labels alone. Of "
             f"{check.tested:,} images whose labels were hidden in a check, using the pool turned "
             f"{check.lost:,} from right to wrong, and {check.won:,} from wrong to right."
         )

@@ -61,7 +61,7 @@ def _labels_only(findings: Findings) -> Iterator[Step]:
         model = f"--model={findings.run_dir}/labels_only"
         yield Step(
             "Export the model that learnt the labels alone, and use that one.",
-            f"The pool hurt: {gain.as_change()}.",
+            f"The unlabelled images hurt: {gain.as_change()}.",
             shlex.join(["remixmatch", "export", model, "--output=labels_only_model"]),
         )
 

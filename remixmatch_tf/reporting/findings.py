@@ -146,7 +146,7 @@ class Findings:
         if gain.low > 0:
             return f"The pool helped: {change}."
         if gain.high < 0:
-            return f"The pool hurt: {change}. The run in labels_only is better."
+            return f"The unlabelled images hurt: {change}. The run in labels_only is better."
         return f"Too close to tell whether the pool helped: {change}."
 
     def summary(self) -> str:
