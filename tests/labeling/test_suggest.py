@@ -33,7 +33,7 @@ def test_a_large_pool_is_sampled_and_stays_on_disk(command, save_plain, tmp_path
         save_plain(tmp_path / f"pool/{number}.png", (5 * number, 0, 0))
     words = ["suggest", "--images=pool", "--backbone=", "--count=3", "--sample=10"]
     assert "a random 10 of the 40 images" in command(*words, "--output=held.csv").err
-    monkeypatch.setattr(candidates, "_MOST_CANDIDATE_BYTES", 0)
+    monkeypatch.setattr("remixmatch_tf.images.storage._MOST_READ_ONCE", 0)
     command(*words, "--output=streamed.csv")
     assert (tmp_path / "held.csv").read_bytes() == (tmp_path / "streamed.csv").read_bytes()
     rows, pixels = candidates.load_candidates(tmp_path / "pool", [], (4, 4, 3), tmp_path, 10)
