@@ -131,8 +131,10 @@ def test_a_gpu_has_kernels_for_the_feature_pass(family, precision, saved, siglip
     layer = Backbone(source, 16, "depths", precision)
     embedder = Embedder(layer, SHAPE, tmp_path)
     specs = [tf.TensorSpec([2, *SHAPE]), *(tf.TensorSpec(x.shape) for x in layer.weights)]
-    for function in (tf.function(embedder.traced, autograph=False), embedder.compiled):
-        assert gpu_audit.faults(function.get_concrete_function(*specs), 16 * 16 * 3) == []
+    plain = tf.function(embedder.traced, autograph=False).get_concrete_function(*specs)
+    # XLA sees the size of the batch, which the embedder's own trace leaves open.
+    compiled = tf.function(layer, autograph=False, jit_compile=True).get_concrete_function(specs[0])
+    assert gpu_audit.faults(plain, 16 * 16 * 3) == gpu_audit.faults(compiled, 16 * 16 * 3) == []
 
 
 def test_a_converter_that_prints_is_not_heard(saved, monkeypatch, capsys):
