@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image, ImageOps
-from timing import FEATURE_SIDE, feature_parser, photo_batches, print_timing
+from timing import FEATURE_SIDE, feature_parser, photo_batches
 from torch import Tensor, nn
 from torch.nn import functional
+from torch_step import print_torch_timing
 
 WIDTH, HEADS, DEPTH, PATCH = 384, 6, 12, 14
 CPU_BATCH = 4  # faster than 1 or 10
@@ -80,11 +81,7 @@ def main() -> None:
             for part in parts:
                 net(part)
 
-    if on_gpu:
-        name, peak = torch.cuda.get_device_name(), torch.cuda.max_memory_allocated
-        print_timing(update, torch.cuda.synchronize, options.samples, name, peak)
-    else:
-        print_timing(update, lambda: None, options.samples, "CPU")
+    print_torch_timing(update, options.samples)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ It has no sampling, augmentation, probe or biases before BatchNorm. Tensors are 
 activations work in place and the optimiser is fused. A GPU runs the loss compiled, as CUDA graphs.
 """
 
+from collections.abc import Callable
+
 import torch
 from timing import contender_parser, print_timing
 from torch import Tensor, nn
@@ -77,6 +79,14 @@ def remixmatch(net: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     return losses[:batch].mean() + 1.5 * losses[batch:].mean() + 0.5 * extra
 
 
+def print_torch_timing(update: Callable[[], object], samples: int) -> None:
+    if torch.cuda.is_available():
+        name, peak = torch.cuda.get_device_name(), torch.cuda.max_memory_allocated
+        print_timing(update, torch.cuda.synchronize, samples, name, peak)
+    else:
+        print_timing(update, lambda: None, samples, "CPU")
+
+
 def main() -> None:
     parser = contender_parser(__doc__)
     parser.add_argument("--algorithm", choices=("fixmatch", "remixmatch"), default="fixmatch")
@@ -111,11 +121,7 @@ def main() -> None:
         with torch.no_grad():
             torch._foreach_lerp_(average, weights, 0.001)
 
-    if on_gpu:
-        name, peak = torch.cuda.get_device_name(), torch.cuda.max_memory_allocated
-        print_timing(update, torch.cuda.synchronize, options.samples, name, peak)
-    else:
-        print_timing(update, lambda: None, options.samples, "CPU")
+    print_torch_timing(update, options.samples)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
@@ -52,11 +51,8 @@ class Embedder:
         if self._is_int8:
             features = self._int8(images if images.dtype == np.uint8 else to_uint8(images).numpy())
         else:
-            shares = np.split(images, range(self._share, len(images), self._share))
-            devices = self._devices * len(shares)
-            with ThreadPoolExecutor(len(self._devices)) as threads:
-                embed = functools.partial(self._on_device, task["compiles"])
-                features = np.concatenate(list(threads.map(embed, devices, shares)))
+            embed = functools.partial(self._in_float, task["compiles"])
+            features = np.concatenate(machine.divided(embed, images, self._share, self._devices))
         return {"features": features[:, 0, 0]}
 
     @functools.cached_property
@@ -84,12 +80,11 @@ class Embedder:
                 copies[device] = [tf.identity(each.value) for each in self._backbone.weights]
         return copies
 
-    def _on_device(self, compiles: bool, device: str, images: np.ndarray) -> np.ndarray:
+    def _in_float(self, compiles: bool, device: str, images: np.ndarray) -> np.ndarray:
         # A short last batch would be compiled all over again.
         embed = self.compiled if compiles and len(images) == self._share else self.traced
-        with tf.device(device):
-            inputs = to_float(images) if images.dtype == np.uint8 else tf.constant(images)
-            return embed(inputs, *self._weights[device]).numpy()
+        inputs = to_float(images) if images.dtype == np.uint8 else tf.constant(images)
+        return embed(inputs, *self._weights[device]).numpy()
 
     @functools.cached_property
     def _int8(self) -> int8.Int8Backbone:

@@ -2,8 +2,8 @@
 
 Weights are rounded with a scale for each output, and activations with one for each token, found as
 the image passes. So nothing is calibrated, and no image's features depend on another's. Attention
-and normalisation stay in float32. For DINOv2-small, this was about twice as fast as the int8 of
-ONNX Runtime and one and a half times that of Keras under XLA, with a third of their error.
+and normalisation stay in float32. In one trial of DINOv2-small on two cores with AVX-512 VNNI, it
+was twice as fast as ONNX Runtime's int8 and 1.4 times Keras's under XLA, with a third of the error.
 """
 
 import queue
@@ -25,7 +25,7 @@ _MOST_INTERPRETERS = 8  # each holds a copy of the weights
 
 
 def converted(backbone: Callable, weights: Sequence[tf.Variable], shape: Sequence[int]) -> bytes:
-    """A LiteRT model from one uint8 image to its features. Making it takes 10 to 40 seconds."""
+    """A LiteRT model from one uint8 image to its features. Making it takes 10 to 50 seconds."""
     module = tf.Module()
     module.weights = list(weights)
     module.embed = tf.function(lambda pixels: backbone(to_float(pixels)), autograph=False)

@@ -73,8 +73,10 @@ def configure(
         values |= algorithm.values() | given
     # For cached features it depends on the backbone's family, so `loading` settles it.
     if not (values.get("backbone") and values["backbone_mode"] == "cached"):
-        meanings = {"auto": suited_precision(), INT8: "float32"}
-        values |= {"precision": x} if (x := meanings.get(values.get("precision", ""))) else {}
+        if values.get("precision") == "auto":
+            values["precision"] = suited_precision()
+        elif values.get("precision") == INT8:
+            values["precision"] = "float32"
     if values.get("dataset"):
         DatasetName.parse(values["dataset"])
     values |= _absolute_paths(values)

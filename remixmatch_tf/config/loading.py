@@ -28,10 +28,8 @@ def load(
     config.check_complete()
     config = _for_arrays(config, data.image_shape) if data else with_image_size(config)
     channels = config.data.channels or (begun.shape[2] if begun else 0)
-    options, is_cached = (
-        dataclasses.replace(config.data, channels=channels),
-        config.transfer.is_cached,
-    )
+    options = dataclasses.replace(config.data, channels=channels)
+    is_cached = config.transfer.is_cached
     data = data or options.load(say, begun.reduces_jpegs if begun else is_cached, is_cached)
     if table := config.values().get("describe"):
         data = dataclasses.replace(

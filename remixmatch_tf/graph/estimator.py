@@ -133,10 +133,8 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
     def _extend(self, features: np.ndarray, fitted: np.ndarray, width: int) -> Self:
         """Each row that was not `fitted` is as foreign as the nearest of a sample that was."""
         known = sample(len(fitted))
-        points, rest = (
-            unit(features[fitted[known], :width]),
-            np.setdiff1d(range(len(features)), fitted),
-        )
+        points = unit(features[fitted[known], :width])
+        rest = np.setdiff1d(np.arange(len(features)), fitted)
         guesses, likes = [], []
         for rows in np.array_split(rest, len(rest) // _ROWS_PER_BLOCK + 1):
             block = features[rows].astype(np.float32)

@@ -206,10 +206,8 @@ def read_batches(
     paths: Iterable[Path], preparation: Preparation | Shape, batch_size: int, total: int
 ) -> Iterator[Batch]:
     """Reads `batch_size` files at a time, in order. `total` sizes the progress bar."""
-    wanted, (for_tasks, for_results) = (
-        Preparation.of(preparation),
-        itertools.tee(in_parts(paths, batch_size)),
-    )
+    wanted = Preparation.of(preparation)
+    for_tasks, for_results = itertools.tee(in_parts(paths, batch_size))
     reading = {"shape": wanted.shape, "preparation": wanted.to_json()}
     tasks = (reading | {"paths": list(map(os.fspath, asked))} for asked in for_tasks)
     with Progress(0, total, "image", "Images") as progress:

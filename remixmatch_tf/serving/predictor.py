@@ -5,7 +5,6 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +38,10 @@ class Predictor:
         try:
             self.preparation = Preparation.from_json(self.image_shape, description["preparation"])
             self._devices = machine.inference_devices()
-            self._models = [_load(export_dir, device) for device in self._devices]
-            self._names = self._models[0].signatures["pixels"].structured_outputs.keys()
-            is_int8 = hasattr(self._models[0], "on_features") and not machine.has_gpu()
+            self._models = {device: _load(export_dir, device) for device in self._devices}
+            first = self._models[self._devices[0]]
+            self._names = first.signatures["pixels"].structured_outputs.keys()
+            is_int8 = hasattr(first, "on_features") and not machine.has_gpu()
             self._front = (
                 int8.Int8Backbone((export_dir / INT8_FRONT).read_bytes()) if is_int8 else None
             )
@@ -60,8 +60,8 @@ class Predictor:
             stored + json.dumps([description, is_int8]).encode()
         ).hexdigest()
         """A hash of the model and of the arithmetic that it runs in here."""
-        each = int8.BATCH if is_int8 else machine.eval_batch(self.image_shape)
-        self.batch_size: int = each * len(self._devices)
+        self._share = int8.BATCH if is_int8 else machine.eval_batch(self.image_shape)
+        self.batch_size: int = self._share * len(self._devices)
         """How many images it takes to keep every device busy."""
         self.has_familiarity: bool = "familiarity" in self._names
         self.has_unknown: bool = "unknown" in self._names
@@ -103,20 +103,16 @@ class Predictor:
         self, images: Any, names: Collection[str] = ("probabilities", *SCORES)
     ) -> dict[str, np.ndarray]:
         """Those of the named outputs that the model has, from one pass."""
-        size, count = self.batch_size // len(self._devices), len(self._devices)
         results: list[dict[str, tf.Tensor]] = []
         for batch in in_memory.model_batches(images, self.preparation, self.batch_size):
-            shares = np.split(batch, range(size, len(batch), size))
-            with ThreadPoolExecutor(count) as threads:
-                results += (threads.map if shares[1:] else map)(self._run, range(count), shares)
+            results += machine.divided(self._run, batch, self._share, self._devices)
         return {x: np.concatenate([each[x] for each in results]) for x in names if x in self._names}
 
-    def _run(self, lane: int, pixels: np.ndarray) -> dict[str, tf.Tensor]:
-        with tf.device(self._devices[lane]):
-            if self._front and len(pixels):
-                pixels = np.stack([self._fitted(image) for image in pixels])
-                return self._models[lane].on_features(pixels, self._front(pixels))
-            return self._models[lane].signatures["pixels"](pixels=tf.constant(pixels))
+    def _run(self, device: str, pixels: np.ndarray) -> dict[str, tf.Tensor]:
+        if self._front and len(pixels):
+            pixels = np.stack([self._fitted(image) for image in pixels])
+            return self._models[device].on_features(pixels, self._front(pixels))
+        return self._models[device].signatures["pixels"](pixels=tf.constant(pixels))
 
     def _fitted(self, image: np.ndarray) -> np.ndarray:
         """As the signature `pixels` does it."""

@@ -1,14 +1,21 @@
 """The defaults that depend on the machine, and what may be wrong with its GPUs."""
 
 import importlib.metadata
+import itertools
 import os
 import re
 import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
 import tensorflow as tf
 
 from remixmatch_tf.support.errors import UserError
+
+Result = TypeVar("Result")
 
 _PROCESSOR = Path("/proc/cpuinfo")
 _BFLOAT16_UNITS = {"avx512_bf16", "amx_bf16"}
@@ -24,6 +31,22 @@ def has_gpu() -> bool:
 def inference_devices() -> list[str]:
     """The devices among which this process divides images that it only looks at."""
     return [f"GPU:{n}" for n, _ in enumerate(tf.config.get_visible_devices("GPU"))] or ["CPU:0"]
+
+
+def divided(
+    run: Callable[[str, np.ndarray], Result], images: np.ndarray, share: int, devices: Sequence[str]
+) -> list[Result]:
+    """Deals the images out to the devices in shares, and calls `run` on each one's device."""
+
+    def on(device: str, own: np.ndarray) -> Result:
+        with tf.device(device):
+            return run(device, own)
+
+    shares = np.split(images, range(share, len(images), share))
+    if len(devices) == 1:
+        return [on(devices[0], each) for each in shares]
+    with ThreadPoolExecutor(len(devices)) as threads:
+        return list(threads.map(on, itertools.cycle(devices), shares))
 
 
 def eval_batch(image_shape: tuple[int, ...]) -> int:

@@ -6,11 +6,11 @@ It alone keeps them, so a rerun needs neither the same workers nor as many.
 
 import contextlib
 import functools
-import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from remixmatch_tf.images.image_files import in_parts
 from remixmatch_tf.support import sharing
 from remixmatch_tf.support.console import say
 from remixmatch_tf.support.errors import UserError
@@ -49,8 +49,7 @@ def helping(cluster: Cluster, works: Mapping[str, Work]) -> Message:
 def _dealt_out(
     cluster: Cluster, name: str, work: Work, tasks: Iterable[Message]
 ) -> Iterator[Message]:
-    waiting = iter(tasks)
-    while dealt := list(itertools.islice(waiting, cluster.size)):
+    for dealt in in_parts(tasks, cluster.size):
         if len(dealt) == 1:
             yield work(dealt[0])
             continue
