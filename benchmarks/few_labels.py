@@ -3,10 +3,11 @@
 SETS has a folder of class folders for each set. FOLDER keeps their features, which are computed
 once, as the preset computes them. Each cell is then one call of `GraphClassifier.fit`.
 
-A row is LABELS_PER_CLASS,POOL and perhaps a variant: `light` has no guide, `examples` marks two of
-the junk images as "none of these", and the others change the classes' names. Two more go with
---precision=int8: `exported` tests on float32 features, as the SavedModel's signatures compute them,
-and `mixed` has those for a random half of all images.
+A row is LABELS_PER_CLASS,POOL and perhaps a variant. `light` has no guide, and nor do the next
+two: `stills` has a pool of only a few scenes, and `video` has a clip of each of those and of each
+labelled image. `examples` marks two of the junk images as "none of these", and the others change
+the classes' names. Two more go with --precision=int8: `exported` tests on float32 features, as the
+SavedModel's signatures compute them, and `mixed` has those for a random half of all images.
 """
 
 import argparse
@@ -16,7 +17,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from few_labels_protocol import OTHER_IMAGES, Split, make_split, mean_recall, probe, sample_set
+from few_labels_protocol import (
+    OTHER_IMAGES,
+    Split,
+    filmed,
+    make_split,
+    mean_recall,
+    probe,
+    sample_set,
+)
 
 import remixmatch_tf as rm
 from remixmatch_tf.backbones.backbone import Backbone
@@ -34,9 +43,11 @@ ROWS = (
         f"2,natural,{x}"
         for x in ("nameless", "numbers", "codes", "shuffled", "swapped", "one_wrong")
     ),
-    *("2,absent", "2,absent,nameless"),
+    *("2,absent", "2,absent,nameless", "2,natural,stills", "2,natural,video"),
 )
 BACKBONE, GUIDE = "hf://facebook/dinov2-small", "hf://google/siglip-base-patch16-224"
+
+SCENES, FRAMES = 100, 12
 
 Scores = dict[str, float]
 
@@ -143,10 +154,23 @@ def cell(images: ImageSet, seed: int, count: str, pool_kind: str, variant: str =
     """Percentages for one split of one set."""
     images = images.mixed(seed) if variant == "mixed" else images
     split, classes = images.split(int(count), pool_kind, seed), images.classes
+    if variant in ("stills", "video"):  # the same scenes for most seeds, which saves features
+        split = dataclasses.replace(split, pool=np.sort(split.pool)[:SCENES])
     labeled, labels, truth = images.own[split.labeled], classes[split.labeled], classes[split.test]
     pool, test = images.others[split.junk] + images.own[split.pool], images.own.features[split.test]
+    hidden = np.r_[np.full(len(split.junk), -1), classes[split.pool]]
+    if variant == "video":
+        frames = filmed((labeled + pool).pixels, FRAMES)
+        pool, hidden = (
+            Shown(frames, images.cache.features(frames)),
+            np.r_[labels, hidden].repeat(FRAMES),
+        )
     test = images.in_float32[split.test] if variant == "exported" else test
-    guide = None if variant == "light" else images.guide(labeled, pool, variant, seed)
+    guide = (
+        None
+        if variant in ("light", "stills", "video")
+        else images.guide(labeled, pool, variant, seed)
+    )
     examples = [-2, -2] if variant == "examples" else []
     preset = images.fit(labeled + pool, np.r_[labels, examples].astype(int), guide)
     tokens = images.own.features[:, : images.backbone.reading_widths[0]]
@@ -169,7 +193,6 @@ def cell(images: ImageSet, seed: int, count: str, pool_kind: str, variant: str =
         rounded = preset.predict(images.own.features[split.test])
         scores["same answers as in int8"] = 100 * np.mean(predictions["preset"] == rounded)
     scores["weight of the names"] = 100 * preset.name_weight_
-    hidden = np.r_[np.full(len(split.junk), -1), classes[split.pool]]
     return scores | _pool_scores(preset, hidden[len(examples) :])
 
 

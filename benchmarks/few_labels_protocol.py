@@ -8,6 +8,7 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 POOLS = ("natural", "skewed", "junk", "unknown", "strays", "absent")
 SAMPLE_SIZE = 1500
@@ -69,6 +70,19 @@ def make_split(
         first = OTHER_IMAGES * (seed % (junk_count // OTHER_IMAGES))
         junk = first + random.choice(OTHER_IMAGES, round(_STRAY_SHARE * len(own)), replace=False)
     return Split(np.concatenate(labeled), own, np.concatenate(test), junk)
+
+
+def filmed(images: np.ndarray, frames: int) -> np.ndarray:
+    """A clip of each square image, in which the camera pans and zooms, and the light drifts."""
+    clips, side = [], images.shape[1]
+    for image in images:
+        random = np.random.default_rng(image.sum())
+        for zoom, left, top, light in np.linspace(*random.random((2, 4)), frames):
+            width = side * (0.75 + 0.25 * zoom)
+            x, y = left * (side - width), top * (side - width)
+            frame = Image.fromarray(image).resize((side, side), box=(x, y, x + width, y + width))
+            clips.append(np.asarray(frame) * (0.9 + 0.2 * light) + random.normal(0, 2, image.shape))
+    return np.clip(clips, 0, 255).astype(np.uint8)
 
 
 def probe(labeled: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:

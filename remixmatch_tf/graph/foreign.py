@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from remixmatch_tf.graph.neighbors import directions, search, unit
+from remixmatch_tf.graph.copies import distinct_rows
+from remixmatch_tf.graph.distances import MOST_LABELS, class_gap, label_distances
+from remixmatch_tf.graph.neighbors import directions
 from remixmatch_tf.graph.spreading import beliefs, class_visits
 from remixmatch_tf.graph.walks import Graph, neighbor_graph, smooth
 
@@ -12,55 +14,47 @@ _WELL_REACHED = 0.2
 # A foreign image is over so many times as far from the labels as usual, with under this reach.
 _SIGNS = ((1.5, 0.5), (2, 1))
 _SMOOTHING_STEPS = 10
+_FARTHEST_QUANTILE = 0.95
 _SHARE_OF_GAP = 0.25
 _SURELY_OTHER = 0.75  # a wrong refusal costs a label
-_MOST_LABELS = 2000
-_SAME = 1 - 1e-5  # a cosine
 
 
-def label_distances(labeled: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """One less the cosine to the nearest labelled image that is not the image itself.
-
-    The features are not centred, because what the own images share is what a foreign one lacks.
-    """
-    anchors, blocks = unit(labeled), np.array_split(features, len(features) // 8192 + 1)
-    cosines = np.concatenate([search(unit(block), anchors, 2, True)[1] for block in blocks])
-    return 1 - np.where(cosines[:, 0] > _SAME, cosines[:, -1], cosines[:, 0])
-
-
-def class_gap(labeled: np.ndarray, labels: np.ndarray) -> float:
-    """The usual distance from a labelled image to the nearest one of another class."""
-    rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_LABELS]
-    points, is_alike = unit(labeled[rows]), labels[rows, None] == labels[rows]
-    return float(np.median(1 - np.where(is_alike, -1, points @ points.T).max(1)))
-
-
-def find_foreign(graph: Graph, labels: np.ndarray, distances: np.ndarray, gap: float) -> np.ndarray:
+def find_foreign(
+    graph: Graph, labels: np.ndarray, distances: np.ndarray, gap: float, is_series: np.ndarray
+) -> np.ndarray:
     """True where the images look far from every labelled one, unless walks from those arrive.
 
-    Either sign alone misleads: a burst of near-copies is an island that no walk reaches, and an
-    odd member of a class is far from its few labels.
+    Either sign alone misleads: a tight part of a class may be an island that no walk reaches, and
+    an odd member of a class is far from its few labels.
+
+    A series, such as black frames, is one point that walks reach as well as its neighbours. So it
+    is judged by its own distance, and must also be among the farthest of the images that remain.
     """
-    reached, distances = reach(graph, labels), smooth(graph, distances, _SMOOTHING_STEPS)
+    reached, around = reach(graph, labels), smooth(graph, distances, _SMOOTHING_STEPS)
     # Where each class is nearly a point, twice the usual distance is still well inside it.
-    usual = max(np.median(distances[reached >= _WELL_REACHED]), _SHARE_OF_GAP * gap)
-    is_foreign = np.any([(distances > far * usual) & (reached < low) for far, low in _SIGNS], 0)
+    usual = max(np.median(around[reached >= _WELL_REACHED]), _SHARE_OF_GAP * gap)
+    is_foreign = np.any([(around > far * usual) & (reached < low) for far, low in _SIGNS], 0)
     is_foreign[: len(labels)] = False
+    farthest = max(_SIGNS[0][0] * usual, np.quantile(distances[~is_foreign], _FARTHEST_QUANTILE))
+    is_foreign[len(labels) :] |= (is_series & (distances > farthest))[len(labels) :]
     return is_foreign
 
 
 def seem_foreign(labeled: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """`find_foreign` for the pool, on the embeddings of any model."""
-    if len(labels) > _MOST_LABELS:
-        rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_LABELS]
+    if len(labels) > MOST_LABELS:
+        rows = np.random.default_rng(0).permutation(len(labels))[:MOST_LABELS]
         if len(np.unique(labels[rows])) < len(np.unique(labels)):
             return np.zeros(len(pool), bool)  # the classes left out would all seem foreign
         labeled, labels = labeled[rows], labels[rows]
-    count, (classes, labels) = len(labels), np.unique(labels, return_inverse=True)
-    points = np.concatenate([labeled, pool])
+    classes, labels = np.unique(labels, return_inverse=True)
+    fresh, places, is_series = distinct_rows(labeled, labels, pool)
+    if not len(fresh):
+        return np.zeros(len(pool), bool)
+    points = np.concatenate([labeled, pool[fresh]])
     graph = neighbor_graph(directions(points, points), len(classes))
     distances, gap = label_distances(labeled, points), class_gap(labeled, labels)
-    return find_foreign(graph, labels, distances, gap)[count:]
+    return find_foreign(graph, labels, distances, gap, is_series)[places]
 
 
 def find_other(graph: Graph, points: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

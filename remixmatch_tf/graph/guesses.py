@@ -1,6 +1,7 @@
 """Guesses the pool's labels from frozen features, as a teacher for a linear head.
 
-1. Learn which images count as similar (`metric`), and join each to its neighbours (`walks`).
+1. Count near copies as one image (`copies`). Learn which images count as similar (`metric`), and
+   join each to its neighbours (`walks`).
 2. Set aside the images that belong to no class (`foreign`).
 3. Spread the labels (`spreading`), with the classes' names as further evidence (`names`).
 4. Fit a linear model to the guesses, let its scores redraw the graph, and spread again; twice.
@@ -13,12 +14,13 @@ takes at least five mistakes. That check doesn't test a fine-tuned student.
 """
 
 import dataclasses
-import hashlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from remixmatch_tf.graph.foreign import class_gap, find_foreign, find_other, label_distances
+from remixmatch_tf.graph.copies import distinct_rows
+from remixmatch_tf.graph.distances import class_gap, label_distances
+from remixmatch_tf.graph.foreign import find_foreign, find_other
 from remixmatch_tf.graph.guide import Imitation
 from remixmatch_tf.graph.metric import HEAD_VARIANCE, learn_metric, reading_scales
 from remixmatch_tf.graph.names import NameEvidence
@@ -90,10 +92,10 @@ class PoolGuesses:
 
 def guess_pool(problem: Problem) -> PoolGuesses:
     labeled, labels, pool, widths = problem.labeled, problem.labels, problem.pool, problem.widths
-    fresh, places = _distinct_rows(labeled, pool)
+    fresh, places, is_series = distinct_rows(labeled, labels, pool, problem.other_count)
     count = len(labeled)
     if len(fresh) and labels.any():
-        outcome = _spread_labels(problem, fresh)
+        outcome = _spread_labels(problem, fresh, is_series)
     else:
         outcome = _Outcome.without_graph(count + len(fresh), labels, len(widths))
     guesses = np.concatenate([labels, outcome.belief[count:].argmax(1)])
@@ -135,7 +137,7 @@ class _Outcome:
         return cls(np.eye(reading_count)[0], belief, nothing, nothing, PoolEvidence())
 
 
-def _spread_labels(problem: Problem, fresh: np.ndarray) -> _Outcome:
+def _spread_labels(problem: Problem, fresh: np.ndarray, is_series: np.ndarray) -> _Outcome:
     labeled, labels, pool, guide = problem.labeled, problem.labels, problem.pool, problem.guide
     count, class_count, sampled = len(labels), int(labels.max()) + 1, sample(len(fresh))
 
@@ -151,7 +153,8 @@ def _spread_labels(problem: Problem, fresh: np.ndarray) -> _Outcome:
     graph = neighbor_graph(whitened, class_count)
     is_other = find_other(graph, points, labels, int(np.sum(fresh < problem.other_count)))
     distances = of_each(lambda features: label_distances(labeled, features))
-    is_foreign = is_other | find_foreign(graph, labels, distances, class_gap(labeled, labels))
+    gap = class_gap(labeled, labels)
+    is_foreign = is_other | find_foreign(graph, labels, distances, gap, is_series)
 
     # The check needs a graph that the hidden labels have not redrawn.
     rows = np.concatenate([np.arange(count), count + sampled])
@@ -171,26 +174,6 @@ def _spread_labels(problem: Problem, fresh: np.ndarray) -> _Outcome:
         evidence += check_validation(with_valid, labels, belief, is_foreign, valid[1])
     names = None if cosines is None else NameEvidence.of(cosines[:count], labels)
     return _Outcome(metric.reading_weights, belief, is_foreign, is_other, evidence, names)
-
-
-def _distinct_rows(labeled: np.ndarray, pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pool rows that repeat nothing, and every pool row's place in the labelled and those.
-
-    Copies would use up each other's neighbours, and show the check the images that it hides.
-    """
-
-    def name(row: np.ndarray) -> bytes:
-        return hashlib.sha256(row.tobytes()).digest()
-
-    known = {name(row): place for place, row in enumerate(labeled)}
-    fresh: list[int] = []
-    places = np.zeros(len(pool), np.int64)
-    for number, row in enumerate(pool):
-        next_place = len(labeled) + len(fresh)
-        places[number] = known.setdefault(name(row), next_place)
-        if places[number] == next_place:
-            fresh.append(number)
-    return np.array(fresh, np.int64), places
 
 
 def sample(size: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss
 
 import remixmatch_tf as rm
 from remixmatch_tf.graph import neighbors
+from remixmatch_tf.graph.foreign import seem_foreign
 from remixmatch_tf.graph.pool_check import PoolEvidence
 from remixmatch_tf.graph.walks import neighbor_graph, spread
 
@@ -138,6 +139,35 @@ def test_many_labels_overrule_clusters_that_cut_across_the_classes():
 
     pool, truth = crossed(600, 0)
     assert np.mean(fitted(*crossed(200, 1), pool).guesses_.guesses == truth) > 0.95
+
+
+def filmed(scenes, frames):
+    noise = np.random.default_rng(0).normal(0, 0.01, (len(scenes) * frames, WIDTH))
+    return scenes.repeat(frames, 0) + noise.astype("float32")
+
+
+@pytest.mark.parametrize("frames", [8, 30, 400])
+def test_the_frames_of_a_video_teach_what_one_of_each_scene_does(frames):
+    (scenes, truth), labels = blobs([12] * 3, noise=0.15), np.repeat(range(3), 2)
+    labeled, pool = scenes[[0, 1, 12, 13, 24, 25]], filmed(scenes, frames)
+    model = fitted(labeled, labels, pool)
+    assert model.uses_pool_ and model.is_foreign_.mean() < 0.1
+    assert 27 <= len(model.guesses_.taught_rows) <= 30
+    np.testing.assert_array_equal(model.transduction_[6:], truth.repeat(frames))
+    assert seem_foreign(labeled, labels, pool).mean() < 0.1
+
+
+@pytest.mark.parametrize("frames", [1, 20])
+def test_a_video_of_no_class_is_set_aside(frames):
+    scenes, truth = blobs([40, 40, 40, 1])
+    pool = np.concatenate([filmed(scenes[truth < 3], frames), filmed(scenes[truth == 3], 30)])
+    is_foreign = guessed(pool).foreign
+    assert is_foreign[-30:].all() and is_foreign[:-30].mean() < 0.05
+
+
+def test_labels_from_a_few_videos_reach_a_heap_of_photos():
+    (labeled, labels), (photos, _) = blobs([2] * 3, 99), blobs([200] * 3)
+    assert not fitted(labeled, labels, [*filmed(labeled, 20), *photos]).is_foreign_.any()
 
 
 def test_copies_change_no_guess():
