@@ -95,7 +95,7 @@ def int8_model(backbone: Backbone, shape: Shape, cache_dir: Path, stores: bool =
     """The backbone as `int8.converted` makes it, from the cache if it is there."""
     name = repr((backbone.digest, shape, backbone.reading_names, tf.__version__))
     path = cache_dir / "features" / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.int8"
-    with contextlib.suppress(*sharing.DAMAGED):
+    with contextlib.suppress(*files.DAMAGED):
         return sharing.unpacked(path.read_bytes()).tobytes()
     if stores:
         say(f"Converting {backbone.source} to 8-bit arithmetic, for speed. This is done once.")

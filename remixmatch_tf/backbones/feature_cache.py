@@ -25,7 +25,7 @@ from remixmatch_tf.support import files
 from remixmatch_tf.support.console import Progress, warn
 from remixmatch_tf.support.errors import UserError
 from remixmatch_tf.support.rng import Key
-from remixmatch_tf.support.sharing import DAMAGED, Message, shared
+from remixmatch_tf.support.sharing import Message, shared
 
 FORMAT = 1
 
@@ -68,14 +68,10 @@ class FeatureCache:
         return len(set(names) - self._shelf(view).fetch(names).keys())
 
     def features(
-        self,
-        images: Images,
-        view: View = PLAIN,
-        deadline: float = math.inf,
-        on_progress: Callable[[], None] = lambda: None,
+        self, images: Images, view: View = PLAIN, on_progress: Callable[[], None] = lambda: None
     ) -> np.ndarray:
-        """Float32 (N, width). It is cut short once time.monotonic() passes the `deadline`."""
-        return np.asarray(self.rows(images, np.arange(len(images)), view, deadline, on_progress))
+        """Float32 (N, width)."""
+        return np.asarray(self.rows(images, np.arange(len(images)), view, math.inf, on_progress))
 
     def rows(
         self,
@@ -85,7 +81,7 @@ class FeatureCache:
         deadline: float,
         on_progress: Callable[[], None],
     ) -> StoredImages:
-        """The same for these rows of the images, as an array that need not fit in memory."""
+        """The same for these rows, on disk if many, until time.monotonic() passes the deadline."""
         shelf, every = self._shelf(view), pixel_hashes(images)
         known = shelf.fetch(names := [every[row] for row in rows])
         todo = list({every[row]: row for row in rows if every[row] not in known}.items())
@@ -214,7 +210,7 @@ class _Shelf:
 def _content(path: Path, wanted: set[bytes]) -> tuple[list[bytes], np.ndarray | None]:
     """A file's names and features, if it is sound and has any of the `wanted` names."""
     if wanted:
-        with contextlib.suppress(*DAMAGED), path.open("rb") as file:
+        with contextlib.suppress(*files.DAMAGED), path.open("rb") as file:
             archive = np.load(file, allow_pickle=False)
             if not wanted.isdisjoint(names := list(map(bytes, archive["names"]))):
                 return names, archive["features"]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from functools import partial
 from pathlib import Path
 
 from remixmatch_tf.backbones import resolution
@@ -12,6 +13,7 @@ from remixmatch_tf.config.options import budget_seconds
 from remixmatch_tf.datasets import own_images
 from remixmatch_tf.datasets.arrays import Data
 from remixmatch_tf.datasets.screening import Screening
+from remixmatch_tf.graph.estimator import most_rows
 from remixmatch_tf.images.preparation import Preparation
 from remixmatch_tf.support.console import say, warn
 from remixmatch_tf.support.errors import UserError
@@ -30,7 +32,8 @@ def load(
     channels = config.data.channels or (begun.shape[2] if begun else 0)
     options = dataclasses.replace(config.data, channels=channels)
     is_cached = config.transfer.is_cached
-    data = data or options.load(say, begun.reduces_jpegs if begun else is_cached, is_cached)
+    reduces_jpegs = begun.reduces_jpegs if begun else is_cached
+    data = data or options.load(say, reduces_jpegs, is_cached, partial(_most_worth_reading, config))
     if table := config.values().get("describe"):
         data = dataclasses.replace(
             data, descriptions=descriptions_of(Path(table), data.class_names)
@@ -61,11 +64,17 @@ def with_image_size(config: Config) -> Config:
         side = side or resolution.suited_side(transfer.backbone, survey.side, survey.count, *pace)
         # Decoding images that the backbone will never reach would use up the budget.
         most = max(resolution.most_images(side, *pace), transfer.cached_pool or 0)
-        if not sample and transfer.is_cached and most < survey.count:
+        limit = min(survey.count, _most_worth_reading(config) or math.inf)
+        if not sample and transfer.is_cached and most < limit:
             sample = int(most)
     side = side or resolution.usual_side(transfer.backbone)
     options = dataclasses.replace(options, image_size=side, pool_sample=sample)
     return dataclasses.replace(config, data=options)
+
+
+def _most_worth_reading(config: Config, class_count: int = 1) -> int:
+    """How many images of a pool the method has a use for; 0 for all."""
+    return max(most_rows(class_count), config.transfer.cached_pool or 0) if config.fits_head else 0
 
 
 def _with_precision(config: Config) -> Config:

@@ -75,7 +75,7 @@ class DataOptions(Settings):
     pool_sample: int = setting(
         0,
         "Read only this many of the --unlabeled images, drawn at random. 0 reads them all, or with "
-        "the photos preset as many as --time_budget could cover.",
+        "the photos preset as many as its graph takes and --time_budget could cover.",
         at_least=0,
         neutral=True,
     )
@@ -192,12 +192,14 @@ class DataOptions(Settings):
         tell: Callable[[str], None] | None = None,
         reduces_jpegs: bool = False,
         is_read_once: bool = False,
+        usual_sample: Callable[[int], int] = lambda _: 0,
     ) -> Data:
         """Reads the images. `tell` gets their value range, and any counts by class.
 
-        The last two are as in `Preparation` and `Storage`, and apply to the user's own images.
+        The others apply to the user's own images. Two are as in `Preparation` and `Storage`, and
+        `usual_sample` gives the default of --pool_sample for a number of classes.
         """
-        data = self._read(tell, reduces_jpegs, is_read_once)
+        data = self._read(tell, reduces_jpegs, is_read_once, usual_sample)
         if tell and data.preparation and data.preparation.value_range:
             origin = ", estimated from the training images" if self.value_range == AUTO else ""
             tell(f"Deep images are read with --value_range={data.preparation.range_flag}{origin}.")
@@ -206,7 +208,11 @@ class DataOptions(Settings):
         return data
 
     def _read(
-        self, tell: Callable[[str], None] | None, reduces_jpegs: bool, is_read_once: bool
+        self,
+        tell: Callable[[str], None] | None,
+        reduces_jpegs: bool,
+        is_read_once: bool,
+        usual_sample: Callable[[int], int],
     ) -> Data:
         if self.labeled:
             unlabeled, valid, test = (
@@ -222,7 +228,7 @@ class DataOptions(Settings):
                 cache_dir=Path(self.cache_dir),
                 stream=self.stream,
                 is_read_once=is_read_once,
-                pool_sample=self.pool_sample,
+                pool_sample=lambda class_count: self.pool_sample or usual_sample(class_count),
                 hints=self.hints(),
             )
             if tell:

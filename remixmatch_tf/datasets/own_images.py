@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -54,13 +54,13 @@ def load(
     cache_dir: Path,
     stream: bool | None = None,
     is_read_once: bool = False,
-    pool_sample: int = 0,
+    pool_sample: Callable[[int], int] = lambda _: 0,
     hints: Hints = NO_HINTS,
 ) -> OwnImages:
     """Finds, decodes and checks the images.
 
     The classes come from `labeled` alone, and the shape and the value range from the training
-    images alone.
+    images alone. `pool_sample` says, for a number of classes, how much of `unlabeled` to read.
     """
     sources = {"labeled": labeled, "valid": valid, "test": test}
     listings, warnings = _list_parts(labeled, {VALID: valid, TEST: test}, hints)
@@ -73,12 +73,11 @@ def load(
             warnings.append(x)
     listed = [row.path for row in in_pool]
     known = listings["labeled"]
-    if 0 < pool_sample < len(listed):
+    if 0 < (most := pool_sample(len(known.class_names))) < len(listed):
         warnings.append(
-            f"Using a random {pool_sample:,} of the {len(listed):,} unlabelled images. For more, "
-            "raise --time_budget or --pool_sample."
+            f"Using a random {most:,} of the {len(listed):,} unlabelled images; see --pool_sample."
         )
-        listed = drawn(listed, pool_sample)
+        listed = drawn(listed, most)
     offered = known.without_label + listed
     own = distinct(known.paths)
     taken = own.keys() | distinct([row.path for row in known.with_role(*ROLES)])

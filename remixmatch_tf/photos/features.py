@@ -27,7 +27,7 @@ class Read(NamedTuple):
     pool_rows: np.ndarray
     """The rows of the data's pool that it has."""
     pool_count: int
-    """How many pool images were read. Of a huge pool, the graph takes only a part."""
+    """How many pool images were read. --cached_pool may ask for more than the graph takes."""
 
 
 def read_features(
@@ -50,25 +50,18 @@ def read_features(
     )
     audit = data.audit and dataclasses.replace(data.audit, images=embed(data.audit.images))
     other = None if data.other is None else embed(data.other)
-    rows, until = _pool_order(config, data), math.inf if config.transfer.cached_pool else deadline
+    given, is_for_graph = config.transfer.cached_pool, config.has_graph_teacher or config.fits_head
+    most = (
+        most_rows(len(np.unique(labeled.labels))) if is_for_graph else given or _MOST_TRAINED_POOL
+    )
+    # A labels-only run is familiar with as much of the pool as the run that it is compared with.
+    # A stand-alone one reads no pool, and records 1, which is the flag's minimum.
+    count = (given or most) if config.uses_pool or (given or 1) > 1 else 0
+    # They are shuffled, so that the part which fits is a fair sample.
+    rows = np.random.default_rng(config.run.seed).permutation(len(data.unlabeled))[:count]
+    until = math.inf if given else deadline
     pool = cache.rows(data.unlabeled.images, rows, PLAIN, until, on_progress)
-    most = most_rows(len(np.unique(labeled.labels))) if _is_for_graph(config) else len(pool)
     rows = rows[: min(len(pool), most)]
     unlabeled = Part(np.asarray(pool[:most])[:, None, None], data.unlabeled.labels[rows])
     features = Data(labeled, unlabeled, valid, test, data.class_names, audit=audit, other=other)
     return Read(features, rows, len(pool))
-
-
-def _is_for_graph(config: Config) -> bool:
-    return config.has_graph_teacher or config.fits_head
-
-
-def _pool_order(config: Config, data: Data) -> np.ndarray:
-    """The rows to read. They are shuffled, so that the part which fits is a fair sample."""
-    given = config.transfer.cached_pool
-    # A labels-only run is familiar with as much of the pool as the run that it is compared with.
-    # A stand-alone one reads no pool, and records 1, which is the flag's minimum.
-    reads_pool = config.uses_pool or (given or 1) > 1
-    most = given or (None if _is_for_graph(config) else _MOST_TRAINED_POOL)
-    order = np.random.default_rng(config.run.seed).permutation(len(data.unlabeled))
-    return order[: most if reads_pool else 0]

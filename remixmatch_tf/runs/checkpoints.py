@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -100,7 +99,7 @@ def load(path: Path) -> Checkpoint:
             state = dict(archive)
         header = json.loads(str(state.pop("header")))
         version, step, seconds = header["format"], header["step"], header["seconds"]
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except files.DAMAGED as error:
         raise DamagedCheckpointError(
             f"{path} is damaged, or is not a checkpoint of remixmatch-tf."
         ) from error

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,6 @@ from remixmatch_tf.support import files
 from remixmatch_tf.support.errors import UserError
 
 WRITE_ANEW = "Delete it, and run the training command again to have it written anew."
-
-_DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile)
 
 
 def write(path: Path, version: int, content: Mapping[str, Any]) -> None:
@@ -41,5 +38,5 @@ def opened(path: Path, version: int, remedy: str = WRITE_ANEW) -> Iterator[dict[
         yield migrate.upgraded(path, found, content)
     except UserError:
         raise
-    except _DAMAGE as error:
+    except files.DAMAGED as error:
         raise UserError(f"{path} is damaged. {remedy}") from error

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ from remixmatch_tf.support.errors import UserError
 
 TAG = "remixmatch-tf"
 """Part of the name of every hidden helper file, so that none can be mistaken for a user's."""
+
+DAMAGED = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile)
+"""What reading a missing or damaged JSON or .npz file may raise."""
 
 
 def check_writable(target: Path, flag: str) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import contextvars
 import io
 import json
-import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -15,9 +14,6 @@ Message = dict[str, Any]
 
 Work = Callable[[Message], Message]
 Mapper = Callable[[str, Work, Iterable[Message]], Iterator[Message]]
-
-DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
-"""What reading a missing or damaged .npz file may raise."""
 
 _mapper = contextvars.ContextVar[Mapper | None]("mapper", default=None)
 

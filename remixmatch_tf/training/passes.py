@@ -62,12 +62,7 @@ class Passes:
 
         On a CPU separate passes are faster, because each fits in the cache.
         """
-        heads = heads or [None] * len(batches)
-        if len(heads) != len(batches):
-            raise UserError(
-                f"net.each has {len(batches)} batches but {len(heads)} heads. Name one head for "
-                "each batch, with None for the classes."
-            )
+        heads = _one_for_each(heads, batches)
         if self._joins(batches):
             groups = Groups(len(batches), update_statistics or 0)
             mode = dataclasses.replace(self._mode, groups=groups)
@@ -91,7 +86,7 @@ class Passes:
             total = tf.add_n([loss(each) for loss, each in zip(losses, logits, strict=True)])
             return total, list(map(tf.stop_gradient, logits))
         logits, terms, slopes = [], [], list[tf.Tensor]()
-        passes = zip(losses, batches, heads or [None] * len(batches), strict=True)
+        passes = zip(losses, batches, _one_for_each(heads, batches), strict=True)
         for number, (loss, images, head) in enumerate(passes):
             # TensorFlow would otherwise begin them all together.
             with tf.control_dependencies(slopes[: 1 - _PASSES_AT_ONCE][-1:]):
@@ -172,6 +167,15 @@ class Passes:
         mean, std = (tf.tile(each, [width]) for each in (self._mean, self._std))
         rows = tf.reshape(images, [-1, width * channels])
         return tf.reshape((rows - mean) / std, [-1, height, width, channels])
+
+
+def _one_for_each(heads: Sequence[str | None], batches: Sequence) -> Sequence[str | None]:
+    if heads and len(heads) != len(batches):
+        raise UserError(
+            f"net was given {len(batches)} batches but {len(heads)} heads. Name one head for each "
+            "batch, with None for the classes."
+        )
+    return heads or [None] * len(batches)
 
 
 class _HeadOutputs(dict[str, Any]):

@@ -120,16 +120,19 @@ def test_devices_share_the_images_and_give_the_same_features(backbone, tmp_path,
 
 
 @pytest.mark.slow
-def test_a_job_reads_a_pool_that_is_larger_than_its_graph(
+def test_a_job_reads_no_more_of_a_pool_than_its_graph_takes(
     preset_flags, photos, command, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("remixmatch_tf.graph.estimator._MOST_ROWS", 25)
     monkeypatch.setattr("remixmatch_tf.backbones.feature_cache._MOST_HELD_BYTES", 1)
     monkeypatch.setattr("remixmatch_tf.images.storage._MOST_READ_ONCE", 1)
     flags = [*preset_flags, f"--test={photos / 'test'}", "--run_dir=run", "--cache_dir=cache"]
-    assert "Test accuracy: 100" in command("train", *flags).out
-    assert "25 of 42" in (tmp_path / "run/report.html").read_text()
-    assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["cached_pool"] == 42
+    printed = command("train", *flags)
+    assert "Test accuracy: 100" in printed.out and "random 25 of the 36" in printed.err
+    assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["cached_pool"] == 25
+    assert "Guessed 25 pool" in command("train", "--flagfile=run/flags.cfg", "--run_dir=run").out
+    assert "random" not in command("train", *flags, "--run_dir=all", "--cached_pool=42").err
+    assert "25 of 42" in (tmp_path / "all/report.html").read_text()
 
     images = np.random.default_rng(0).integers(0, 256, (7, 8, 8, 3), np.uint8)
     expected = rm.load_model("run").probabilities(images)
