@@ -6,6 +6,7 @@ python benchmarks/server_speed.py label SET [FLAGS]       the live page; SET has
 
 import base64
 import contextlib
+import functools
 import re
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+import timeit
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -79,6 +81,8 @@ def serve(run: str, folder: str) -> None:
             alone, served = (len(files) / x for x in (between - began, time.monotonic() - between))
             memory = server.memory_info().rss / 1e9
             print(f"predict {alone:.1f}/s, serve {served:.1f}/s with {memory:.2f} GB")
+        waits = [timeit.timeit(functools.partial(send, each), number=1) for each in contents[:50]]
+        print(f"A lone request takes {1000 * np.median(waits):.0f} ms, as the median.")
 
 
 def label(folder: str, *flags: str) -> None:

@@ -77,7 +77,7 @@ function answer(given) {
   if (!images.length || !(isShown || given === SKIP)) return;
   attempt(async () => {
     await source.answer(images, given);
-    tell(images.length > 1 ? `${counted(images.length, "image")}: ` : "", isolated(wordsFor(given)));
+    tell(images.length > 1 ? `${counted(images.length, "image")}: ` : "Last answer: ", isolated(wordsFor(given)));
     await views.get(view).answered();
   });
 }
