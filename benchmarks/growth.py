@@ -1,9 +1,9 @@
 """How a whole job's time and memory grow: `python benchmarks/growth.py STUDY`.
 
 `classes` trains ReMixMatch briefly with folds and a comparison, on random images.
-`pool SET FOLDER` runs the photos preset on stored features, which are random blends of two
-same-class images of SET. FOLDER is that of few_labels.py.
-`files` loads a pool of tiny files as a photos job does before its features, and then again.
+`pool SET FOLDER` runs the photos preset on stored features, each a blend of three images
+of one class of SET. FOLDER is that of few_labels.py.
+`files` loads a whole pool of tiny files as a photos job does before its features, and then again.
 """
 
 import multiprocessing
@@ -53,8 +53,9 @@ def store_features(count: int, folder: Path, source: Path, cache: Path) -> None:
     for each in np.unique(labels):
         own, members = real[classes == each], np.flatnonzero(labels == each)
         for rows in np.array_split(members, len(members) // ROWS_A_FILE + 1):
-            first, second = own[random.integers(len(own), size=(2, len(rows)))]
-            blends = first + random.random((len(rows), 1), np.float32) * (second - first)
+            first, second, third = own[random.integers(len(own), size=(3, len(rows)))]
+            # Points between two images would be near copies, which the graph counts as one.
+            blends = first + 0.7 * (second - third)
             named = dict(zip(map(pixel_hash, images[rows]), blends, strict=True))
             FeatureCache(backbone, SHAPE, folder).store(PLAIN, named)
 
@@ -76,13 +77,13 @@ def write_files(count: int, folder: Path) -> None:
         Image.fromarray(image[..., 0]).save(folder / name / f"{number}.jpg")
 
 
-def load_files(_: int, folder: Path) -> None:
+def load_files(count: int, folder: Path) -> None:
     from remixmatch_tf.cli.arguments import expand
     from remixmatch_tf.cli.train import resolve
     from remixmatch_tf.config import loading
 
     flags = ["--preset=photos", f"--image_size={SHAPE[0]}", f"--cache_dir={folder}/cache"]
-    flags += [f"--labeled={folder}/labeled", f"--unlabeled={folder}/pool"]
+    flags += [f"--pool_sample={count}", f"--labeled={folder}/labeled", f"--unlabeled={folder}/pool"]
     print(f"Fingerprint: {loading.load(resolve(expand(flags)).config)[1].fingerprint}")
 
 

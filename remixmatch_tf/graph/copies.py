@@ -60,8 +60,8 @@ def _merged(points: np.ndarray, first: np.ndarray, radius: float, fixed: int) ->
 
     So a chain of similar images stays a chain, and cannot draw two classes into one image.
     """
+    kept = np.unique(first)
     for _ in range(_ROUNDS):
-        kept = np.unique(first)
         near, cosines = search(points[kept], points[kept], _NEIGHBORS)
         is_close = (1 - cosines < radius) & (kept[near] < kept[:, None])
         if not len(joining := np.flatnonzero(is_close.any(1) & (kept >= fixed))):
@@ -70,6 +70,9 @@ def _merged(points: np.ndarray, first: np.ndarray, radius: float, fixed: int) ->
             others = kept[near[place, is_close[place]]]
             first[kept[place]] = next(iter(others[first[others] == others]), kept[place])
         first = first[first]
+        # Only those that have a close neighbour can have more, so later rounds cost little.
+        close = np.append(joining, near[is_close])
+        kept = np.unique(np.append(first[kept[close]], np.arange(fixed)))
     return first
 
 
