@@ -63,16 +63,16 @@ def _merged(points: np.ndarray, first: np.ndarray, radius: float, fixed: int) ->
     kept = np.unique(first)
     for _ in range(_ROUNDS):
         near, cosines = search(points[kept], points[kept], _NEIGHBORS)
-        is_close = (1 - cosines < radius) & (kept[near] < kept[:, None])
-        if not len(joining := np.flatnonzero(is_close.any(1) & (kept >= fixed))):
+        is_close = (1 - cosines < radius) & (kept[near] != kept[:, None])
+        is_earlier = is_close & (kept[near] < kept[:, None])
+        if not len(joining := np.flatnonzero(is_earlier.any(1) & (kept >= fixed))):
             break
         for place in joining:
-            others = kept[near[place, is_close[place]]]
+            others = kept[near[place, is_earlier[place]]]
             first[kept[place]] = next(iter(others[first[others] == others]), kept[place])
         first = first[first]
         # Only those that have a close neighbour can have more, so later rounds cost little.
-        close = np.append(joining, near[is_close])
-        kept = np.unique(np.append(first[kept[close]], np.arange(fixed)))
+        kept = np.unique(first[kept[is_close.any(1)]])
     return first
 
 

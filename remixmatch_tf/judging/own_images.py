@@ -5,8 +5,10 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from remixmatch_tf.datasets.arrays import Data
+from remixmatch_tf.datasets.arrays import Data, Part
 from remixmatch_tf.datasets.screening import Screening
+from remixmatch_tf.graph.copies import distinct_rows
+from remixmatch_tf.graph.distances import MOST_LABELS
 from remixmatch_tf.images.pixel_file import Images, batches, pixel_hash
 from remixmatch_tf.judging.outcome import Pool
 from remixmatch_tf.runs import learnt
@@ -53,13 +55,26 @@ def draw_sample(data: Data, inputs: Data, pool: Pool) -> OwnSample | None:
             break
     if len(chosen) < 2:
         return None
-    images, own_inputs = zip(*chosen.values(), strict=True)
-    kind = np.uint8 if own_inputs[0].dtype == np.uint8 else np.float16
+    images, own_inputs = map(np.stack, zip(*chosen.values(), strict=True))
+    kind = np.uint8 if own_inputs.dtype == np.uint8 else np.float16
+    kept, counts = np.arange(len(images)), np.zeros(0, int)
+    if kind == np.float16 and len((few := _one_of_each_series(inputs.labeled, own_inputs))[0]) > 1:
+        kept, counts = few
     examples = [] if inputs.other is None else list(inputs.other[:_MOST_OTHERS])
     alike = () if pool.is_other is None else pool.places[pool.is_other][:_MOST_OTHERS]
     others = np.array(examples + [inputs.unlabeled.images[place] for place in alike], kind)
-    looks = appearances_of(np.stack(images))
-    return OwnSample(np.array(own_inputs, kind), looks, others=others, example_count=len(examples))
+    own, looks = own_inputs[kept].astype(kind), appearances_of(images[kept])
+    return OwnSample(own, looks, others=others, example_count=len(examples), counts=counts)
+
+
+def _one_of_each_series(labeled: Part, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that remain if a video's frames count as one, and how many each stands for."""
+    few = slice(None, None, len(labeled) // MOST_LABELS + 1)
+    places = distinct_rows(
+        labeled.images[few][:, 0, 0], labeled.labels[few], features[:, 0, 0]
+    ).places
+    _, rows, counts = np.unique(places, return_index=True, return_counts=True)
+    return np.sort(rows), counts[np.argsort(rows)]
 
 
 def appearances_of(images: Images) -> np.ndarray:

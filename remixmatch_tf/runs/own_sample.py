@@ -41,6 +41,8 @@ class OwnSample:
     """Inputs that are "none of these", so that their like gets no label."""
     example_count: int = 0
     """How many of those the user gave. They come first, and the graph found the rest."""
+    counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
+    """How many frames of a video each input stands for; empty if none were merged."""
 
     def save(self, path: Path) -> None:
         stored.write(path, FORMAT, vars(self))

@@ -182,7 +182,8 @@ def read_sample(
     refusal = None
     if len(sample.others):
         refusal = Refusal(own, read(sample.others)[0], int(sample.example_count))
-    guesses = np.bincount(logits.argmax(1), minlength=classifier.class_count).tolist()
+    guessed = logits.argmax(1).repeat(sample.counts[:most] if len(sample.counts) else 1)
+    guesses = np.bincount(guessed, minlength=classifier.class_count).tolist()
     return Familiarity(own, sample.appearances[: len(own)], refusal), guesses
 
 

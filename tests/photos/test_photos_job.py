@@ -248,6 +248,23 @@ def test_a_run_on_part_of_the_pool_is_not_returned_for_all_of_it(preset_flags, c
     assert partial != whole == (tmp_path / "experiments/latest").resolve()
 
 
+@pytest.mark.slow
+def test_a_pool_of_video_frames_finds_neither_new_scenes_nor_itself_strange(
+    preset_flags, photos, command, tmp_path
+):
+    random = np.random.default_rng(0)
+    (tmp_path / "frames").mkdir()
+    for scene, path in enumerate(sorted((photos / "pool").glob("*/*.png"))):
+        for frame in range(30 if path.parent.name == "青" else 8):
+            pixels = np.asarray(Image.open(path)) + random.integers(0, 2, (10, 12, 3), np.uint8)
+            Image.fromarray(pixels).save(tmp_path / f"frames/{scene}-{frame}.png")
+    command("train", *preset_flags, "--unlabeled=frames", "--nocompare", "--run_dir=run")
+    new = [Image.open(path) for path in (photos / "test").glob("*/*.png")]
+    assert rm.load_model("run").familiarity(new).mean() > 0.3
+    drift = rm.predict("run", "frames", output="labels.csv").drift
+    assert not any("青" in remark for remark in drift)
+
+
 def test_a_budget_decodes_no_more_than_it_could_read(preset_flags, command, monkeypatch, tmp_path):
     monkeypatch.setattr(resolution, "most_images", lambda *_: 20)
     printed = command("train", *preset_flags, "--nocompare", "--time_budget=1h", "--run_dir=run")

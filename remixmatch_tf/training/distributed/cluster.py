@@ -60,9 +60,10 @@ class Cluster:
                 "and give `network` as a function that builds the model."
             ) from error
         except tf.errors.OpError as error:
+            cause = error.message.strip().partition("\n")[0]
             raise UserError(
                 "The workers in TF_CONFIG could not be joined. Check that all are started, and "
-                f"that their ports are free and reachable. TensorFlow says: {_cause(error)}"
+                f"that their ports are free and reachable. TensorFlow says: {cause}"
             ) from error
         self.devices: tuple[str, ...] = tuple(self.strategy.extended.worker_devices)
         """This process's own."""
@@ -121,9 +122,5 @@ def explaining_losses() -> Iterator[None]:
     except lost as error:
         raise UserError(
             "A worker was lost. Start all workers again with the same command, and they resume "
-            f"from what was last saved. TensorFlow says: {_cause(error)}"
+            "from what was last saved."
         ) from error
-
-
-def _cause(error: tf.errors.OpError) -> str:
-    return error.message.strip().partition("\n")[0]
