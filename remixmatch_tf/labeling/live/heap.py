@@ -32,7 +32,7 @@ class Heap:
         self.paths, self.reading, self.cache_dir = paths, reading, cache_dir
         self.backbone_source, self.guide_source = backbone, guide
         self.backbone: Backbone | None = None
-        self.doing = "Loading the backbone"
+        self.doing = "Loading the pretrained model"
         self.features = np.zeros((len(paths), 0), np.float32)
         self.thumbnails = np.zeros((len(paths), 8, 8, reading.shape[2]), np.float32)
         self.is_read, self.is_unreadable = np.zeros((2, len(paths)), bool)
@@ -58,7 +58,7 @@ class Heap:
         if not self.backbone:
             self._load()
         elif self.guide_source and not self._guide and is_guide_due:
-            self.doing = "Showing a sample to the guide"
+            self.doing = "Preparing the model that reads class names"
             self._read_guide()
         elif self._guide and new_names:
             self.doing = "Reading the classes' names"
