@@ -42,7 +42,7 @@ class OwnSample:
     example_count: int = 0
     """How many of those the user gave. They come first, and the graph found the rest."""
     counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, int))
-    """How many frames of a video each input stands for; empty if none were merged."""
+    """How many frames of a video each input stands for. If this is empty, each counts once."""
 
     def save(self, path: Path) -> None:
         stored.write(path, FORMAT, vars(self))
